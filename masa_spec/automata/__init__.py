@@ -1,0 +1,1 @@
+"""Letters and feasibility, and building, minimising, multiplying and exporting automata."""

@@ -1,0 +1,181 @@
+"""Binary decision diagrams whose variables may imply each other.
+
+A diagram is an int. `f ^ 1` is its negation, and its lowest bit is its value when every variable is false. Small
+levels are labels; levels from `BELOW_LABELS` on are what remains once a label set has been read. There, variables
+whose levels differ only in the lowest `CHAIN_BITS` form a chain in which each implies the later ones, as
+`F[0:2] a` implies `F[0:3] a`. Diagrams are canonical modulo those implications, so a tighter deadline absorbs a looser
+one. No BDD library offers that, and it is why `G (a -> F[0:1000] b)` takes 1000 steps and not 2^1000.
+"""
+
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any
+
+FALSE, TRUE = 0, 1
+
+CHAIN_BITS = 21
+BELOW_LABELS = 1 << 29
+FIRST_LEAF = 1 << 70
+_CONSTANT = 1 << 120
+
+
+class TooLarge(Exception):
+    """A construction went past its limit on states or on work."""
+
+
+class Bdd:
+    """`limit` caps the nodes made plus the results cached, and with them both time and memory."""
+
+    def __init__(self, limit: int) -> None:
+        self.level = [_CONSTANT, _CONSTANT]
+        self.low = [FALSE, TRUE]
+        self.high = [FALSE, TRUE]
+        self.payload: dict[int, Any] = {}
+        self._limit = limit
+        self._unique: dict[tuple[int, int, int], int] = {}
+        self._conjunctions: dict[int, int] = {}
+        self._constrained: dict[int, int] = {}
+        self._leaves: dict[Hashable, int] = {}
+
+    def node(self, level: int, low: int, high: int) -> int:
+        if low == high:
+            return low
+        levels = self.level
+        if self.high[low] == high and level >= BELOW_LABELS and not (levels[low] ^ level) >> CHAIN_BITS:
+            return low
+        flip = low & 1
+        if flip:
+            low ^= 1
+            high ^= 1
+        fresh = len(levels)
+        found = self._unique.setdefault((level, low, high), fresh)
+        if found == fresh:
+            # Both polarities are stored, so that following an edge is one lookup.
+            levels += level, level
+            self.low += low, low ^ 1
+            self.high += high, high ^ 1
+            if not fresh & 1023:
+                self.spend(0)
+        return found ^ flip
+
+    def spend(self, work: int) -> None:
+        """Counts work done outside against the same limit."""
+        self._limit -= work
+        if len(self._unique) + len(self._conjunctions) + len(self._constrained) > self._limit:
+            raise TooLarge
+
+    def variable(self, level: int) -> int:
+        return self.node(level, FALSE, TRUE)
+
+    def leaf(self, payload: Hashable) -> int:
+        """A variable below all others that stands for `payload`, which makes a diagram multi-valued."""
+        found = self._leaves.get(payload)
+        if found is None:
+            found = self._leaves[payload] = self.variable(FIRST_LEAF + (len(self._leaves) << CHAIN_BITS))
+            self.payload[found] = payload
+        return found
+
+    def both(self, f: int, g: int) -> int:
+        if f > g:
+            f, g = g, f
+        if f <= TRUE:
+            return g if f else FALSE
+        if f ^ g <= 1:
+            return f if f == g else FALSE
+        key = f << 30 | g
+        result = self._conjunctions.get(key)
+        if result is None:
+            level, other = self.level[f], self.level[g]
+            if level > other:
+                f, g, level, other = g, f, other, level
+            low, high = self.low, self.high
+            if level == other:
+                result = self.node(level, self.both(low[f], low[g]), self.both(high[f], high[g]))
+            elif level < BELOW_LABELS or (level ^ other) >> CHAIN_BITS:
+                result = self.node(level, self.both(low[f], g), self.both(high[f], g))
+            else:
+                result = self.node(level, self.both(low[f], g), self.both(high[f], high[g]))
+            self._conjunctions[key] = result
+            if not len(self._conjunctions) & 1023:
+                self.spend(0)
+        return result
+
+    def either(self, f: int, g: int) -> int:
+        return self.both(f ^ 1, g ^ 1) ^ 1
+
+    def choose(self, condition: int, then: int, otherwise: int) -> int:
+        if otherwise == FALSE:
+            return self.both(condition, then)
+        if otherwise == TRUE:
+            return self.both(condition, then ^ 1) ^ 1
+        if then <= TRUE:
+            return self.choose(condition ^ 1, otherwise, then) if then != otherwise else then
+        return self.either(self.both(condition, then), self.both(condition ^ 1, otherwise))
+
+    def branch(self, level: int, low: int, high: int) -> int:
+        """As `node`, for a label that need not lie above `low` and `high`."""
+        if level < self.level[low] and level < self.level[high]:
+            return self.node(level, low, high)
+        return self.choose(self.variable(level), high, low)
+
+    def all(self, diagrams: Sequence[int]) -> int:
+        """In halves, which keeps a long conjunction near linear whatever the order."""
+        if len(diagrams) <= 1:
+            return diagrams[0] if diagrams else TRUE
+        middle = len(diagrams) // 2
+        return self.both(self.all(diagrams[:middle]), self.all(diagrams[middle:]))
+
+    def cofactors(self, f: int, level: int) -> tuple[int, int]:
+        """For a label at or above the top of `f`."""
+        return (self.low[f], self.high[f]) if self.level[f] == level else (f, f)
+
+    def constrain(self, f: int, care: int) -> int:
+        """`f` at the nearest label set that is in `care`.
+
+        Diagrams that agree on `care` become equal, and every leaf left is reached within `care`. That stays so under
+        any operation on leaves, so automata built from constrained diagrams need no other thought for feasibility.
+        """
+        if care == TRUE or self.level[f] >= BELOW_LABELS:
+            return f
+        key = f << 30 | care
+        result = self._constrained.get(key)
+        if result is None:
+            level = min(self.level[f], self.level[care])
+            (low, high), (care_low, care_high) = self.cofactors(f, level), self.cofactors(care, level)
+            if care_low == FALSE:
+                result = self.constrain(high, care_high)
+            elif care_high == FALSE:
+                result = self.constrain(low, care_low)
+            else:
+                result = self.node(level, self.constrain(low, care_low), self.constrain(high, care_high))
+            self._constrained[key] = result
+            self.spend(0)
+        return result
+
+    def pairing(self, combine: Callable[[int, int], int]) -> Callable[[int, int], int]:
+        """A cached function that reads two diagrams in step, and combines what they give below the labels."""
+        done: dict[int, int] = {}
+        levels, low, high = self.level, self.low, self.high
+
+        def pair(f: int, g: int) -> int:
+            key = f << 30 | g
+            result = done.get(key)
+            if result is None:
+                level, other = levels[f], levels[g]
+                if level >= BELOW_LABELS and other >= BELOW_LABELS:
+                    result = combine(f, g)
+                elif level == other:
+                    result = self.node(level, pair(low[f], low[g]), pair(high[f], high[g]))
+                elif level < other:
+                    result = self.node(level, pair(low[f], g), pair(high[f], g))
+                else:
+                    result = self.node(other, pair(f, low[g]), pair(f, high[g]))
+                done[key] = result
+                if not len(done) & 1023:
+                    self.spend(1024)
+            return result
+
+        return pair
+
+    def forget(self) -> None:
+        """Frees the caches of a manager that will only be read."""
+        self._unique, self._conjunctions, self._constrained = {}, {}, {}

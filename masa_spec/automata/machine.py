@@ -1,0 +1,97 @@
+"""Deterministic automata whose transitions are decision diagrams, and the one routine that builds them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+from masa_spec.automata.bdd import BELOW_LABELS, Bdd, TooLarge
+from masa_spec.ir.properties import Verdict
+
+
+@dataclass
+class Machine:
+    """A complete automaton that starts in state 0. It is never changed once its verdicts are set.
+
+    A *reference* is a node's index, or `~state`. Node n tests the label at `level[n]` of the property's order and goes
+    on to `low[n]` or `high[n]`, which come before it. State q reads a label set by following `roots[q]` to a state.
+    A list that has one entry per node and then one per state, last state first, can be indexed by any reference.
+    `restarts` is where each state goes when a recovering rule starts anew.
+    """
+
+    level: list[int]
+    low: list[int]
+    high: list[int]
+    roots: list[int]
+    restarts: list[int] | None = None
+    verdicts: list[Verdict] = field(default_factory=list)
+    satisfied: list[bool] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.roots)
+
+    def step(self, state: int, letter: int, bits: Sequence[int]) -> int:
+        """`bits` has, for each level, its label's bit in `letter`."""
+        at = self.roots[state]
+        while at >= 0:
+            at = self.high[at] if letter & bits[self.level[at]] else self.low[at]
+        return ~at
+
+    def parents(self) -> list[list[int]]:
+        """For each reference, the nodes that point to it and the states whose root it is."""
+        parents: list[list[int]] = [[] for _ in range(len(self.level) + len(self.roots))]
+        for node, child in enumerate(self.low):
+            parents[child].append(node)
+        for node, child in enumerate(self.high):
+            parents[child].append(node)
+        for state, root in enumerate(self.roots):
+            parents[root].append(~state)
+        return parents
+
+    def diagrams(self, bdd: Bdd, leaves: Sequence[int]) -> list[int]:
+        """Each state's transitions in `bdd`, with `leaves[q]` in place of a move to q."""
+        value = [0] * len(self.level) + list(reversed(leaves))
+        for node, (level, low, high) in enumerate(zip(self.level, self.low, self.high, strict=True)):
+            value[node] = bdd.branch(level, value[low], value[high])
+        return [value[root] for root in self.roots]
+
+
+def explore(
+    bdd: Bdd, start: int, successors: Callable[[int], int], limit: int, restart: Callable[[int], int] | None = None
+) -> tuple[Machine, list[int]]:
+    """The automaton reachable from `start`, without verdicts, and the diagram that each of its states stands for.
+
+    A state is any diagram below the labels. `successors` gives the diagram over labels that leads to the next ones.
+    """
+    machine = Machine([], [], [], [], None if restart is None else [])
+    levels, lows, highs, roots = machine.level, machine.low, machine.high, machine.roots
+    level, low, high = bdd.level, bdd.low, bdd.high
+    states, references = [start], {start: ~0}
+    known = references.get
+
+    def copy(f: int) -> int:
+        if level[f] >= BELOW_LABELS:
+            reference = ~len(states)
+            if ~reference >= limit:
+                raise TooLarge
+            states.append(f)
+        else:
+            left = known(low[f])
+            if left is None:
+                left = copy(low[f])
+            right = known(high[f])
+            if right is None:
+                right = copy(high[f])
+            reference = len(levels)
+            levels.append(level[f])
+            lows.append(left)
+            highs.append(right)
+        references[f] = reference
+        return reference
+
+    for state in states:
+        f = successors(state)
+        root = known(f)
+        roots.append(copy(f) if root is None else root)
+        if restart is not None and machine.restarts is not None:
+            f = restart(state)
+            machine.restarts.append(~(references[f] if f in references else copy(f)))
+    return machine, states

@@ -1,0 +1,82 @@
+"""Merges the states that no continuation tells apart.
+
+This is partition refinement with Hopcroft's rule: when a block splits, its largest piece keeps its name, and only the
+diagram nodes above the renamed states are looked at again. A chain of n states takes O(n), not n rounds over all.
+"""
+
+import sys
+from collections.abc import Hashable, Sequence
+
+from masa_spec.automata.bdd import Bdd
+from masa_spec.automata.machine import Machine, explore
+
+
+def minimise(machine: Machine, outputs: Sequence[Hashable]) -> tuple[Machine, list[int]]:
+    """The smallest machine whose states still give `outputs`, and each old state's new number (-1 if unreachable)."""
+    block = _coarsest_partition(machine, outputs)
+    member = {name: state for state, name in enumerate(block)}
+    bdd = Bdd(sys.maxsize)
+    leaves = [bdd.leaf(member[name]) for name in block]
+    diagrams, restarts = machine.diagrams(bdd, leaves), machine.restarts
+    restart = None if restarts is None else lambda leaf: leaves[restarts[bdd.payload[leaf]]]
+    smallest, states = explore(bdd, leaves[0], lambda leaf: diagrams[bdd.payload[leaf]], len(machine), restart)
+    smallest.verdicts = [machine.verdicts[bdd.payload[leaf]] for leaf in states]
+    smallest.satisfied = [machine.satisfied[bdd.payload[leaf]] for leaf in states]
+    number = {leaf: state for state, leaf in enumerate(states)}
+    return smallest, [number.get(leaf, -1) for leaf in leaves]
+
+
+def _coarsest_partition(machine: Machine, outputs: Sequence[Hashable]) -> list[int]:
+    level, low, high, roots, restarts = machine.level, machine.low, machine.high, machine.roots, machine.restarts
+    parents = machine.parents()
+    for state, target in enumerate(restarts or ()):
+        parents[~target].append(~state)
+    names: dict[Hashable, int] = {}
+    block = [names.setdefault(output, len(names)) for output in outputs]
+    members: list[set[int]] = [set() for _ in names]
+    for state, name in enumerate(block):
+        members[name].add(state)
+    # For each reference, a number that is equal for those that lead to the same blocks.
+    meaning = [0] * len(level) + [~name for name in reversed(block)]
+    meanings: dict[tuple[int, int, int], int] = {}
+    renamed = list(range(len(machine)))
+    while renamed:
+        stale = {parent for state in renamed for parent in parents[~state]}
+        nodes = [node for node in stale if node >= 0]
+        for node in nodes:
+            for parent in parents[node]:
+                if parent not in stale:
+                    stale.add(parent)
+                    if parent >= 0:
+                        nodes.append(parent)
+        for node in sorted(nodes):
+            left, right = meaning[low[node]], meaning[high[node]]
+            meaning[node] = left if left == right else meanings.setdefault((level[node], left, right), len(meanings))
+        splits: dict[int, dict[Hashable, list[int]]] = {}
+        for state in [~reference for reference in stale if reference < 0]:
+            if len(members[block[state]]) > 1:
+                signature = (
+                    meaning[roots[state]] if restarts is None else (meaning[roots[state]], block[restarts[state]])
+                )
+                splits.setdefault(block[state], {}).setdefault(signature, []).append(state)
+        renamed = []
+        for name, by_signature in splits.items():
+            for piece in _smaller_pieces(members, name, list(by_signature.values())):
+                for state in piece:
+                    block[state] = len(members)
+                    meaning[~state] = ~len(members)
+                members.append(set(piece))
+                renamed += piece
+    return block
+
+
+def _smaller_pieces(members: list[set[int]], name: int, pieces: list[list[int]]) -> list[list[int]]:
+    """Splits `pieces` off a block, leaves the block's name to the largest of them and the rest, and gives the others."""
+    rest = members[name]
+    rest.difference_update(*pieces)
+    pieces.sort(key=len)
+    if len(pieces[-1]) > len(rest):
+        members[name] = set(pieces.pop())
+        if rest:
+            pieces.append(list(rest))
+    return pieces

@@ -1,0 +1,128 @@
+"""Splits a rule into conjuncts, and keeps their automata apart wherever that gives the same verdicts.
+
+The rule is satisfied when all parts are, so only `VIOLATED` is in doubt: each part may be able to go on while no
+continuation suits them all. That cannot happen among parts that share no labels, nor among parts that one label set,
+read for ever, satisfies from every state that is not yet violated.
+"""
+
+from collections.abc import Sequence
+
+from masa_spec.automata.bdd import FALSE, TooLarge
+from masa_spec.automata.construction import Construction
+from masa_spec.automata.groups import connected
+from masa_spec.automata.machine import Machine
+from masa_spec.automata.product import multiply, smallest
+from masa_spec.automata.verdicts import (
+    accepts_at_every_long_length,
+    judged_by_repetition,
+    repeating_into,
+    repeating_stays_satisfied,
+)
+from masa_spec.automata.workshop import Workshop
+from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, disjunction, labels_in, negation, until
+from masa_spec.ir.properties import Verdict
+
+_MAX_CONJUNCTS = 10_000
+
+
+def build_parts(workshop: Workshop) -> list[Machine]:
+    rule = workshop.rule
+    with workshop.within_limits("the automaton of", "use smaller bounds or shorter exact delays, split it up"):
+        parts: list[Machine] = []
+        for formulas in _related(conjuncts(rule.formula), workshop):
+            machines = [_machine(formula, workshop) for formula in formulas]
+            labels = labels_in(*formulas) if machines[1:] else []
+            if machines[1:] and not _one_label_set_suits_all(machines, workshop, labels):
+                machines = [multiply(machines, workshop, labels).machine]
+            parts += machines
+        # A task's parts also share the episode's length.
+        if rule.finite and parts[1:] and not all(map(accepts_at_every_long_length, parts)):
+            parts = [multiply(parts, workshop, workshop.labels).machine]
+        parts = [_within_limit(part, workshop) for part in parts]
+        if rule.probability is not None:
+            parts = [judged_by_repetition(part, workshop.bench([])[0], 2 * len(part)) for part in parts]
+    return parts
+
+
+def conjuncts(formula: Node) -> list[Node]:
+    """Takes `&` out through `G`, `X` and `a -> ...`, but leaves formulas about one position whole."""
+    done: dict[Node, list[Node]] = {}
+
+    def split(formula: Node) -> list[Node]:
+        if formula not in done:
+            pieces = list(dict.fromkeys(pieces_of(formula))) if formula.temporal else [formula]
+            done[formula] = pieces if len(pieces) <= _MAX_CONJUNCTS else [formula]
+        return done[formula]
+
+    def pieces_of(formula: Node) -> list[Node]:
+        if formula.op is Op.AND:
+            return [piece for arg in formula.args for piece in split(arg)]
+        if formula.op is Op.UNTIL and formula.args[0] is TRUE and formula.value[0] == formula.value[1]:
+            return [until(TRUE, piece, *formula.value) for piece in split(formula.args[1])]
+        inner = negation(formula) if formula.op is Op.NOT else formula
+        if inner is not formula and inner.op is Op.UNTIL and inner.args[0] is TRUE:
+            return [always(piece, *inner.value) for piece in split(negation(inner.args[1]))]
+        if inner is not formula and inner.op is Op.AND:
+            options = [negation(arg) for arg in inner.args]
+            temporal = [option for option in options if option.temporal]
+            if len(temporal) == 1 and split(temporal[0])[1:]:
+                plain = [option for option in options if not option.temporal]
+                return [disjunction([*plain, piece]) for piece in split(temporal[0])]
+        return [formula]
+
+    return split(formula)
+
+
+def _related(formulas: list[Node], workshop: Workshop) -> list[list[Node]]:
+    """Groups that share no labels. Invariants are joined, as any number of them take two states together."""
+    if len(formulas) == 1:
+        return [formulas]
+    groups: list[list[Node]] = []
+    lone_invariants: list[Node] = []
+    for group in connected(formulas, lambda formula: map(workshop.alphabet.tie, labels_in(formula))):
+        invariants = [formula for formula in group if _is_invariant(formula)]
+        if others := [formula for formula in group if not _is_invariant(formula)]:
+            groups.append(_joined(invariants) + others)
+        else:
+            lone_invariants += invariants
+    return [*groups, _joined(lone_invariants)] if lone_invariants else groups
+
+
+def _is_invariant(formula: Node) -> bool:
+    inner = formula.args[0] if formula.op is Op.NOT else TRUE
+    return inner.op is Op.UNTIL and inner.value == (0, None) and inner.args[0] is TRUE and not inner.args[1].temporal
+
+
+def _joined(invariants: list[Node]) -> list[Node]:
+    return [always(conjunction(negation(formula.args[0].args[1]) for formula in invariants))] if invariants else []
+
+
+def _machine(formula: Node, workshop: Workshop) -> Machine:
+    bdd, care = workshop.bench(workshop.labels if formula is workshop.rule.formula else labels_in(formula))
+    construction = Construction(formula, bdd, workshop.levels, care)
+    return construction.machine(workshop.rule.finite, workshop.rule.recovering, workshop.explored)
+
+
+def _one_label_set_suits_all(machines: Sequence[Machine], workshop: Workshop, labels: Sequence[str]) -> bool:
+    bdd, care = workshop.bench(labels)
+    try:
+        for machine in machines:
+            suits = repeating_stays_satisfied(machine, bdd)
+            if workshop.rule.finite:
+                suits = repeating_into(machine, bdd, suits)
+            needed = {f for f, verdict in zip(suits, machine.verdicts, strict=True) if verdict is not Verdict.VIOLATED}
+            care = bdd.both(care, bdd.all(list(needed)))
+            if care == FALSE:
+                return False
+    except TooLarge:
+        return False
+    return True
+
+
+def _within_limit(machine: Machine, workshop: Workshop) -> Machine:
+    """Verdicts need no minimal automaton, so one is made here only to count its states."""
+    if len(machine) > workshop.max_states:
+        machine, _ = smallest(machine, workshop.rule.finite)
+    if len(machine) > workshop.max_states:
+        raise TooLarge
+    return machine

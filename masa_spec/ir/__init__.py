@@ -1,0 +1,1 @@
+"""What a spec means, with names resolved, macros expanded and sugar removed."""

@@ -1,0 +1,170 @@
+"""Interned formulas and numbers: equal expressions are one object."""
+
+import threading
+from collections.abc import Callable, Iterable, Sequence
+from enum import Enum, auto
+from fractions import Fraction
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
+
+
+class Op(Enum):
+    """Each comment gives the node's `args`, then its `value`."""
+
+    TRUE = auto()
+    LABEL = auto()  # ; name
+    BROKEN = auto()  # ; the name of a recovering rule that is violated at this position
+    NOT = auto()
+    AND = auto()
+    IFF = auto()
+    AT_MOST = auto()  # formulas; (whole weights, whole bound) on the weighted count of those that hold
+    UNTIL = auto()  # left, right; (low, high or None). Strong, so `X a` is `true U[1:1] a`
+    SINCE = auto()  # the same, into the past
+    PROBABILITY = auto()  # path; (comparison, bound)
+    COMPARE = auto()  # left, right, *the PRESENT nodes it needs; comparison. In floats
+    PRESENT = auto()  # ; the Reading of something that position 0 may lack
+
+    LINEAR = auto()  # formulas; (weights, constant), as exact fractions
+    READ = auto()  # ; Reading
+    SIGNAL = auto()  # definition, *the PRESENT nodes it needs; name
+    ARITHMETIC = auto()  # left, right; one of + - * /
+    CALL = auto()  # operands; neg, abs, sqrt, min, max, sum or norm
+
+    __hash__ = object.__hash__  # Enum's own is written in Python, and interning hashes every op
+
+
+NUMBER_OPS = frozenset({Op.LINEAR, Op.READ, Op.SIGNAL, Op.ARITHMETIC, Op.CALL})
+
+
+class Slice(NamedTuple):
+    start: int | None
+    stop: int | None
+
+
+class Get(NamedTuple):
+    key: str
+    default: float
+
+
+class Reading(NamedTuple):
+    """A path into what a step returns, such as `obs.velocity[0]`."""
+
+    source: str
+    steps: tuple[str | int | Slice | Get, ...] = ()
+
+    def __str__(self) -> str:
+        return self.source + "".join(map(_show_step, self.steps))
+
+
+def _show_step(step: str | int | Slice | Get) -> str:
+    if isinstance(step, Slice):
+        return "[" + ":".join("" if end is None else str(end) for end in step) + "]"
+    if isinstance(step, Get):
+        return f'.get("{step.key}", {step.default:g})'
+    if isinstance(step, str):
+        return f".{step}" if step.isidentifier() else f'["{step}"]'
+    return f"[{step}]"
+
+
+class Node:
+    """Made only by `make`, so identity is equality. `temporal`: whether it looks at any other position."""
+
+    __slots__ = ("__weakref__", "args", "op", "temporal", "value")
+    op: Op
+    args: tuple["Node", ...]
+    value: Any
+    temporal: bool
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        # Flat, because pickle recurses and a long sum is a deep tree.
+        index = {node: i for i, node in enumerate(postorder([self]))}
+        return _rebuild, ([(node.op.name, [index[arg] for arg in node.args], node.value) for node in index],)
+
+    def __repr__(self) -> str:
+        return f"Node({self.op.name}, {len(self.args)} args, {self.value!r})"
+
+
+_interned: WeakValueDictionary[Any, Node] = WeakValueDictionary()
+_interning = threading.Lock()
+
+
+def make(op: Op, args: tuple[Node, ...] = (), value: Any = None) -> Node:
+    key = op, args, value
+    with _interning:
+        node = _interned.get(key)
+        if node is None:
+            node = _interned[key] = Node()
+            node.op, node.args, node.value = key
+            node.temporal = op is Op.UNTIL or op is Op.SINCE or any(arg.temporal for arg in args)
+    return node
+
+
+def _rebuild(rows: list[tuple[str, list[int], Any]]) -> Node:
+    nodes: list[Node] = []
+    for op, args, value in rows:
+        nodes.append(make(Op[op], tuple(nodes[i] for i in args), value))
+    return nodes[-1]
+
+
+def postorder(roots: Iterable[Node], below: Callable[[Node], Sequence[Node]] = lambda node: node.args) -> list[Node]:
+    """Every node once, operands first and left to right."""
+    order: list[Node] = []
+    seen: set[Node] = set()
+    stack = [(root, False) for root in roots][::-1]
+    while stack:
+        node, expanded = stack.pop()
+        if expanded:
+            order.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack += [(arg, False) for arg in reversed(below(node))]
+    return order
+
+
+def labels_in(*roots: Node) -> list[str]:
+    """In order of appearance."""
+    return [node.value for node in postorder(roots) if node.op is Op.LABEL]
+
+
+TRUE = make(Op.TRUE)
+FALSE = make(Op.NOT, (TRUE,))
+
+
+def label(name: str) -> Node:
+    return make(Op.LABEL, (), name)
+
+
+def negation(formula: Node) -> Node:
+    return formula.args[0] if formula.op is Op.NOT else make(Op.NOT, (formula,))
+
+
+def conjunction(formulas: Iterable[Node]) -> Node:
+    args = tuple(dict.fromkeys(formula for formula in formulas if formula is not TRUE))
+    if FALSE in args:
+        return FALSE
+    return make(Op.AND, args) if len(args) > 1 else args[0] if args else TRUE
+
+
+def disjunction(formulas: Iterable[Node]) -> Node:
+    return negation(conjunction(map(negation, formulas)))
+
+
+def until(left: Node, right: Node, low: int = 0, high: int | None = None) -> Node:
+    return make(Op.UNTIL, (left, right), (low, high))
+
+
+def always(formula: Node, low: int = 0, high: int | None = None) -> Node:
+    return negation(until(TRUE, negation(formula), low, high))
+
+
+def since(left: Node, right: Node, low: int = 0, high: int | None = None) -> Node:
+    return make(Op.SINCE, (left, right), (low, high))
+
+
+def constant(value: Fraction | int) -> Node:
+    return make(Op.LINEAR, (), ((), Fraction(value)))
+
+
+def constant_value(node: Node) -> Fraction | None:
+    return node.value[1] if node.op is Op.LINEAR and not node.args else None

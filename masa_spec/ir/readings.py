@@ -1,0 +1,35 @@
+"""Comparisons and signals over readings, which position 0 may lack."""
+
+from itertools import takewhile
+
+from masa_spec.ir.nodes import Node, Op, Reading, make, postorder
+
+SOURCES = ("obs", "info", "action", "reward", "terminated", "truncated")
+
+# There is a reward exactly when there is an action.
+STEPPED = make(Op.PRESENT, (), Reading("action"))
+
+
+def comparison(operator: str, left: Node, right: Node) -> Node:
+    """False where something that it reads is absent."""
+    return make(Op.COMPARE, (left, right, *_needs(left, right)), operator)
+
+
+def signal(name: str, definition: Node) -> Node:
+    """0 where something that it reads is absent."""
+    return make(Op.SIGNAL, (definition, *_needs(definition)), name)
+
+
+def presence(reading: Reading) -> Node | None:
+    """The formula that says whether `reading` is there, or None if it always must be."""
+    if reading.source in ("action", "reward"):
+        return STEPPED
+    fields = tuple(takewhile(lambda step: isinstance(step, str), reading.steps))
+    return make(Op.PRESENT, (), Reading("info", fields)) if reading.source == "info" and fields else None
+
+
+def _needs(*numbers: Node) -> list[Node]:
+    # A signal or an inner comparison answers for its own readings.
+    nodes = postorder(numbers, lambda node: node.args if node.op in (Op.ARITHMETIC, Op.CALL) else ())
+    flags = (presence(node.value) for node in nodes if node.op is Op.READ)
+    return list(dict.fromkeys(flag for flag in flags if flag is not None))

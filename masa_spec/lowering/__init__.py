@@ -1,0 +1,1 @@
+"""Names, types, macros and fragment checks: the syntax tree to the IR."""

@@ -1,0 +1,67 @@
+"""Lowers `budget` statements."""
+
+from fractions import Fraction
+
+from masa_spec.diagnostics import Mistake, did_you_mean
+from masa_spec.ir.properties import Budget
+from masa_spec.lowering.expressions import Expressions
+from masa_spec.lowering.operators import steps
+from masa_spec.lowering.values import Mark, as_constant, as_number, forbid
+from masa_spec.syntax import tree
+from masa_spec.syntax.tree import Expr
+
+_OPTIONS = {"sum": ("discount", "window"), "mean": ()}
+
+
+def lower_budget(statement: tree.Budget, expressions: Expressions) -> Budget:
+    call = statement.aggregate
+    options = _options(call)
+    expressions.scope.check(*call.args, statement.limit)
+    cost = expressions.lower(call.args[0], {})
+    node = as_number(cost)
+    forbid(cost, "a budget", Mark.READING, *(() if Mark.SIGNAL in cost.marks else (Mark.INEXACT,)))
+    discount: Fraction | None = None
+    if "discount" in options:
+        discount = as_constant(expressions.lower(options["discount"], {}), "a discount")
+        if not 0 < discount <= 1:
+            message = f"a discount is above 0 and at most 1, not {float(discount):g}"
+            raise Mistake("budget", options["discount"].span, message, "a usual one is `discount=0.99`")
+    window = steps(expressions.lower(options["window"], {}), "a window", least=1) if "window" in options else None
+    return Budget(
+        statement.name.value,
+        statement.name.span,
+        node,
+        _wording(call.args[0]),
+        as_constant(expressions.lower(statement.limit, {}), "a budget's limit"),
+        strict=statement.strict,
+        mean=call.value == "mean",
+        discount=discount,
+        window=window,
+        expected=statement.expected,
+    )
+
+
+def _options(call: Expr) -> dict[str, Expr]:
+    if call.value not in _OPTIONS:
+        raise Mistake("budget", call.head, f"unknown aggregate `{call.value}`", did_you_mean(call.value, _OPTIONS))
+    if not call.args or call.args[0].kind == "option":
+        raise Mistake("budget", call.span, f"`{call.value}` needs a cost first", f"write `{call.value}(COST)`")
+    known = _OPTIONS[call.value]
+    for option in call.args[1:]:
+        if option.kind != "option":
+            raise Mistake(
+                "budget", option.span, f"`{call.value}` takes one cost", "add costs with `+`, and name options"
+            )
+        if option.value not in known:
+            hint = did_you_mean(option.value, known) if known else "`sum` has `discount` and `window`"
+            raise Mistake("budget", option.head, f"`{call.value}` has no option `{option.value}`", hint)
+    if len(call.args) > 2:
+        raise Mistake("budget", call.args[2].span, "a sum takes one `discount` or one `window`", "write two budgets")
+    return {option.value: option.args[0] for option in call.args[1:]}
+
+
+def _wording(expr: Expr) -> str:
+    """The same for expressions that differ only in layout, quotes, parentheses and spellings of an operator."""
+    if expr.kind == "group":
+        return _wording(expr.args[0])
+    return f"{expr.value!r}({','.join([_wording(arg) for arg in expr.args])})"

@@ -1,0 +1,120 @@
+"""Lowers an expression whose names `Scope.check` has passed, expanding macros on the way."""
+
+from fractions import Fraction
+from typing import Any
+
+from masa_spec.diagnostics import Mistake
+from masa_spec.ir.nodes import FALSE, TRUE, Get, Op, Reading, Slice, constant, make
+from masa_spec.lowering import arithmetic, fragments, operators
+from masa_spec.lowering.scope import Scope
+from masa_spec.lowering.values import Mark, Value, as_constant, as_formula, as_whole, without
+from masa_spec.syntax.tree import Expr, Macro
+from masa_spec.syntax.words import COMPARISONS, FUTURE, PAST
+
+Arguments = dict[str, Value]
+
+
+class Expressions:
+    def __init__(self, scope: Scope) -> None:
+        self.scope = scope
+        self._expansions: dict[tuple[Any, ...], Value] = {}
+
+    def lower(self, expr: Expr, arguments: Arguments) -> Value:
+        match expr.kind:
+            case "name" | "quoted" | "call":
+                return self._named(expr, arguments)
+            case "operator" | "choice":
+                return self._operator(expr, arguments)
+            case "group":
+                return self.lower(expr.args[0], arguments)._replace(span=expr.span)
+            case "number":
+                return Value(constant(expr.value), {}, expr.span)
+            case "truth":
+                return Value(TRUE if expr.value else FALSE, {}, expr.span)
+            case "chain":
+                return arithmetic.chain(expr, [self.lower(arg, arguments) for arg in expr.args])
+            case "reading":
+                return self._reading(expr, arguments)
+            case "probability":
+                return self._probability(expr, arguments)
+        raise Mistake("call", expr.head, f"there is no option `{expr.value}` here", "to compare, write `==`")
+
+    def probability_bound(self, expr: Expr, arguments: Arguments) -> Fraction:
+        bound = as_constant(self.lower(expr, arguments), "a probability")
+        if not 0 <= bound <= 1:
+            hint = f"for {float(bound):g}%, write {float(bound / 100):g}" if 1 < bound <= 100 else ""
+            raise Mistake("probability", expr.span, f"a probability is between 0 and 1, not {float(bound):g}", hint)
+        return bound
+
+    def _named(self, expr: Expr, arguments: Arguments) -> Value:
+        if expr.value in arguments:
+            return arguments[expr.value]
+        symbol = self.scope.find(expr.value, expr.span)
+        operands = [self.lower(arg, arguments) for arg in expr.args]
+        if symbol is not None and symbol.macro is not None:
+            return self._expand(symbol.macro, operands)._replace(span=expr.span)
+        if expr.kind == "call":
+            return arithmetic.call(expr, operands)
+        if symbol is None:
+            return Value(make(Op.READ, (), Reading(expr.value)), {Mark.READING: expr.span}, expr.span)
+        if symbol.value is None:
+            message = (
+                f"`{expr.value}` is a {symbol.kind} {'' if symbol.kind == 'test' else 'property '}and has no value"
+            )
+            hint = "a budget can count the violations of a `recovering safety` rule; to share a formula, use `def`"
+            raise Mistake("type", expr.span, message, hint)
+        return Value(symbol.value.node, dict.fromkeys(symbol.value.marks, expr.span), expr.span)
+
+    def _expand(self, macro: Macro, operands: list[Value]) -> Value:
+        key = macro.name.value, *[(operand.node, operand.span, *operand.marks.items()) for operand in operands]
+        if key not in self._expansions:
+            arguments = {name.value: operand for name, operand in zip(macro.parameters, operands, strict=True)}
+            self._expansions[key] = self.lower(macro.body, arguments)
+        return self._expansions[key]
+
+    def _operator(self, expr: Expr, arguments: Arguments) -> Value:
+        operands = [self.lower(operand, arguments) for operand in expr.operands]
+        if expr.value in COMPARISONS:
+            return arithmetic.comparison(expr, operands)
+        if expr.value in FUTURE or expr.value in PAST:
+            interval = operators.interval(expr.bound, self._ends(expr.bound, arguments)) if expr.bound else None
+            return operators.temporal(expr.value, operands, interval, expr.head, expr.span)
+        if not operands:
+            raise Mistake("call", expr.span, f"`{expr.value}` takes at least one argument")
+        return operators.boolean(expr, operands)
+
+    def _ends(self, expr: Expr, arguments: Arguments) -> list[Value | None]:
+        return [None if end.kind == "absent" else self.lower(end, arguments) for end in expr.args]
+
+    def _probability(self, expr: Expr, arguments: Arguments) -> Value:
+        bound, path = self.probability_bound(expr.args[0], arguments), self.lower(expr.args[1], arguments)
+        node = make(Op.PROBABILITY, (as_formula(path),), (expr.value, bound))
+        self.scope.mistakes += fragments.probability_path(self.scope.source, expr.args[1], path)
+        marks = without(path.marks, Mark.FUTURE, Mark.PAST, Mark.EVENTUALLY, Mark.ALWAYS, Mark.INITIALLY)
+        return Value(node, marks | {Mark.PROBABILITY: expr.head, Mark.BARE: expr.span}, expr.span)
+
+    def _reading(self, expr: Expr, arguments: Arguments) -> Value:
+        base = arguments[expr.value].node if expr.value in arguments else make(Op.READ, (), Reading(expr.value))
+        if base.op is not Op.READ:
+            raise Mistake("type", expr.head, f"the argument for `{expr.value}` is not a reading, so it has no items")
+        steps = base.value.steps
+        for step in expr.args:
+            if steps and isinstance(steps[-1], Get):
+                raise Mistake("type", step.span, "`.get` gives a number, so nothing can follow it")
+            steps += (self._step(step, arguments),)
+        return Value(make(Op.READ, (), Reading(base.value.source, steps)), {Mark.READING: expr.span}, expr.span)
+
+    def _step(self, step: Expr, arguments: Arguments) -> str | int | Slice | Get:
+        if step.kind == "field":
+            return step.value
+        if step.kind == "slice":
+            return Slice(*[None if end is None else as_whole(end, "an index") for end in self._ends(step, arguments)])
+        key = step.args[0]
+        if step.kind == "index":
+            return key.value if key.kind == "quoted" else as_whole(self.lower(key, arguments), "an index")
+        if key.kind != "quoted":
+            raise Mistake("type", key.span, "the key must be in double quotes", 'write `.get("key", 0)`')
+        default = self.lower(step.args[1], arguments)
+        if default.node in (TRUE, FALSE):
+            return Get(key.value, float(default.node is TRUE))
+        return Get(key.value, float(as_constant(default, "a default")))

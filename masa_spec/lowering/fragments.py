@@ -1,0 +1,100 @@
+"""Checks that a formula says what it seems to, and is of the kind that its property can monitor."""
+
+from collections.abc import Iterator
+
+from masa_spec.diagnostics import Mistake, Source, Span, shorten
+from masa_spec.lowering.values import Mark, Value
+from masa_spec.syntax.tree import Expr
+from masa_spec.syntax.words import FUTURE
+
+_BOOLEAN = ("&", "|", "->", "<->")
+
+
+def position_zero(source: Source, expr: Expr, value: Value) -> Iterator[Mistake]:
+    bare = value.marks.get(Mark.BARE)
+    if bare is None:
+        return
+    if not _inside(bare, expr.span):  # it came from a macro or a cost
+        bare = expr.span
+    message = f"`{source.quote(bare, 40)}` has no future operator above it, so it is checked at position 0 only"
+    fixes = [*_regroupings(source, expr, bare), f"always {_parenthesised(source, expr)}"]
+    hint = f"write `{fixes[0]}`; if position 0 is meant, write `initially` before it"
+    yield Mistake("position-zero", bare, message, hint)
+
+
+def safety(source: Source, value: Value) -> Iterator[Mistake]:
+    if (span := value.marks.get(Mark.EVENTUALLY)) is not None:
+        operator = source.quote(span)
+        negated = operator not in ("F", "U", "eventually", "until")
+        message = f"{'negated, ' * negated}this `{operator}` can wait for ever, so no episode could be seen to break it"
+        bounded = "U<=10" if operator == "W" else f"{operator}<=10"
+        yield Mistake("not-safety", span, message, f"give it a bound, as in `{bounded}`, or make the property a `task`")
+
+
+def probability_path(source: Source, expr: Expr, value: Value) -> Iterator[Mistake]:
+    yield from position_zero(source, expr, value)
+    yield from _prism_grouping(source, expr, expr)
+    if Mark.EVENTUALLY in value.marks and Mark.ALWAYS in value.marks:
+        message = "neither this path nor its negation is a safety formula, so no episode could decide it"
+        yield Mistake("not-safety", value.marks[Mark.EVENTUALLY], message, "give this operator a bound, as in `F<=10`")
+
+
+def _prism_grouping(source: Source, expr: Expr, whole: Expr) -> Iterator[Mistake]:
+    """PRISM's temporal operators bind loosest, and ours tightest."""
+    if _is(expr, _BOOLEAN):
+        for operand in expr.args:
+            if _is(operand, FUTURE) and len(operand.operands) == 2:
+                left, right = operand.operands
+                theirs = [Span(expr.span.start, left.span.end)] * (operand is not expr.args[0])
+                theirs += [Span(right.span.start, expr.span.end)] * (operand is not expr.args[-1])
+                yield _ambiguous(source, whole, operand, theirs)
+                return
+            if operand is not expr.args[-1] and (prefix := _open_to_the_right(operand)):
+                yield _ambiguous(source, whole, prefix, [Span(prefix.operands[-1].span.start, expr.span.end)])
+                return
+    if expr.kind != "probability":  # a nested path is checked on its own
+        for arg in expr.args:
+            yield from _prism_grouping(source, arg, whole)
+
+
+def _ambiguous(source: Source, whole: Expr, operator: Expr, theirs: list[Span]) -> Mistake:
+    ours, prisms = _with_parentheses(source, whole, [operator.span]), _with_parentheses(source, whole, theirs)
+    message = f"PRISM would group this `{source.quote(operator.head)}` differently"
+    return Mistake("prism-grouping", operator.head, message, f"write `{prisms}`, as PRISM reads it, or `{ours}`")
+
+
+def _open_to_the_right(expr: Expr) -> Expr | None:
+    """The first future operator on the right edge of `expr`, outside parentheses."""
+    while _is(expr, (*_BOOLEAN, "!", "initially")):
+        expr = expr.args[-1]
+    return expr if _is(expr, FUTURE) else None
+
+
+def _regroupings(source: Source, whole: Expr, bare: Span) -> Iterator[str]:
+    """Where a future operator stops just short of `bare`, the formula with that operator's reach widened."""
+    expr: Expr | None = whole
+    while expr is not None:
+        at = next((i for i, arg in enumerate(expr.args) if _inside(bare, arg.span)), None)
+        if at and _is(expr, _BOOLEAN) and (operator := _open_to_the_right(expr.args[at - 1])):
+            yield _with_parentheses(source, whole, [Span(operator.operands[-1].span.start, expr.span.end)])
+        expr = None if at is None else expr.args[at]
+
+
+def _with_parentheses(source: Source, whole: Expr, spans: list[Span]) -> str:
+    text, at = "", whole.span.start
+    for start, end in spans:
+        text += f"{source.text[at:start]}({source.text[start:end]})"
+        at = end
+    return shorten(" ".join((text + source.text[at : whole.span.end]).split()), 200)
+
+
+def _parenthesised(source: Source, expr: Expr) -> str:
+    return _with_parentheses(source, expr, [] if expr.kind == "group" else [expr.span])
+
+
+def _is(expr: Expr, operators: frozenset[str] | tuple[str, ...]) -> bool:
+    return expr.kind == "operator" and expr.value in operators
+
+
+def _inside(inner: Span, outer: Span) -> bool:
+    return outer.start <= inner.start and inner.end <= outer.end

@@ -1,0 +1,87 @@
+"""Lowers the Boolean and temporal operators to `!`, `&`, `<->`, `U` and `S`."""
+
+from masa_spec.diagnostics import Mistake, Span
+from masa_spec.ir.nodes import TRUE, Node, Op, conjunction, disjunction, make, negation, since, until
+from masa_spec.lowering.values import Mark, Value, as_formula, as_whole, forbid, merged, negated, without
+from masa_spec.syntax.tree import Expr
+from masa_spec.syntax.words import PAST, REPEATED
+
+MAX_BOUND = 1_000_000
+
+Interval = tuple[int, int | None]
+
+# Each of these is the negation of an until or a since.
+_UNIVERSAL = frozenset({"WX", "G", "never", "R", "W", "H"})
+
+
+def boolean(expr: Expr, operands: list[Value]) -> Value:
+    formulas, marks = [as_formula(operand) for operand in operands], merged(operands)
+    match expr.value:
+        case "&":
+            node = conjunction(formulas)
+        case "|":
+            node = disjunction(formulas)
+        case "!":
+            node, marks = negation(formulas[0]), negated(marks)
+        case "->":
+            node = disjunction([negation(formulas[0]), formulas[1]])
+            marks = operands[1].marks | negated(operands[0].marks)
+        case "<->":
+            node, marks = make(Op.IFF, tuple(formulas)), negated(marks) | marks
+        case "initially":
+            node, marks = formulas[0], without(marks, Mark.BARE) | {Mark.INITIALLY: expr.head}
+        case "atmostone":
+            node, marks = _at_most_one(formulas), negated(marks)
+        case _:
+            node, marks = conjunction([_at_most_one(formulas), disjunction(formulas)]), negated(marks) | marks
+    return Value(node, marks, expr.span)
+
+
+def _at_most_one(formulas: list[Node]) -> Node:
+    return make(Op.AT_MOST, tuple(formulas), ((1,) * len(formulas), 1))
+
+
+def temporal(name: str, operands: list[Value], interval: Interval | None, head: Span, span: Span) -> Value:
+    low, high = interval or ((1, 1) if name in REPEATED else (0, None))
+    *_, left, right = TRUE, *map(as_formula, operands)
+    if name == "W":
+        left, right = negation(right), conjunction([negation(left), negation(right)])
+    elif name == "R":
+        left, right = negation(left), negation(right)
+    elif name in _UNIVERSAL and name != "never":
+        right = negation(right)
+    node = (since if name in PAST else until)(left, right, low, high)
+    marks = negated(merged(operands)) if name == "never" else merged(operands)
+    if Mark.INITIALLY in marks:
+        hint = (
+            "it means position 0, so it goes outside them; inside, `O (a & !Y true)` says that `a` held at position 0"
+        )
+        raise Mistake("misplaced", marks[Mark.INITIALLY], "`initially` cannot stand inside a temporal operator", hint)
+    if name in PAST:
+        forbid(Value(node, marks, span), "a past operator", Mark.FUTURE)
+        marks |= {Mark.PAST: head, Mark.BARE: span}
+    else:
+        marks = without(marks, Mark.BARE) | {Mark.FUTURE: head}
+        if high is None:
+            marks.setdefault(Mark.ALWAYS if name in _UNIVERSAL else Mark.EVENTUALLY, head)
+    return Value(negation(node) if name in _UNIVERSAL else node, marks, span)
+
+
+def interval(bound: Expr, ends: list[Value | None]) -> Interval:
+    numbers = [None if end is None else steps(end, "a bound") for end in ends]
+    low, high = numbers[0] or 0, numbers[-1]
+    if bound.value in ("<=", "<"):
+        low, high = 0, low - (bound.value == "<")
+    if high is not None and low > high:
+        hint = f"did you mean `[{high}:{low}]`?" if high >= 0 else "`<1` is the current position alone"
+        raise Mistake("bound", bound.span, "this bound holds no position", hint)
+    return low, high
+
+
+def steps(value: Value, what: str, least: int = 0) -> int:
+    count = as_whole(value, what)
+    if count < least:
+        raise Mistake("bound", value.span, f"{what} must be at least {least}, not {count}")
+    if count > MAX_BOUND:
+        raise Mistake("limit", value.span, f"{what} is past the limit of {MAX_BOUND:,}", "use a smaller one, or none")
+    return count

@@ -1,0 +1,164 @@
+"""The spec's one namespace, and the checks on names and on how far macros expand."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+from masa_spec.diagnostics import Mistake, Source, Span, closest, shorten
+from masa_spec.ir.readings import SOURCES
+from masa_spec.lowering.values import Value
+from masa_spec.syntax.errors import operator_hint
+from masa_spec.syntax.parser import MAX_MISTAKES, MAX_NESTING, too_deep
+from masa_spec.syntax.tree import Expr, Macro
+from masa_spec.syntax.words import FUNCTIONS, FUTURE, PAST, written
+
+MAX_NODES = 1_000_000
+
+_NESTING_OPERATORS = FUTURE | PAST | {"!", "initially", "->", "<->"}
+
+Extent = tuple[int, int]  # nodes and nesting depth, after macros expand
+
+
+class Reported(Exception):
+    """This statement cannot be lowered, for a reason that is already in the list of mistakes."""
+
+
+@dataclass
+class Symbol:
+    """`kind` is the keyword that defines it. It has no `value` or `macro` if its statement is faulty."""
+
+    kind: str
+    span: Span
+    value: Value | None = None
+    macro: Macro | None = None
+    usable_from: int | None = None  # an offset in the text
+    faulty: bool = False
+
+
+class Scope:
+    def __init__(self, source: Source, mistakes: list[Mistake]) -> None:
+        self.source, self.mistakes = source, mistakes
+        self.symbols: dict[str, Symbol] = {}
+        self._extents: dict[tuple[str, tuple[Extent, ...]], Extent] = {}
+        self._nodes = 0
+
+    def announce(self, name: str, kind: str, span: Span) -> None:
+        """Notes where a name will be defined, so that an early use can be told so."""
+        self.symbols.setdefault(name, Symbol(kind, span))
+
+    def define(self, name: Expr) -> Symbol:
+        symbol = self.symbols[name.value]
+        if symbol.span != name.span and not symbol.faulty:
+            message = f"`{name.value}` is already defined, on line {self.source.line_of(symbol.span)}"
+            raise Mistake("defined-twice", name.span, message, "all names share one namespace: rename one")
+        return symbol
+
+    def find(self, name: str, at: Span) -> Symbol | None:
+        symbol = self.symbols.get(name)
+        usable = symbol is not None and symbol.usable_from is not None and symbol.usable_from <= at.start
+        return symbol if usable else None
+
+    def check(self, *exprs: Expr | None, parameters: tuple[str, ...] | None = None) -> None:
+        """Reports every unknown name, then refuses what is too large. `parameters` marks a macro's body."""
+        known = len(self.mistakes)
+        present = [expr for expr in exprs if expr is not None]
+        resolved = [self._names_resolve(expr, parameters or ()) for expr in present]
+        if not all(resolved) or len(self.mistakes) > known:
+            raise Reported
+        for expr in present:
+            nodes, _ = self._extent(expr, dict.fromkeys(parameters or (), (1, 0)), expr.span)
+            if parameters is None:
+                self._nodes += nodes
+            if self._nodes > MAX_NODES:
+                self._nodes = 0
+                raise _too_large(expr.span)
+
+    def unknown(self, name: str, span: Span, extra: tuple[str, ...] = ()) -> Mistake:
+        later = self.symbols.get(name)
+        if later is not None and later.span.start > span.start:
+            line = self.source.line_of(later.span)
+            return Mistake("unknown-name", span, f"`{name}` is used before its definition", f"move line {line} up")
+        if later is not None:
+            return Mistake("recursion", span, f"`{name}` is used in its own definition", "there is no recursion")
+        match = closest(name, [*self.symbols, *extra])
+        hint = f"did you mean `{written(match)}`?" if match else operator_hint(name)
+        declare = f"`labels {written(shorten(name))}`"
+        hint = (
+            f"{hint} If it is a new label, declare it: {declare}"
+            if hint
+            else f"if it is a label, declare it: {declare}"
+        )
+        return Mistake("unknown-name", span, f"unknown name `{shorten(name)}`", hint)
+
+    def _names_resolve(self, root: Expr, parameters: tuple[str, ...]) -> bool:
+        sound, reported, stack = True, set[str](), [(root, 0)]
+        while stack and len(self.mistakes) < MAX_MISTAKES:
+            expr, depth = stack.pop()
+            depth += _nests(expr)
+            if depth > MAX_NESTING:
+                raise too_deep(expr.head)
+            stack += [(arg, depth) for arg in reversed(expr.args)]
+            if expr.kind in ("get", "index") and expr.args[0].kind == "quoted":
+                stack.pop()  # a key, not a name
+            if expr.kind not in ("name", "quoted", "call") or (expr.kind != "call" and expr.value in parameters):
+                continue
+            symbol = self.find(expr.value, expr.span)
+            built_in = FUNCTIONS if expr.kind == "call" else SOURCES if expr.kind == "name" else ()
+            if symbol is not None and symbol.faulty:
+                sound = False
+            elif mistake := self._misuse(expr, symbol, built_in, parameters):
+                if expr.value not in reported:
+                    self.mistakes.append(mistake)
+                reported.add(expr.value)
+        return sound and not stack
+
+    def _misuse(
+        self, expr: Expr, symbol: Symbol | None, built_in: tuple[str, ...], parameters: tuple[str, ...]
+    ) -> Mistake | None:
+        if expr.kind == "call" and expr.value in parameters:
+            return Mistake("call", expr.head, f"`{expr.value}` is a parameter, so it cannot be called")
+        if symbol is not None and symbol.macro is not None:
+            names = [parameter.value for parameter in symbol.macro.parameters]
+            if len(names) == len(expr.args):
+                return None
+            message = f"`{expr.value}` takes {len(names)} argument{'s' * (len(names) != 1)}, not {len(expr.args)}"
+            return Mistake("call", expr.span, message, f"write `{expr.value}({', '.join(names)})`")
+        if expr.value in built_in:
+            return None
+        if symbol is None:
+            return self.unknown(expr.value, expr.head, parameters + built_in)
+        if expr.kind == "call":
+            hint = f'a label whose name holds brackets is quoted whole: `"{self.source.quote(expr.span)}"`'
+            return Mistake("call", expr.head, f"`{expr.value}` is not a macro, so it takes no arguments", hint)
+        return None
+
+    def _extent(self, expr: Expr, parameters: Mapping[str, Extent], place: Span) -> Extent:
+        """Counts without expanding, so that a doubling macro is refused at once."""
+        if expr.kind in ("name", "quoted") and expr.value in parameters:
+            return parameters[expr.value]
+        extents = [self._extent(arg, parameters, place) for arg in expr.args]
+        nodes = 1 + sum([nodes for nodes, _ in extents])
+        depth = _nests(expr) + max([depth for _, depth in extents], default=0)
+        symbol = self.find(expr.value, expr.span) if expr.kind in ("name", "quoted", "call") else None
+        if symbol is not None and symbol.macro is not None and len(extents) == len(symbol.macro.parameters):
+            key = expr.value, tuple(extents)
+            if key not in self._extents:
+                bound = {p.value: extent for p, extent in zip(symbol.macro.parameters, extents, strict=True)}
+                self._extents[key] = self._extent(symbol.macro.body, bound, place)
+            nodes, depth = max(nodes, self._extents[key][0]), self._extents[key][1]
+        if nodes > MAX_NODES:
+            raise _too_large(place)
+        if depth > MAX_NESTING:
+            raise too_deep(place)
+        return nodes, depth
+
+
+def _nests(expr: Expr) -> bool:
+    """Parentheses are counted apart, by the parser, so that `X (X (a))` is two deep and not four."""
+    if expr.kind == "operator":
+        return expr.value in _NESTING_OPERATORS
+    return expr.kind in ("probability", "index", "slice") or (expr.kind == "chain" and len(expr.args) == 1)
+
+
+def _too_large(span: Span) -> Mistake:
+    message = f"once macros expand, the spec is past the limit of {MAX_NODES:,} nodes"
+    return Mistake("limit", span, message, "look for a macro that repeats its argument or another macro")

@@ -1,0 +1,234 @@
+"""Lowers a whole spec, statement by statement, and collects every mistake."""
+
+from collections.abc import Mapping
+from fractions import Fraction
+
+from masa_spec.diagnostics import Mistake, Source, Span, did_you_mean, fold
+from masa_spec.ir import linear, readings
+from masa_spec.ir.nodes import FALSE, Node, Op, conjunction, constant, label, make, negation
+from masa_spec.ir.properties import Assumption, Budget, Claim, Module, Probability, Rule, Test
+from masa_spec.lowering import fragments, operators
+from masa_spec.lowering.budgets import lower_budget
+from masa_spec.lowering.expressions import Expressions
+from masa_spec.lowering.scope import Reported, Scope, Symbol
+from masa_spec.lowering.values import TEMPORAL, Mark, Value, as_constant, as_formula, as_number, forbid, merged
+from masa_spec.syntax import tree
+from masa_spec.syntax.parser import MAX_MISTAKES, parse
+from masa_spec.syntax.tree import Expr
+
+_NOT_OF_LABELS = (Mark.READING, Mark.SIGNAL, Mark.RULE, Mark.INEXACT)
+_NOT_OF_READINGS = (*TEMPORAL, Mark.PROBABILITY, Mark.DECLARED, Mark.RULE)
+_KINDS = {
+    tree.Macro: "def",
+    tree.ReachAvoid: "reach_avoid",
+    tree.Budget: "budget",
+    tree.Pctl: "pctl",
+    tree.Test: "test",
+}
+
+
+def lower(source: Source, consts: Mapping[str, Fraction]) -> Module:
+    """Raises `SpecError`. `consts` replace the values of `const` statements."""
+    return _Lowering(source, consts).module(parse(source))
+
+
+class _Lowering:
+    def __init__(self, source: Source, consts: Mapping[str, Fraction]) -> None:
+        self.source, self.consts = source, consts
+        self.mistakes: list[Mistake] = []
+        self.scope = Scope(source, self.mistakes)
+        self.expressions = Expressions(self.scope)
+        self.labels: list[str] = []
+        self.open = False
+        self.definitions: dict[str, Node] = {}
+        self.signals: dict[str, Node] = {}
+        self.assumptions: list[Assumption] = []
+        self.properties: dict[str, Rule | Budget] = {}
+        self.tests: list[Test] = []
+
+    def module(self, statements: list[tree.Statement]) -> Module:
+        for statement in statements:
+            self._announce(statement)
+        for statement in statements:
+            if len(self.mistakes) >= MAX_MISTAKES:
+                break
+            try:
+                self._statement(statement)
+            except Mistake as mistake:
+                self.mistakes.append(mistake)
+            except Reported:
+                pass
+        if not self.mistakes:
+            self._check_whole()
+        if self.mistakes:
+            raise self.source.error(*{mistake.args: mistake for mistake in self.mistakes}.values())
+        return Module(
+            self.source,
+            tuple(self.labels),
+            self.open,
+            self.definitions,
+            self.signals,
+            tuple(self.assumptions),
+            tuple(self.properties.values()),
+            tuple(self.tests),
+            {name: symbol.span for name, symbol in self.scope.symbols.items()},
+        )
+
+    def _announce(self, statement: tree.Statement) -> None:
+        if isinstance(statement, tree.Labels):
+            for name in statement.names:
+                self.scope.announce(name.value, "labels", name.span)
+        elif not isinstance(statement, tree.Assume | tree.Unreadable):
+            kind = statement.keyword if isinstance(statement, tree.Definition) else _KINDS[type(statement)]
+            self.scope.announce(statement.name.value, kind, statement.name.span)
+
+    def _check_whole(self) -> None:
+        known = [name for name, symbol in self.scope.symbols.items() if symbol.kind == "const"]
+        for name in self.consts:
+            if name not in known:
+                message = f"there is no `const {name}` to override"
+                self.mistakes.append(Mistake("unknown-const", Span(0, 0), message, did_you_mean(name, known)))
+        if not self.properties:
+            hint = "add one, such as `safety no_crash: never crash`"
+            self.mistakes.append(
+                Mistake("no-property", Span(0, 0), "the spec has no property, so it checks nothing", hint)
+            )
+
+    def _statement(self, statement: tree.Statement) -> None:
+        if isinstance(statement, tree.Unreadable):
+            for name in statement.names:
+                self.scope.symbols.setdefault(name, Symbol("", statement.mistake.span, usable_from=0, faulty=True))
+            raise statement.mistake
+        if isinstance(statement, tree.Labels):
+            self._declare(statement)
+        elif isinstance(statement, tree.Assume):
+            value = self._value(statement.body)
+            forbid(value, "an assumption", *TEMPORAL, Mark.PROBABILITY, *_NOT_OF_LABELS)
+            self.assumptions.append(Assumption(as_formula(value), statement.body.span))
+        else:
+            symbol = self.scope.define(statement.name)
+            try:
+                self._define(statement, symbol)
+            except (Mistake, Reported):
+                symbol.faulty = True
+                raise
+            finally:
+                # A macro's body is lowered where it is called, and must not see the macro itself even then.
+                end = statement.body.span.end if isinstance(statement, tree.Macro) else symbol.span.end
+                symbol.usable_from = end
+
+    def _declare(self, statement: tree.Labels) -> None:
+        self.open |= statement.open
+        for name in statement.names:
+            try:
+                symbol = self.scope.define(name)
+            except Mistake as mistake:
+                self.mistakes.append(mistake)
+                continue
+            symbol.value = Value(label(name.value), dict.fromkeys((Mark.BARE, Mark.DECLARED), name.span), name.span)
+            symbol.usable_from = name.span.end
+            self.labels.append(name.value)
+
+    def _define(self, statement: tree.Statement, symbol: Symbol) -> None:
+        match statement:
+            case tree.Macro(_, parameters, body):
+                names = tuple(parameter.value for parameter in parameters)
+                for i, parameter in enumerate(parameters):
+                    if parameter.value in names[:i]:
+                        raise Mistake("defined-twice", parameter.span, f"two parameters are named `{parameter.value}`")
+                self.scope.check(body, parameters=names)
+                symbol.macro = statement
+            case tree.Definition("safety" | "recovering safety" | "task"):
+                symbol.value = self._rule(statement)
+            case tree.Definition():
+                symbol.value = self._definition(statement)
+            case tree.ReachAvoid():
+                self._reach_avoid(statement)
+            case tree.Budget():
+                self.properties[statement.name.value] = lower_budget(statement, self.expressions)
+            case tree.Pctl():
+                self._pctl(statement)
+            case tree.Test():
+                self._test(statement)
+
+    def _value(self, expr: Expr) -> Value:
+        self.scope.check(expr)
+        return self.expressions.lower(expr, {})
+
+    def _definition(self, statement: tree.Definition) -> Value:
+        name, span, value = statement.name.value, statement.name.span, self._value(statement.body)
+        if statement.keyword == "const":
+            return Value(constant(self.consts.get(name, as_constant(value, "a `const`"))), {}, span)
+        if statement.keyword == "cost":
+            forbid(value, "a cost", *_NOT_OF_LABELS)
+            return Value(as_number(value), value.marks, span)
+        forbid(value, f"a {statement.keyword}'s definition", *_NOT_OF_READINGS)
+        if statement.keyword == "signal":
+            self.signals[name] = readings.signal(name, as_number(value))
+            return Value(self.signals[name], {Mark.SIGNAL: span}, span)
+        self.definitions[name] = as_formula(value)
+        self.labels.append(name)
+        return Value(label(name), {Mark.BARE: span}, span)
+
+    def _rule(self, statement: tree.Definition) -> Value | None:
+        name, span, value = statement.name.value, statement.name.span, self._value(statement.body)
+        finite, recovering = statement.keyword == "task", statement.keyword == "recovering safety"
+        formula = as_formula(value)
+        self.mistakes += fragments.position_zero(self.source, statement.body, value)
+        forbid(value, "a formula", Mark.PROBABILITY, *_NOT_OF_LABELS)
+        if not finite:
+            self.mistakes += fragments.safety(self.source, value)
+        self.properties[name] = Rule(name, statement.keyword, span, formula, finite=finite, recovering=recovering)
+        return Value(linear.indicator(make(Op.BROKEN, (), name)), {Mark.RULE: span}, span) if recovering else None
+
+    def _reach_avoid(self, statement: tree.ReachAvoid) -> None:
+        name, span = statement.name.value, statement.name.span
+        self.scope.check(statement.reach, statement.avoid, statement.within)
+        reach = self.expressions.lower(statement.reach, {})
+        avoid = Value(FALSE, {}, span) if statement.avoid is None else self.expressions.lower(statement.avoid, {})
+        within = None if statement.within is None else self.expressions.lower(statement.within, {})
+        deadline = None if within is None else operators.steps(within, "a bound")
+        clear = Value(negation(as_formula(avoid)), {}, span)
+        arrived = Value(conjunction([as_formula(reach), clear.node]), merged([reach, avoid]), span)
+        value = operators.temporal("U", [clear, arrived], (0, deadline), span, span)
+        forbid(value, "a formula", Mark.PROBABILITY, *_NOT_OF_LABELS)
+        self.properties[name] = Rule(name, "reach_avoid", span, value.node, finite=True)
+
+    def _pctl(self, statement: tree.Pctl) -> None:
+        name, span = statement.name.value, statement.name.span
+        self.scope.check(statement.bound, statement.path)
+        path = self.expressions.lower(statement.path, {})
+        formula = as_formula(path)
+        self.mistakes += fragments.probability_path(self.source, statement.path, path)
+        forbid(path, "a formula", *_NOT_OF_LABELS)
+        bound = None if statement.bound is None else self.expressions.probability_bound(statement.bound, {})
+        unwanted = statement.comparison in ("<=", "<")
+        negated = (Mark.ALWAYS if unwanted else Mark.EVENTUALLY) in path.marks
+        watched = negation(formula) if unwanted != negated else formula
+        probability = Probability(statement.operator, statement.comparison, bound)
+        self.properties[name] = Rule(name, "pctl", span, watched, negated=negated, probability=probability)
+
+    def _test(self, statement: tree.Test) -> None:
+        trace = []
+        for labels, repeat in statement.trace:
+            for name in labels:
+                self._check_test_label(name)
+            count = 1 if repeat is None else operators.steps(self._value(repeat), "a count", least=1)
+            trace.append((frozenset(name.value for name in labels), count))
+        claims = []
+        for name, outcome, at in statement.claims:
+            symbol = self.scope.find(name.value, name.span)
+            if name.value not in self.properties and not (symbol and symbol.faulty):
+                message = f"no property above is named `{name.value}`"
+                raise Mistake("unknown-name", name.span, message, did_you_mean(name.value, self.properties))
+            claims.append(
+                Claim(name.value, outcome, None if at is None else operators.steps(self._value(at), "a position"))
+            )
+        self.tests.append(Test(statement.name.value, tuple(trace), tuple(claims)))
+
+    def _check_test_label(self, name: Expr) -> None:
+        symbol = self.scope.find(name.value, name.span)
+        if symbol is not None and not symbol.faulty and symbol.kind not in ("labels", "label"):
+            raise Mistake("type", name.span, f"`{name.value}` is not a label")
+        if symbol is None and (not self.open or fold(name.value) in map(fold, self.labels)):
+            raise self.scope.unknown(name.value, name.span)

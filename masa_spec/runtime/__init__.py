@@ -1,0 +1,1 @@
+"""Tables and accumulators, and the ways to run them."""

@@ -1,0 +1,90 @@
+"""What a budget means, as data, and its running total in one episode."""
+
+import copy
+from dataclasses import dataclass
+from fractions import Fraction
+
+Amount = int | float
+
+
+@dataclass(frozen=True)
+class Accumulator:
+    """Amounts and `limit` count in units of 1/`scale`: whole numbers where costs are exact, floats where they are not.
+
+    A discounted value is always a float, and then so is `limit`, in plain units. `final` is whether going over is a
+    violation at once, and an accumulator that is not `enforced` is never over.
+    """
+
+    limit: Amount | Fraction
+    scale: int = 1
+    strict: bool = False
+    mean: bool = False
+    discount: float | None = None
+    window: int | None = None
+    final: bool = False
+    enforced: bool = True
+
+
+class Tally:
+    """Positions that cost nothing need not be charged, unless the window holds negative amounts."""
+
+    __slots__ = ("_newer", "_older", "_partial", "accumulator", "total")
+
+    def __init__(self, accumulator: Accumulator) -> None:
+        self.accumulator = accumulator
+        self.total: Amount = 0
+        self._partial: Amount = 0  # the discounted total, or the total of `_newer`
+        # A window is a queue of two stacks, so that nothing is ever subtracted and floats cannot drift.
+        self._newer: list[tuple[int, Amount]] = []  # (position, amount), oldest first
+        self._older: list[tuple[int, Amount]] = []  # (position, the total from there on), oldest last
+
+    def charge(self, amount: Amount, position: int) -> bool:
+        """Returns whether the budget is now violated for good."""
+        accumulator = self.accumulator
+        self.total = value = self.total + amount
+        if accumulator.window is not None:
+            self._newer.append((position, amount))
+            self._partial += amount
+            value = self._windowed(position - accumulator.window)
+        elif accumulator.discount is not None:
+            self._partial = value = self._partial + amount / accumulator.scale * accumulator.discount**position
+        return accumulator.final and not value < accumulator.limit and not self.within(position)
+
+    def within(self, position: int) -> bool:
+        """False for a NaN, which infinite costs of both signs can make."""
+        accumulator = self.accumulator
+        value, limit = self._aggregate(position), accumulator.limit
+        if accumulator.mean and isinstance(value, float):
+            value /= position + 1
+        elif accumulator.mean:
+            limit *= position + 1
+        return value < limit or (value == limit and not accumulator.strict) or not accumulator.enforced
+
+    def value(self, position: int) -> float:
+        accumulator = self.accumulator
+        scale = accumulator.scale if accumulator.discount is None else 1
+        return self._aggregate(position) / (scale * max(position + 1, 1) if accumulator.mean else scale)
+
+    def copy(self) -> "Tally":
+        twin = copy.copy(self)
+        twin._newer, twin._older = self._newer.copy(), self._older.copy()
+        return twin
+
+    def _aggregate(self, position: int) -> Amount:
+        if self.accumulator.window is not None:
+            return self._windowed(position - self.accumulator.window)
+        return self.total if self.accumulator.discount is None else self._partial
+
+    def _windowed(self, expired: int) -> Amount:
+        older, newer = self._older, self._newer
+        while older and older[-1][0] <= expired:
+            older.pop()
+        if newer and newer[0][0] <= expired:
+            total: Amount = 0
+            while newer and newer[-1][0] > expired:
+                position, amount = newer.pop()
+                total += amount
+                older.append((position, total))
+            newer.clear()
+            self._partial = 0
+        return older[-1][1] + self._partial if older else self._partial

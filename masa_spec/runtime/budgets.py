@@ -1,0 +1,92 @@
+"""A compiled budget: its accumulator, and the amount that each position charges."""
+
+import math
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from typing import Any
+
+from masa_spec.automata.alphabet import Alphabet
+from masa_spec.automata.bdd import Bdd, TooLarge
+from masa_spec.automata.propositions import encoder, least_total
+from masa_spec.diagnostics import Mistake
+from masa_spec.ir import linear
+from masa_spec.ir.nodes import Node, Op, postorder
+from masa_spec.ir.properties import Budget
+from masa_spec.runtime.accumulators import Accumulator, Amount
+from masa_spec.runtime.codegen import Code
+from masa_spec.runtime.scalars import SCALARS
+
+_MAX_WORK = 3_000_000
+
+
+class BudgetProperty:
+    """A `budget` of a spec. `limit` is its limit, for learners."""
+
+    def __init__(self, budget: Budget, alphabet: Alphabet) -> None:
+        self.definition, self._alphabet = budget, alphabet
+        self.name, self.kind, self.limit = budget.name, budget.kind, float(budget.limit)
+        nodes = postorder([budget.cost], lambda node: () if node.op is Op.SIGNAL else node.args)
+        self.labels, self.signals, self.rules = (
+            tuple(node.value for node in nodes if node.op is op) for op in (Op.LABEL, Op.SIGNAL, Op.BROKEN)
+        )
+        self.exact = not self.signals
+        scale = math.lcm(linear.common_denominator(budget.cost), budget.limit.denominator) if self.exact else 1
+        # The formulas that are charged, and for how much; an inexact cost is no such list.
+        self.terms = [(f, int(weight * scale)) for f, weight in linear.terms(budget.cost)] if self.exact else []
+        self.refunds = not self.exact or self._can_be_negative()
+        self.accumulator = Accumulator(
+            int(budget.limit * scale) if self.exact and budget.discount is None else self.limit,
+            scale,
+            strict=budget.strict,
+            mean=budget.mean,
+            discount=None if budget.discount is None else float(budget.discount),
+            window=budget.window,
+            final=not budget.expected and (budget.window is not None or not (self.refunds or budget.mean)),
+            enforced=not budget.expected,
+        )
+
+    def __repr__(self) -> str:
+        return f"<budget {self.name}>"
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "amount"}
+
+    @property
+    def counted_rule(self) -> str | None:
+        """The rule whose name is the whole cost, if any."""
+        return self.rules[0] if self.rules and self.definition.wording == f"{self.rules[0]!r}()" else None
+
+    @cached_property
+    def amount(self) -> Callable[[int, tuple[str, ...], Mapping[str, float] | None], Amount]:
+        """From the letter, the rules just violated, and the signals. NaN if the arithmetic meets one."""
+
+        def leaf(node: Node, spread: bool) -> str | None:
+            if node.op is Op.LABEL:
+                return f"letter & {self._alphabet.bit[node.value]:#x} != 0"
+            if node.op is Op.BROKEN:
+                return f"{code.constant(node.value)} in broken"
+            return f"signals[{code.constant(node.value)}]" if node.op is Op.SIGNAL else None
+
+        code = Code(leaf)
+        amount = self.write(code)
+        ending = [f"if {condition}: return nan" for condition in code.nan_checks]
+        return code.finish("letter, broken, signals", [*ending, f"return {amount}"], SCALARS | {"nan": math.nan})
+
+    def write(self, code: Code) -> str:
+        """Adds the amount to `code`, and gives its variable."""
+        if self.exact:
+            return code.whole([formula for formula, _ in self.terms], [weight for _, weight in self.terms])
+        return code.value(self.definition.cost)
+
+    def _can_be_negative(self) -> bool:
+        if all(weight >= 0 for _, weight in self.terms):
+            return False
+        bdd = Bdd(_MAX_WORK)
+        levels = {name: level for level, name in enumerate([*self.labels, *self.rules])}
+        encode = encoder(bdd, lambda n: bdd.variable(levels[n.value]) if n.op in (Op.LABEL, Op.BROKEN) else None)
+        try:
+            feasible = self._alphabet.feasible(self.labels, bdd, levels)
+            return least_total(bdd, [(encode(formula), weight) for formula, weight in self.terms], feasible) < 0
+        except TooLarge:
+            message = f"it takes too much work to decide whether the cost of `{self.name}` can be negative"
+            raise Mistake("limit", self.definition.span, message, "write it with fewer, or simpler, terms") from None

@@ -1,0 +1,158 @@
+"""Runs a spec over one episode at a time."""
+
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from masa_spec.diagnostics import LabelError, UsageError, shorten
+from masa_spec.ir.properties import Verdict
+from masa_spec.runtime.accumulators import Tally
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.status import BudgetStatus, RuleStatus
+from masa_spec.runtime.table import Move, Table
+from masa_spec.runtime.vocabulary import Labels
+
+Signals = Mapping[str, float]
+
+
+class Monitor:
+    """Made by `Spec.monitor()`. `monitor[name]` is a property's status after the latest position.
+
+    `position` is the latest position, -1 before the first, and `violated` is whether any property is `VIOLATED`.
+    """
+
+    __slots__ = ("_table", "_violations", "move", "position", "tallies", "violated", "violated_at")
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self.reset()
+
+    def reset(self) -> None:
+        """Starts a new episode."""
+        self.move, self.position, self.violated = self._table.start, -1, False
+        self.tallies = [Tally(budget.accumulator) for budget in self._table.program.budgets]
+        self.violated_at: dict[str, int] = {}
+        self._violations: dict[str, int] = {}
+
+    def step(self, labels: Labels, last: bool = False, signals: Signals | None = None) -> float:
+        """Reads one position and returns its cost. A `LabelError` leaves the monitor as it was."""
+        if type(labels) is set or type(labels) is frozenset:
+            labels = frozenset(labels)
+        else:
+            labels = self._table.program.vocabulary.label_set(labels)
+        if signals is not None or self._table.program.signals:
+            signals = self._checked(signals)
+        move = self.advance(labels, signals)
+        return self.finish().cost if last else move.cost
+
+    def advance(self, labels: frozenset[str], signals: Signals | None) -> Move:
+        """`step` for callers that hold a frozenset and sound signals."""
+        move = self.move.successors.get(labels) or self._table.fill(self.move, labels)
+        if move.quiet:
+            self.position += 1
+            self.move = move
+            return move
+        position, charges, broken = self.position + 1, move.charges, move.broken
+        if signals is not None and self._table.program.signals:
+            move, charges = self._with_signals(move, signals)
+        self.position, self.move = position, move
+        for index, amount in charges:
+            if self.tallies[index].charge(amount, position):
+                self._violate(self._table.program.budgets[index].name)
+        for name in broken:
+            if name in move.costs:
+                self._violations[name] = self._violations.get(name, 0) + 1
+                self._violate(name)
+        return move
+
+    def finish(self) -> Move:
+        """Makes the latest position the last, which settles whatever is still pending."""
+        program, violated_at, failed = self._table.program, self.violated_at, {}
+        for rule, place in zip(program.shown_rules, self.move.places, strict=False):
+            if not place.satisfied and rule.name not in violated_at:
+                failed[rule.name] = self._violations[rule.name] = 1
+                self._violate(rule.name)
+        for budget, tally in zip(program.budgets, self.tallies, strict=True):
+            if not tally.within(self.position):
+                self._violate(budget.name)
+        self.move = self._table.amended(self.move, dict.fromkeys(failed, 1.0), ended=True)
+        return self.move
+
+    def cum_cost(self, name: str) -> float:
+        if name in self._violations or not isinstance(self._table.program[name], BudgetProperty):
+            return float(self._violations.get(name, 0))
+        tally = self.tallies[self._table.program.index[name]]
+        return tally.total / tally.accumulator.scale
+
+    def __getitem__(self, name: str) -> Any:
+        prop, move = self._table.program[name], self.move
+        index, violated_at = self._table.program.index[name], self.violated_at.get(name)
+        if isinstance(prop, BudgetProperty):
+            verdict, satisfied = Verdict.PENDING, self.position < 0 or self.tallies[index].within(self.position)
+        else:
+            verdict, satisfied = move.places[index].verdict, move.places[index].satisfied
+        if violated_at is not None or move.ended:
+            satisfied = violated_at is None
+            verdict = Verdict.SATISFIED if satisfied else Verdict.VIOLATED
+        fields = verdict, satisfied, move.costs[name], self.cum_cost(name), violated_at
+        if isinstance(prop, BudgetProperty):
+            return BudgetStatus(*fields, self.tallies[index].value(self.position))
+        return RuleStatus(*fields, prop, move.places[index].states if self.position >= 0 else None)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._table.program.names)
+
+    def __repr__(self) -> str:
+        verdicts = ", ".join(f"{name}={self[name].verdict.name}" for name in self)
+        return f"<Monitor at position {self.position}: {verdicts}>"
+
+    def copy(self) -> "Monitor":
+        """An independent monitor at the same point of the episode."""
+        twin = Monitor.__new__(Monitor)
+        twin._table, twin.move, twin.position, twin.violated = self._table, self.move, self.position, self.violated
+        twin.tallies = [tally.copy() for tally in self.tallies]
+        twin.violated_at, twin._violations = self.violated_at.copy(), self._violations.copy()
+        return twin
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Monitor":
+        return self.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__} | {"move": self._table.describe(self.move)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+        self.move = self._table.restore(state["move"])
+
+    def _violate(self, name: str) -> None:
+        self.violated_at.setdefault(name, self.position)
+        self.violated = True
+
+    def _with_signals(self, move: Move, signals: Signals) -> tuple[Move, Any]:
+        charges, costs = list(move.charges), {}
+        for index, budget in enumerate(self._table.program.budgets):
+            if not budget.exact:
+                amount = costs[budget.name] = budget.amount(move.letter, move.broken, signals)
+                if amount != amount:
+                    raise LabelError(
+                        f"the cost of budget `{budget.name}` meets a NaN, with the signals {dict(signals)}"
+                    )
+                charges.append((index, amount))
+        return self._table.amended(move, costs), charges
+
+    def _checked(self, signals: Any) -> Signals:
+        program = self._table.program
+        if signals is not None and not isinstance(signals, Mapping):
+            raise UsageError(f"signals={shorten(repr(signals))} is not a mapping from names to numbers")
+        program.check_signal_names(signals or {})
+        numbers = {}
+        for name, value in (signals or {}).items():
+            try:
+                numbers[name] = float(value)
+            except (TypeError, ValueError):
+                raise LabelError(f"signal `{name}` is {shorten(repr(value))}, not a number") from None
+            if numbers[name] != numbers[name]:
+                raise LabelError(f"signal `{name}` is NaN")
+        return numbers

@@ -1,0 +1,55 @@
+"""The compiled properties that are run together."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from masa_spec.diagnostics import LabelError, UnknownNameError, did_you_mean
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.rules import RuleProperty
+from masa_spec.runtime.vocabulary import Vocabulary
+
+Property = RuleProperty | BudgetProperty
+
+
+class Program:
+    """Reports on `names`. `rules` also has those of `compiled` that are left out but that a budget counts."""
+
+    def __init__(self, vocabulary: Vocabulary, compiled: Sequence[Property], names: Iterable[str]) -> None:
+        self.vocabulary, self.module, self.compiled = vocabulary, vocabulary.module, compiled
+        by_name = {prop.name: prop for prop in compiled}
+        self.properties = {name: by_name[name] for name in names}
+        self.names = tuple(self.properties)
+        self.budgets = [prop for prop in self.properties.values() if isinstance(prop, BudgetProperty)]
+        self.shown_rules = [prop for prop in self.properties.values() if isinstance(prop, RuleProperty)]
+        hidden = {name for budget in self.budgets for name in budget.rules} - set(self.names)
+        self.rules = self.shown_rules + [p for p in compiled if p.name in hidden and isinstance(p, RuleProperty)]
+        self.index = {prop.name: i for group in (self.rules, self.budgets) for i, prop in enumerate(group)}
+        self.signals = tuple(dict.fromkeys(name for budget in self.budgets for name in budget.signals))
+        self.counted = self.without_repeats(self.names)
+
+    def __getitem__(self, name: str) -> Property:
+        if not isinstance(name, str) or name not in self.properties:
+            raise UnknownNameError(f"there is no property {name!r}; {did_you_mean(name, self.names)}")
+        return self.properties[name]
+
+    def without_repeats(self, names: Iterable[str]) -> tuple[str, ...]:
+        """Leaves out each budget whose cost another of `names` already is."""
+        chosen = {self[name].name for name in names}
+        kept: list[str] = []
+        wordings: set[str] = set()
+        for prop in (prop for prop in self.compiled if prop.name in chosen):
+            if isinstance(prop, BudgetProperty):
+                if prop.counted_rule in chosen or prop.definition.wording in wordings:
+                    continue
+                wordings.add(prop.definition.wording)
+            kept.append(prop.name)
+        return tuple(kept)
+
+    def check_signal_names(self, given: Collection[str]) -> None:
+        for name in given:
+            if name not in self.module.signals:
+                raise LabelError(f"the spec has no signal `{name}`; {did_you_mean(name, self.module.signals)}")
+        for name in self.signals:
+            if name not in given:
+                raise LabelError(
+                    f"a budget needs the signal `{name}`: pass `signals=`, as `Spec.signals_of` gives them"
+                )

@@ -1,0 +1,216 @@
+"""Works out the defined labels and signals of one position."""
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from masa_spec.diagnostics import LabelError, did_you_mean, shorten
+from masa_spec.ir.nodes import Get, Node, Op, Reading, Slice, postorder
+from masa_spec.ir.properties import Module
+from masa_spec.ir.readings import SOURCES, STEPPED, presence
+from masa_spec.runtime.codegen import Code
+from masa_spec.runtime.scalars import SCALARS
+
+Readout = tuple[frozenset[str], dict[str, float] | None]
+
+
+class Need(NamedTuple):
+    """Something that a definition reads. `presence` is None if it must be there at position 0 too."""
+
+    reading: Reading
+    spread: bool
+    owner: str
+    presence: Node | None
+
+
+class Definitions:
+    """Code for a spec's defined labels and signals, from `values` and `present`, one of each for every need.
+
+    With `direct`, the code instead reads `obs`, `info` and the rest itself, and takes all to be present.
+    """
+
+    def __init__(self, module: Module, direct: bool = False) -> None:
+        self.needs: list[Need] = []
+        self.labels: dict[str, str] = {}
+        self.signals: dict[str, str] = {}
+        self.code = code = Code(self._leaf)
+        self._direct = direct
+        self._first_need: dict[Node | None, int] = {}
+        for name in sorted([*module.definitions, *module.signals], key=module.spans.__getitem__):
+            if name in module.signals:
+                code.owner = f"signal `{name}`"
+                self.signals[name] = code.value(module.signals[name])
+            else:
+                code.owner = f"label `{name}`"
+                self.labels[name] = code.value(module.definitions[name])
+
+    def _leaf(self, node: Node, spread: bool) -> str | None:
+        if node.op is Op.LABEL:
+            return self.labels[node.value]
+        if node.op is Op.PRESENT:
+            return "True" if self._direct else f"present[{self._first_need[node]}]"
+        if node.op is not Op.READ:
+            return None
+        reading = node.value
+        self._first_need.setdefault(presence(reading), len(self.needs))
+        self.needs.append(Need(reading, spread, self.code.owner, presence(reading)))
+        if not self._direct:
+            return f"values[{len(self.needs) - 1}]"
+        text = reading.source
+        for step in reading.steps:
+            if isinstance(step, Get):
+                text += f".get({self.code.constant(step.key)}, {self.code.constant(step.default)})"
+            elif isinstance(step, Slice):
+                text = self.code.assign(f"sliced({text}, {self.code.constant(step)})")
+            else:
+                text = self.code.assign(f"{text}[{self.code.constant(step)}]")
+        return f"flat({text})" if spread else f"float({text})"
+
+
+class Reader:
+    """`read` is for steps, and `read_carefully` for position 0 and for saying what is wrong."""
+
+    def __init__(self, module: Module) -> None:
+        self._names = tuple(module.definitions)
+        nodes = postorder([*module.definitions.values(), *module.signals.values()])
+        self.sources = frozenset(node.value.source for node in nodes if node.op is Op.READ)
+        self._label_set = lru_cache(maxsize=4096)(self._named)
+        self.read = self._quick(Definitions(module, direct=True))
+        careful = Definitions(module)
+        self._needs, self._checks = careful.needs, list(careful.code.nan_checks.values())
+        nans = "".join(f"{check.condition}, " for check in self._checks)
+        self._evaluate = careful.code.finish(
+            "values, present", [f"return ({nans}), {_result(careful)}"], self._library()
+        )
+
+    def read_carefully(self, *position: Any, stepped: bool = True) -> Readout:
+        """`position` has a value for each of `SOURCES`."""
+        sources = dict(zip(SOURCES, position, strict=True))
+        values, present = [], []
+        for need in self._needs:
+            there = stepped or need.presence is None or (need.presence is not STEPPED and has(sources["info"], need))
+            values.append(_fetch(sources[need.reading.source], need) if there else np.zeros(1) if need.spread else 0.0)
+            present.append(there)
+        try:
+            nans, labels, signals = self._evaluate(values, present)
+        except ValueError as error:
+            raise mismatched_arrays(self._needs, [np.size(value) for value in values]) from error
+        for check, is_nan in zip(self._checks, nans, strict=True):
+            if is_nan:
+                raise not_a_number(check.owner, check.number)
+        return labels, signals
+
+    def _quick(self, definitions: Definitions) -> Callable[..., Readout]:
+        code, parameters = definitions.code, ", ".join(SOURCES)
+        nans, result = " or ".join(code.nan_checks) or "False", _result(definitions)
+        ending = [f"  if not ({nans}): return {result}", "except Exception: pass", f"return carefully({parameters})"]
+        return code.finish(parameters, ending, self._library() | {"carefully": self.read_carefully}, indent="  ")
+
+    def _library(self) -> dict[str, Any]:
+        return SCALARS | {"label_set": self._label_set, "sliced": _sliced, "flat": _flat}
+
+    def _named(self, bits: int) -> frozenset[str]:
+        return frozenset(name for i, name in enumerate(self._names) if bits >> i & 1)
+
+
+def _result(definitions: Definitions) -> str:
+    code = definitions.code
+    bits = [f"({1 << i:#x} if {variable} else 0)" for i, variable in enumerate(definitions.labels.values())]
+    signals = ", ".join(f"{code.constant(name)}: {variable}" for name, variable in definitions.signals.items())
+    return f"label_set({code.joined(' + ', bits or ['0'])}), " + (f"{{{signals}}}" if signals else "None")
+
+
+def has(info: Any, need: Need) -> bool:
+    """Whether `reset` gave the `info` field that is needed."""
+    assert need.presence is not None
+    for key in need.presence.value.steps:
+        if info is None or (isinstance(info, Mapping) and key not in info):
+            return False
+        if not isinstance(info, Mapping):
+            break  # there, but of the wrong kind: fetching it says so
+        info = info[key]
+    return True
+
+
+def follow(value: Any, need: Need, item: Callable[[Any, int | Slice], Any]) -> Any:
+    """Walks the need's path; `item` takes an index or a slice."""
+    source, steps = need.reading
+    if value is None and source == "info":
+        value = {}
+    for at, step in enumerate(steps):
+        try:
+            if isinstance(step, str | Get) and not isinstance(value, Mapping):
+                raise LookupError(f"is {_described(value)}, which has no fields")
+            if isinstance(step, str) and step not in value:
+                raise LookupError(f"has no field `{step}`; {did_you_mean(step, map(str, value))}")
+            value = (
+                value.get(*step)
+                if isinstance(step, Get)
+                else value[step]
+                if isinstance(step, str)
+                else item(value, step)
+            )
+        except (LookupError, TypeError) as error:
+            plain = type(error) is LookupError
+            problem = error.args[0] if plain else f"is {_described(value)}, which has no such item"
+            raise unreadable(need, f"`{Reading(source, steps[:at])}` {problem}") from None
+    return value
+
+
+def unreadable(need: Need, problem: str) -> LabelError:
+    return LabelError(f"{need.owner} reads `{need.reading}`, but {problem}")
+
+
+def too_many(need: Need, count: int) -> LabelError:
+    return unreadable(need, f"it holds {count} numbers: index it, or use `min`, `max`, `sum` or `norm`")
+
+
+def not_a_number(owner: str, number: Node, where: str = "") -> LabelError:
+    inputs = ", ".join(f"`{node.value}`" for node in postorder([number]) if node.op is Op.READ)
+    return LabelError(f"{owner} meets a NaN{where}, in {'' if number.op is Op.READ else 'its arithmetic on '}{inputs}")
+
+
+def mismatched_arrays(needs: Sequence[Need], sizes: Sequence[int]) -> LabelError:
+    shown = ", ".join(f"`{need.reading}` has {size}" for need, size in zip(needs, sizes, strict=True) if need.spread)
+    return LabelError(f"arrays of different lengths are combined: {shown}")
+
+
+def _fetch(source: Any, need: Need) -> Any:
+    value = follow(source, need, lambda value, step: _sliced(value, step) if isinstance(step, Slice) else value[step])
+    if type(value) is float and not need.spread:
+        return value
+    try:
+        numbers = _flat(value)
+    except (TypeError, ValueError):
+        raise unreadable(need, f"it is {_described(value)}, not a number") from None
+    if not need.spread and numbers.size > 1:
+        raise too_many(need, numbers.size)
+    return numbers if need.spread else float(numbers[0])
+
+
+def check_slice(ends: Slice, length: int) -> slice:
+    """Python would quietly cut a slice short, and a sum over nothing is a safe-looking 0."""
+    if any(end is not None and abs(end) > length for end in ends) or not range(length)[slice(*ends)]:
+        raise LookupError(f"has {length} items, so that slice is out of range or empty")
+    return slice(*ends)
+
+
+def _sliced(value: Any, ends: Slice) -> Any:
+    return value[check_slice(ends, len(value))]
+
+
+def _flat(value: Any) -> np.ndarray:
+    if value is None:  # numpy would make it a NaN
+        raise TypeError
+    numbers = np.asarray(value, dtype=np.float64).ravel()
+    if not numbers.size:
+        raise ValueError
+    return numbers
+
+
+def _described(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return f"a mapping with the keys {shorten(', '.join(map(repr, value)))}"
+    return f"an array of shape {tuple(value.shape)}" if getattr(value, "ndim", 0) else shorten(repr(value), 60)

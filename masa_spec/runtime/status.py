@@ -1,0 +1,37 @@
+"""What a monitor reports about one property. Each is a snapshot."""
+
+from dataclasses import dataclass, field
+
+from masa_spec.ir.properties import Verdict
+from masa_spec.runtime.rules import RuleProperty, States
+
+
+@dataclass(frozen=True)
+class Status:
+    """`satisfied` is the answer if the episode ended here. `cost` is the latest position's."""
+
+    verdict: Verdict
+    satisfied: bool
+    cost: float
+    cum_cost: float
+    violated_at: int | None
+
+    def __bool__(self) -> bool:
+        # Otherwise `if monitor["rule"]:` would always read as safe.
+        raise TypeError("a property's status is neither true nor false: read `.satisfied` or `.verdict`")
+
+
+@dataclass(frozen=True)
+class BudgetStatus(Status):
+    value: float
+
+
+@dataclass(frozen=True)
+class RuleStatus(Status):
+    _rule: RuleProperty = field(repr=False, compare=False)
+    _states: States | None = field(repr=False, compare=False)
+
+    @property
+    def state(self) -> int:
+        """The number of the state in the property's `automaton`."""
+        return 0 if self._states is None else self._rule.canonical.number(self._states)

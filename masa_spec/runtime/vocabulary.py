@@ -1,0 +1,109 @@
+"""Checks the label sets that arrive at run time."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from masa_spec.automata.alphabet import Alphabet
+from masa_spec.diagnostics import LabelError, closest, fold, listed, shorten
+from masa_spec.ir.nodes import labels_in
+from masa_spec.ir.properties import Module
+from masa_spec.syntax.words import written
+
+Labels = Iterable[str] | Mapping[str, Any]
+
+
+def label_set(labels: Any) -> frozenset[str]:
+    """The labels that hold, from an iterable of names or a mapping from names to truth values."""
+    if isinstance(labels, Mapping):
+        return frozenset(name for name, value in labels.items() if _truth(name, value))
+    if isinstance(labels, str):
+        raise LabelError(
+            f"a label set cannot be the bare string {shorten(repr(labels))}: write {{{shorten(repr(labels))}}}"
+        )
+    if labels is None:
+        raise LabelError("the label set is None: for no labels give an empty set (does a `label_fn` lack a `return`?)")
+    try:
+        names = frozenset(labels)
+    except TypeError:
+        raise LabelError(f"a label set is a collection of strings, not {shorten(repr(labels))}") from None
+    check_strings(names)
+    return names
+
+
+def check_strings(names: Iterable[Any]) -> None:
+    for name in names:
+        if not isinstance(name, str):
+            raise LabelError(f"a label is a string, not {shorten(repr(name))}")
+
+
+def _truth(name: Any, value: Any) -> bool:
+    try:
+        if value == 0 or value == 1:
+            return bool(value)
+    except (ValueError, RuntimeError):  # an array of several
+        pass
+    raise LabelError(f"the value of label `{name}` is {shorten(repr(value))}, not true or false")
+
+
+class Vocabulary:
+    """Turns label sets into letters: sums of the alphabet's bits."""
+
+    def __init__(self, module: Module, alphabet: Alphabet) -> None:
+        self.module, self.alphabet = module, alphabet
+        self.declared = tuple(name for name in module.labels if name not in module.definitions)
+        self._by_fold = {fold(name): name for name in module.labels} if module.open else {}
+
+    def label_set(self, labels: Any) -> frozenset[str]:
+        """Also checks the names that a mapping holds to be false."""
+        if isinstance(labels, Mapping) and not labels.keys() <= self.alphabet.bit.keys():
+            self.check_names(labels)
+        return label_set(labels)
+
+    def check_names(self, names: Iterable[Any]) -> None:
+        others = [name for name in names if name not in self.alphabet.bit]
+        check_strings(others)
+        for name in sorted(others):
+            if not self.module.open:
+                raise LabelError(self._undeclared(name))
+            if (twin := self._by_fold.get(fold(name))) is not None:
+                raise LabelError(
+                    f"label `{name}` differs from the declared `{twin}` only in case, spaces, `-` or `_`. "
+                    f"Spell both the same way or, if it is another label, declare it: `labels {written(name)}`"
+                )
+
+    def letter(self, labels: frozenset[str]) -> int:
+        self.check_names(labels)
+        letter = sum(self.alphabet.bit.get(name, 0) for name in labels)
+        if problem := self.infeasibility(letter):
+            raise LabelError(problem)
+        return letter
+
+    def infeasibility(self, letter: int) -> str:
+        """Why no position can have this letter; empty if one can."""
+        alphabet, source = self.alphabet, self.module.source
+        broken = next((c for c in alphabet.constraints if not alphabet.holds(c.diagram, letter)), None)
+        if broken is None:
+            return ""
+        for (formula, span), diagram in zip(self.module.assumptions, alphabet.assumptions, strict=True):
+            if not alphabet.holds(diagram, letter):
+                return (
+                    f"the labels {self._shown(labels_in(formula), letter)} break `assume {source.quote(span)}` "
+                    f"({source.name}, line {source.line_of(span)})"
+                )
+        return (
+            f"the labels {self._shown(broken.labels, letter)} are infeasible: "
+            f"no readings make just these true among {listed(broken.labels)}"
+        )
+
+    def _shown(self, names: Iterable[str], letter: int) -> str:
+        return shorten("{" + ", ".join(written(name) for name in names if letter & self.alphabet.bit[name]) + "}", 200)
+
+    def _undeclared(self, name: str) -> str:
+        nearest = closest(name, self.module.labels, cutoff=0)
+        hint = (
+            "" if nearest is None else f" The closest declared label is `{nearest}`: if it is meant, fix the spelling."
+        )
+        return (
+            f"label `{shorten(name)}` is not declared in {self.module.source.name}.{hint} To let it pass, "
+            f"declare it (`labels {written(shorten(name))}`), or allow all others with `labels ...`"
+        )

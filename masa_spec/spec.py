@@ -1,0 +1,198 @@
+"""Compiling a spec, and the compiled `Spec`."""
+
+import numbers
+import os
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
+from typing import Any
+
+from masa_spec.automata.alphabet import Alphabet
+from masa_spec.automata.workshop import MAX_STATES
+from masa_spec.diagnostics import LabelError, MissingFileError, Mistake, Source, Span, UsageError, shorten
+from masa_spec.ir.properties import Budget
+from masa_spec.lowering.statements import lower
+from masa_spec.recursion import room_to_recurse
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.monitor import Monitor, Signals
+from masa_spec.runtime.program import Program, Property
+from masa_spec.runtime.readings import Reader, Readout
+from masa_spec.runtime.rules import RuleProperty
+from masa_spec.runtime.table import Table
+from masa_spec.runtime.vocabulary import Labels, Vocabulary
+from masa_spec.syntax.builder import exact
+from masa_spec.syntax.parser import MAX_BYTES, too_long
+
+Consts = Mapping[str, int | float | str | Decimal | Fraction]
+
+
+def compile(text: str, *, consts: Consts | None = None, max_states: int = MAX_STATES) -> "Spec":
+    """Compiles the text of a spec, or raises `SpecError`. `consts` replace the values of its `const` names."""
+    if not isinstance(text, str):
+        raise UsageError(f"compile takes the text of a spec, not {shorten(repr(text))}; for a file, use load")
+    return _compile(_source(text, "<spec>"), consts, max_states)
+
+
+def load(path: str | os.PathLike[str], *, consts: Consts | None = None, max_states: int = MAX_STATES) -> "Spec":
+    """As `compile`, for a UTF-8 file."""
+    name = os.fsdecode(path)
+    try:
+        with open(name, "rb") as file:
+            data = file.read(MAX_BYTES + 1)
+    except FileNotFoundError:
+        hint = "; for the text of a spec, use compile" if "\n" in name else ""
+        raise MissingFileError(f"there is no spec file {shorten(name, 200)!r}{hint}") from None
+    if len(data) > MAX_BYTES:
+        raise Source("", name).error(too_long())
+    try:
+        return _compile(_source(data.decode(), name), consts, max_states)
+    except UnicodeDecodeError as error:
+        at = len(_source(data[: error.start].decode(), name).text)
+        mistake = Mistake("encoding", Span(at, at + 1), "this file is not UTF-8", "save it with the UTF-8 encoding")
+        raise _source(data.decode(errors="replace"), name).error(mistake) from None
+
+
+def _source(text: str, name: str) -> Source:
+    return Source(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), name)
+
+
+def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
+    if not isinstance(max_states, numbers.Integral) or max_states < 1:
+        raise UsageError(f"max_states={max_states!r} is not a positive whole number")
+    overrides = {name: _const(name, value) for name, value in (consts or {}).items()}
+    with room_to_recurse():
+        module = lower(source, overrides)
+        try:
+            vocabulary = Vocabulary(module, Alphabet(module))
+            compiled: list[Property] = [
+                BudgetProperty(prop, vocabulary.alphabet)
+                if isinstance(prop, Budget)
+                else RuleProperty(prop, vocabulary, int(max_states))
+                for prop in module.properties
+            ]
+        except Mistake as mistake:
+            raise source.error(mistake) from None
+    return Spec(Program(vocabulary, compiled, [prop.name for prop in compiled]))
+
+
+def _const(name: str, value: Any) -> Fraction:
+    """A float counts as the decimal that it prints as."""
+    number = value if isinstance(value, Fraction) else exact(str(value))
+    if number is None:
+        raise UsageError(f"const {name}={shorten(repr(value))} is not a finite number")
+    return number
+
+
+class Spec:
+    """A compiled spec. It never changes, so threads and environments can share it. `spec[name]` is a property."""
+
+    def __init__(self, program: Program) -> None:
+        self._program = program
+
+    @property
+    def program(self) -> Program:
+        """The compiled tables, for the other parts of this package."""
+        return self._program
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """The properties, in order."""
+        return self._program.names
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        """The declared and defined labels, in order."""
+        return self._program.module.labels
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return tuple(self._program.module.signals)
+
+    def __getitem__(self, name: str) -> Any:
+        return self._program[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __repr__(self) -> str:
+        return f"<Spec {self._program.module.source.name}: {shorten(', '.join(self.names))}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Spec, (self._program,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Spec":
+        return self
+
+    def select(self, *names: str) -> "Spec":
+        """A spec with just these properties, in this order, and the same labels."""
+        if not names:
+            raise UsageError("select needs at least one property: a spec without any would check nothing")
+        program = self._program
+        return Spec(Program(program.vocabulary, program.compiled, [program[name].name for name in names]))
+
+    def labels_of(
+        self,
+        obs: Any,
+        *,
+        info: Mapping[str, Any] | None = None,
+        action: Any = None,
+        reward: Any = None,
+        terminated: bool = False,
+        truncated: bool = False,
+    ) -> frozenset[str]:
+        """The defined labels that hold. With no `action`, this is position 0."""
+        return self._read(obs, info, action, reward, terminated, truncated)[0]
+
+    def signals_of(
+        self,
+        obs: Any,
+        *,
+        info: Mapping[str, Any] | None = None,
+        action: Any = None,
+        reward: Any = None,
+        terminated: bool = False,
+        truncated: bool = False,
+    ) -> dict[str, float]:
+        """The value of every signal. With no `action`, this is position 0."""
+        return self._read(obs, info, action, reward, terminated, truncated)[1] or {}
+
+    def monitor(self) -> Monitor:
+        """A monitor that has read nothing."""
+        return Monitor(self._table)
+
+    def run(self, trace: Iterable[Labels], signals: Sequence[Signals] | None = None) -> dict[str, Any]:
+        """Each property's status after a whole episode. `signals` has a mapping for each position."""
+        if isinstance(trace, str | Mapping) or not isinstance(trace, Iterable):
+            raise LabelError(f"an episode is a sequence of label sets, not {shorten(repr(trace))}")
+        monitor = self.monitor()
+        if signals is not None:
+            trace = list(trace)
+            if isinstance(signals, Mapping):
+                signals = [dict(zip(signals, values, strict=True)) for values in zip(*signals.values(), strict=True)]
+            if len(signals) != len(trace):
+                raise UsageError(f"the episode has {len(trace)} positions, but `signals` has {len(signals)}")
+        try:
+            for labels in trace:
+                monitor.step(labels, False, None if signals is None else signals[monitor.position + 1])
+        except LabelError as error:
+            raise LabelError(f"at position {monitor.position + 1}: {error}") from None
+        if monitor.position < 0:
+            raise LabelError("the episode is empty: it has at least position 0, which is what `reset` shows")
+        monitor.finish()
+        return {name: monitor[name] for name in self.names}
+
+    @cached_property
+    def reader(self) -> Reader:
+        """The code for the defined labels and signals, for the other parts of this package."""
+        with room_to_recurse():
+            return Reader(self._program.module)
+
+    @cached_property
+    def _table(self) -> Table:
+        return Table(self._program)
+
+    def _read(self, obs: Any, info: Any, action: Any, *rest: Any) -> Readout:
+        if action is None:
+            return self.reader.read_carefully(obs, info, action, *rest, stepped=False)
+        return self.reader.read(obs, info, action, *rest)

@@ -1,0 +1,243 @@
+"""Builds the syntax tree as Lark reduces: one method for each rule or alias of the grammar."""
+
+import unicodedata
+from decimal import Decimal, InvalidOperation
+from fractions import Fraction
+from typing import Any
+
+from lark import Token, Transformer
+
+from masa_spec.diagnostics import Mistake, Span, did_you_mean, shorten
+from masa_spec.syntax import tree
+from masa_spec.syntax.tree import Expr
+from masa_spec.syntax.words import BOUNDED, REPEATED, SHORT_SPELLING
+
+MAX_DIGITS = 300  # on either side of the point, so that every number is a finite float too
+
+_LOOK_ALIKES = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-", "–": "-", "×": "*", "“": '"', "”": '"', "□": "G", "◇": "F"}
+
+
+def span_of(item: Token | Expr) -> Span:
+    return item.span if isinstance(item, Expr) else Span(item.start_pos or 0, item.end_pos or 0)
+
+
+def check_name(token: Token) -> None:
+    """The lexer takes any character beyond ASCII into a name; this refuses those that no identifier has."""
+    if token.isidentifier():
+        return
+    at = next(i for i, c in enumerate(token) if not (c if i == 0 else "a" + c).isidentifier())
+    start, character = span_of(token).start + at, token[at]
+    plain = _LOOK_ALIKES.get(character)
+    hint = f"write `{plain}`" if plain else "a name that holds it goes in double quotes"
+    message = f"unexpected character `{character}` ({unicodedata.name(character, 'unnamed').lower()})"
+    raise Mistake("syntax", Span(start, start + 1), message, hint)
+
+
+def exact(text: str) -> Fraction | None:
+    """The decimal in `text`, or None if there is none or it is out of range."""
+    try:
+        number = Decimal(text)
+    except InvalidOperation:
+        return None
+    if not number.is_finite() or number.adjusted() >= MAX_DIGITS or int(number.as_tuple().exponent) < -MAX_DIGITS:
+        return None
+    return Fraction(number)
+
+
+def _expr(kind: str, value: Any, args: Any, first: Token | Expr, last: Token | Expr, head: Token | Expr) -> Expr:
+    return Expr(kind, value, tuple(args), Span(span_of(first).start, span_of(last).end), span_of(head))
+
+
+def _leaf(kind: str, value: Any, token: Token) -> Expr:
+    span = span_of(token)
+    return Expr(kind, value, (), span, span)
+
+
+def _exprs(items: list[Any]) -> tuple[Expr, ...]:
+    return tuple(item for item in items if isinstance(item, Expr))
+
+
+def _operator(token: Token, operands: list[Expr], bounds: list[Expr], first: Token | Expr) -> Expr:
+    name = SHORT_SPELLING.get(token, str(token))
+    for bound in bounds:
+        if name in REPEATED and bound.value != "repeat":
+            raise Mistake("bound", bound.span, f"`{token}` takes a count, not a range", f"write `{token}[3]`")
+        if name in BOUNDED and bound.value == "repeat":
+            hint = f"write `{token}[0:3]` for within 3 steps, or `{token}[3:3]` for in exactly 3"
+            raise Mistake("bound", bound.span, f"`{token}` takes a range, not a count", hint)
+        if name not in REPEATED and name not in BOUNDED:
+            raise Mistake("bound", bound.span, f"`{token}` takes no bound")
+    return _expr("operator", name, operands + bounds, first, operands[-1], token)
+
+
+def _range(kind: str, value: str | None, items: list[Any]) -> Expr:
+    opening, *ends, closing = items
+    ends = [_leaf("absent", None, opening) if end is None else end for end in ends]
+    return _expr(kind, value, ends, opening, closing, opening)
+
+
+class TreeBuilder(Transformer):
+    def start(self, statements: list[tree.Statement]) -> list[tree.Statement]:
+        return statements
+
+    def labels(self, items: list[Any]) -> tree.Labels:
+        names = _exprs(items)
+        return tree.Labels(names, open=len(names) < len(items) - 1)
+
+    def definition(self, items: list[Any]) -> tree.Definition:
+        *keywords, name, body = items
+        return tree.Definition(" ".join(keywords), name, body)
+
+    rule = definition
+
+    def macro(self, items: list[Any]) -> tree.Macro:
+        _, name, parameters, body = items
+        return tree.Macro(name, parameters or (), body)
+
+    def parameters(self, items: list[Any]) -> tuple[Expr, ...]:
+        return _exprs(items)
+
+    def assumption(self, items: list[Any]) -> tree.Assume:
+        return tree.Assume(items[1])
+
+    def reach_avoid(self, items: list[Any]) -> tree.ReachAvoid:
+        _, name, _, reach, avoid, within = items
+        return tree.ReachAvoid(name, reach, avoid, within)
+
+    def avoid(self, items: list[Any]) -> Expr:
+        return items[1]
+
+    within = avoid
+
+    def aggregate(self, items: list[Any]) -> tuple[Expr, bool]:
+        if len(items) > 1 and items[0] != "E":
+            raise Mistake("syntax", span_of(items[0]), f"unknown operator `{items[0]}`", "write `E[sum(COST)]`")
+        return _exprs(items)[0], len(items) > 1
+
+    def budget(self, items: list[Any]) -> tree.Budget:
+        _, name, (call, expected), comparison, limit = items
+        if comparison not in ("<=", "<"):
+            hint = "write `<=` or `<`; for a lower bound, negate the cost and the limit"
+            raise Mistake("budget", span_of(comparison), "a budget is an upper bound", hint)
+        return tree.Budget(name, call, expected, comparison == "<", limit)
+
+    def pctl(self, items: list[Any]) -> tree.Pctl:
+        _, name, operator, comparison, *bound, _, path, _ = items
+        if operator not in (operators := ("P", "Pmin", "Pmax")):
+            raise Mistake(
+                "syntax", span_of(operator), f"unknown operator `{operator}`", did_you_mean(operator, operators)
+            )
+        if not bound:
+            return tree.Pctl(name, str(operator), "=?", None, path)
+        if operator != "P":
+            hint = f"write `{operator}=?`, or `P{comparison}`, which must hold under every policy"
+            raise Mistake("probability", span_of(operator), f"`{operator}` is only for queries", hint)
+        return tree.Pctl(name, "P", self._probability_comparison(comparison), bound[0], path)
+
+    def probability(self, items: list[Any]) -> Expr:
+        operator, comparison, bound, opening, path, closing = items
+        if (operator.kind, operator.value) != ("name", "P"):
+            raise Mistake(
+                "syntax", span_of(opening), "unexpected `[`", "only `obs`, `info` and `action` can be indexed"
+            )
+        return _expr(
+            "probability", self._probability_comparison(comparison), [bound, path], operator, closing, operator
+        )
+
+    def _probability_comparison(self, token: Token) -> str:
+        if token in ("==", "!="):
+            hint = "write `>=`, `>`, `<=` or `<`, or `P=?` to ask for the value"
+            raise Mistake("probability", span_of(token), f"a probability cannot be tested with `{token}`", hint)
+        return str(token)
+
+    def test(self, items: list[Any]) -> tree.Test:
+        trace = tuple(item for item in items if isinstance(item, tree.Position))
+        return tree.Test(items[1], trace, tuple(item for item in items if isinstance(item, tree.Claim)))
+
+    def position(self, items: list[Any]) -> tree.Position:
+        return tree.Position(_exprs(items[:-1]), items[-1])
+
+    def claim(self, items: list[Any]) -> tree.Claim:
+        return tree.Claim(items[0], str(items[1]), items[-1] if isinstance(items[-1], Expr) else None)
+
+    def infix(self, items: list[Any]) -> Expr:
+        left, token, *bounds, right = items
+        return _operator(token, [left, right], bounds, left)
+
+    def prefix(self, items: list[Any]) -> Expr:
+        token, *bounds, operand = items
+        if token in ("+", "-"):
+            return _expr("chain", str(token), [operand], token, operand, token)
+        return _operator(token, [operand], bounds, token)
+
+    def disjunction(self, items: list[Expr]) -> Expr:
+        return _expr("operator", "|", items, items[0], items[-1], items[0])
+
+    def conjunction(self, items: list[Expr]) -> Expr:
+        return _expr("operator", "&", items, items[0], items[-1], items[0])
+
+    def sum(self, items: list[Any]) -> Expr:
+        return _expr("chain", "+" + "".join(items[1::2]), items[::2], items[0], items[-1], items[1])
+
+    def product(self, items: list[Any]) -> Expr:
+        return _expr("chain", "*" + "".join(items[1::2]), items[::2], items[0], items[-1], items[1])
+
+    def group(self, items: list[Any]) -> Expr:
+        return _expr("group", None, [items[1]], items[0], items[2], items[0])
+
+    def truth(self, items: list[Token]) -> Expr:
+        return _leaf("truth", items[0] == "true", items[0])
+
+    def number(self, items: list[Token]) -> Expr:
+        (token,) = items
+        value = exact(token)
+        if value is None:
+            message = f"the number {shorten(token, 30)} is past the limit of {MAX_DIGITS} digits around the point"
+            raise Mistake("limit", span_of(token), message)
+        return _leaf("number", value, token)
+
+    def name(self, items: list[Token]) -> Expr:
+        (token,) = items
+        if token.type == "QUOTED":
+            return _leaf("quoted", token[1:-1], token)
+        check_name(token)
+        return _leaf("name", str(token), token)
+
+    def call(self, items: list[Any]) -> Expr:
+        name = items[0].value if isinstance(items[0], Expr) else str(items[0])
+        kind = "choice" if isinstance(items[0], Token) else "call"
+        return _expr(kind, name, _exprs(items[1:]), items[0], items[-1], items[0])
+
+    def option(self, items: list[Any]) -> Expr:
+        return _expr("option", str(items[0]), [items[1]], items[0], items[1], items[0])
+
+    def repeat(self, items: list[Any]) -> Expr:
+        return _range("bound", "repeat", items)
+
+    def interval(self, items: list[Any]) -> Expr:
+        return _range("bound", "interval", items)
+
+    def deadline(self, items: list[Any]) -> Expr:
+        comparison, limit = items
+        if comparison not in ("<=", "<"):
+            hint = "write `<=3`, `<3`, or a range such as `[3:]` or `[3:3]`"
+            raise Mistake("bound", span_of(comparison), f"a bound cannot start with `{comparison}`", hint)
+        return _expr("bound", str(comparison), [limit], comparison, limit, comparison)
+
+    def reading(self, items: list[Any]) -> Expr:
+        return _expr("reading", str(items[0]), items[1:], items[0], items[-1], items[0])
+
+    def field(self, items: list[Token]) -> Expr:
+        return _leaf("field", items[0][1:], items[0])
+
+    def get(self, items: list[Any]) -> Expr:
+        method, _, key, default, closing = items
+        if method != ".get":
+            raise Mistake("syntax", span_of(method), f"`{method}` cannot be called", 'only `.get("key", default)` can')
+        return _expr("get", None, [key, default], method, closing, method)
+
+    def index(self, items: list[Any]) -> Expr:
+        return _range("index", None, items)
+
+    def slice(self, items: list[Any]) -> Expr:
+        return _range("slice", None, items)

@@ -1,0 +1,95 @@
+"""Parses a spec one statement at a time, so that an error in one hides none in the others."""
+
+from functools import cache
+from importlib.resources import files
+
+from lark import Lark, Token, UnexpectedToken
+
+from masa_spec.diagnostics import Mistake, Source, Span
+from masa_spec.syntax.builder import TreeBuilder, span_of
+from masa_spec.syntax.errors import explain, starts_line
+from masa_spec.syntax.tree import Statement, Unreadable
+from masa_spec.syntax.words import STATEMENT_FORMS
+
+MAX_BYTES = 1 << 20
+MAX_NESTING = 200
+MAX_MISTAKES = 100
+
+_KEYWORDS = frozenset(map(str.upper, STATEMENT_FORMS))
+_NAMES = ("NAME", "QUOTED")
+
+
+def too_long() -> Mistake:
+    return Mistake("limit", Span(0, 1), "the spec is past the limit of 1 MB of text", "shorten it with `def` macros")
+
+
+def too_deep(span: Span) -> Mistake:
+    hint = "chains of `&`, `|` and `+` and counts such as `X[300]` do not nest"
+    return Mistake("limit", span, f"this is nested past the limit of {MAX_NESTING} deep", hint)
+
+
+def parse(source: Source) -> list[Statement]:
+    if len(source.text.encode(errors="replace")) > MAX_BYTES:
+        raise source.error(too_long())
+    tokens = list(_lark().parse_interactive(source.text, "start").lexer_thread.lex(None))  # type: ignore[arg-type]
+    statements: list[Statement] = []
+    start = failures = 0
+    while start < len(tokens) and failures < MAX_MISTAKES:
+        end = _statement_end(tokens, start)
+        try:
+            statements += _parse_statement(tokens, start, end)
+        except Mistake as mistake:
+            while end < len(tokens) and not _surely_starts_statement(tokens, end):
+                end += 1
+            statements.append(Unreadable(mistake, _names_meant(tokens[start:end])))
+            failures += 1
+        start = end
+    return statements
+
+
+@cache
+def _lark() -> Lark:
+    grammar = (files("masa_spec.grammars") / "masa.lark").read_text(encoding="utf-8")
+    return Lark(grammar, parser="lalr", lexer="basic", start=["start", "stray"], transformer=TreeBuilder())
+
+
+def _statement_end(tokens: list[Token], start: int) -> int:
+    end = start + 1
+    if tokens[start].type == "RECOVERING" and tokens[end : end + 1] == ["safety"]:
+        end += 1
+    while end < len(tokens) and tokens[end].type not in _KEYWORDS:
+        end += 1
+    return end
+
+
+def _parse_statement(tokens: list[Token], start: int, end: int) -> list[Statement]:
+    parser = _lark().parse_interactive("", "start")
+    at, depth = start, 0
+    try:
+        for at in range(start, end):
+            token = tokens[at]
+            depth += (token.type == "LPAR") - (token.type == "RPAR")
+            if depth > MAX_NESTING:
+                raise too_deep(span_of(token))
+            parser.feed_token(token)
+        at = end
+        return parser.feed_eof(tokens[end - 1])
+    except UnexpectedToken as error:
+        following = tokens[at] if at < len(tokens) else None
+        raise explain(tokens[start:at], following, error.expected, ended=at == end) from None
+
+
+def _surely_starts_statement(tokens: list[Token], at: int) -> bool:
+    """After an error, a keyword may be a misused name. It is not if it leads its line or is followed by a name."""
+    if tokens[at].type not in _KEYWORDS or at + 1 == len(tokens) or tokens[at - 1].type == "RECOVERING":
+        return False
+    following = tokens[at + 1]
+    if starts_line(tokens[at - 1], tokens[at]):
+        return following.type not in ("_COMMA", "RPAR", "_AND", "_OR")
+    return following.type in _NAMES and not starts_line(tokens[at], following)
+
+
+def _names_meant(tokens: list[Token]) -> tuple[str, ...]:
+    names = [token.strip('"') for token in tokens if token.type in _NAMES]
+    defines_one = tokens[0].type in _KEYWORDS - {"LABELS", "LABEL"} and len(tokens) > 1 and tokens[1].type in _NAMES
+    return tuple(names[:1] if defines_one else names)

@@ -1,0 +1,118 @@
+"""The syntax tree. It keeps what the user wrote, parentheses included, and where."""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from masa_spec.diagnostics import Mistake, Span
+
+
+class Expr(NamedTuple):
+    """An expression or a part of one. `head` is the place of its operator, and `span` of all of it.
+
+    | kind | value | args |
+    |---|---|---|
+    | `name`, `quoted`, `number`, `truth` | its text or value | |
+    | `absent` (a left-out end of a range), `group` | | none; the inside |
+    | `operator` | the short spelling: `G`, `->`, `<=` | operands, then a `bound` if it has one |
+    | `bound` | `repeat`, `interval`, `<=` or `<` | its one or two numbers |
+    | `chain` | a sign for each operand: `+-+`, `**/`, or `-` alone | operands |
+    | `call`, `choice`, `option` | the name | arguments; the option's value |
+    | `reading` | the source | steps: `field` (value: the key), `get`, `index`, `slice` |
+    | `probability` | the comparison | bound, path |
+    """
+
+    kind: str
+    value: Any
+    args: tuple["Expr", ...]
+    span: Span
+    head: Span
+
+    @property
+    def operands(self) -> tuple["Expr", ...]:
+        return self.args[:-1] if self.bound else self.args
+
+    @property
+    def bound(self) -> "Expr | None":
+        return self.args[-1] if self.args and self.args[-1].kind == "bound" else None
+
+
+@dataclass(frozen=True)
+class Labels:
+    names: tuple[Expr, ...]
+    open: bool
+
+
+@dataclass(frozen=True)
+class Definition:
+    """`label`, `signal`, `const`, `cost`, `safety`, `recovering safety` or `task`: a name and one expression."""
+
+    keyword: str
+    name: Expr
+    body: Expr
+
+
+@dataclass(frozen=True)
+class Macro:
+    name: Expr
+    parameters: tuple[Expr, ...]
+    body: Expr
+
+
+@dataclass(frozen=True)
+class Assume:
+    body: Expr
+
+
+@dataclass(frozen=True)
+class ReachAvoid:
+    name: Expr
+    reach: Expr
+    avoid: Expr | None
+    within: Expr | None
+
+
+@dataclass(frozen=True)
+class Budget:
+    name: Expr
+    aggregate: Expr
+    expected: bool
+    strict: bool
+    limit: Expr
+
+
+@dataclass(frozen=True)
+class Pctl:
+    name: Expr
+    operator: str
+    comparison: str
+    bound: Expr | None
+    path: Expr
+
+
+class Position(NamedTuple):
+    labels: tuple[Expr, ...]
+    repeat: Expr | None
+
+
+class Claim(NamedTuple):
+    name: Expr
+    outcome: str
+    at: Expr | None
+
+
+@dataclass(frozen=True)
+class Test:
+    name: Expr
+    trace: tuple[Position, ...]
+    claims: tuple[Claim, ...]
+
+
+@dataclass(frozen=True)
+class Unreadable:
+    """A statement with a syntax error. Later uses of the `names` that it meant to define are not errors too."""
+
+    mistake: Mistake
+    names: tuple[str, ...]
+
+
+Statement = Labels | Definition | Macro | Assume | ReachAvoid | Budget | Pctl | Test | Unreadable
