@@ -53,6 +53,12 @@ def load(path: str | os.PathLike[str], *, consts: Consts | None = None, max_stat
         raise _source(data.decode(errors="replace"), name).error(mistake) from None
 
 
+def as_spec(spec: "Spec | str | os.PathLike[str]") -> "Spec":
+    if not isinstance(spec, Spec | str | os.PathLike):
+        raise UsageError(f"spec={shorten(repr(spec))} is not a Spec or a path; for some properties, use spec.select")
+    return spec if isinstance(spec, Spec) else load(spec)
+
+
 def _source(text: str, name: str) -> Source:
     return Source(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), name)
 
@@ -78,7 +84,7 @@ def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
 
 def _const(name: str, value: Any) -> Fraction:
     """A float counts as the decimal that it prints as."""
-    number = value if isinstance(value, Fraction) else exact(str(value))
+    number = value if isinstance(value, Fraction) and exact(str(value.numerator)) else exact(str(value))
     if number is None:
         raise UsageError(f"const {name}={shorten(repr(value))} is not a finite number")
     return number

@@ -33,16 +33,13 @@ class Alphabet:
         builder = _Builder(module)
         self.constraints, self.assumptions = builder.constraints, builder.assumptions
         self._bdd = builder.bdd
-        self._names = [atom.value if atom.op is Op.LABEL else None for atom in builder.levels]
+        self._names = [atom.value if atom.op is Op.LABEL else "" for atom in builder.levels]
         self._constraint_on = {name: constraint for constraint in self.constraints for name in constraint.labels}
         self._bdd.forget()
 
     def holds(self, diagram: int, letter: int) -> bool:
         """Whether a constraint's or an assumption's diagram holds for `letter`, a sum of `bit`s."""
-        bdd = self._bdd
-        while diagram > TRUE:
-            diagram = (bdd.high if letter & self.bit[self._names[bdd.level[diagram]]] else bdd.low)[diagram]
-        return diagram == TRUE
+        return self._bdd.holds(diagram, lambda level: letter & self.bit[self._names[level]])
 
     def tie(self, name: str) -> str:
         """The same for all labels that feasibility links."""

@@ -128,6 +128,11 @@ class Bdd:
         """For a label at or above the top of `f`."""
         return (self.low[f], self.high[f]) if self.level[f] == level else (f, f)
 
+    def holds(self, f: int, value_at: Callable[[int], object]) -> bool:
+        while f > TRUE:
+            f = self.high[f] if value_at(self.level[f]) else self.low[f]
+        return f == TRUE
+
     def constrain(self, f: int, care: int) -> int:
         """`f` at the nearest label set that is in `care`.
 

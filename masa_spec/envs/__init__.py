@@ -1,0 +1,26 @@
+"""The bundled environments. Importing this package registers them with Gymnasium."""
+
+from typing import Any
+
+import gymnasium as gym
+
+from masa_spec.diagnostics import UsageError, did_you_mean
+
+# From each module's name to the name of its environment.
+BUNDLED = {
+    "colour_grid_world": "ColourGridWorld",
+    "colour_bomb_grid_world": "ColourBombGridWorld",
+    "cont_cartpole": "ContCartPole",
+}
+
+for _module, _name in BUNDLED.items():
+    gym.register(f"masa_spec/{_name}-v0", entry_point=f"masa_spec.envs.{_module}:{_name}")
+
+
+def make(name: str, **options: Any) -> gym.Env:
+    """`gymnasium.make`, which also knows both short names of each bundled environment."""
+    short = BUNDLED.get(name, name)
+    try:
+        return gym.make(f"masa_spec/{short}-v0" if short in BUNDLED.values() else name, **options)
+    except gym.error.UnregisteredEnv as error:
+        raise UsageError(f"unknown environment {name!r}; {did_you_mean(name, [*BUNDLED, *gym.registry])}") from error

@@ -51,6 +51,10 @@ class BudgetProperty:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "amount"}
 
+    def share_left(self, value: Any) -> Any:
+        """Unclipped, for a number or an array. With a limit of 0, it is what is left."""
+        return (self.limit - value) / (abs(self.limit) or 1.0)
+
     @property
     def counted_rule(self) -> str | None:
         """The rule whose name is the whole cost, if any."""

@@ -75,6 +75,7 @@ class Automaton:
 
     def __init__(self, rule: RuleProperty) -> None:
         self._workshop, self._vocabulary, self._canonical = rule.workshop, rule.vocabulary, rule.canonical
+        self.rule = rule
         self.num_states = self._canonical.size
 
     def __repr__(self) -> str:

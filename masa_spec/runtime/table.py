@@ -99,7 +99,7 @@ class Table:
         twin = Move()
         twin.places, twin.labels, twin.letter, twin.news = move.places, move.labels, move.letter, move.news
         twin.successors, twin.ended, twin.view = {} if ended else move.successors, ended, move.view
-        twin.costs = move.costs | costs
+        twin.costs, twin.quiet = move.costs | costs, False
         twin.cost = self._total(twin.costs)
         return twin
 

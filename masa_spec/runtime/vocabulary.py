@@ -1,6 +1,6 @@
 """Checks the label sets that arrive at run time."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from masa_spec.automata.alphabet import Alphabet
@@ -26,11 +26,22 @@ def label_set(labels: Any) -> frozenset[str]:
         names = frozenset(labels)
     except TypeError:
         raise LabelError(f"a label set is a collection of strings, not {shorten(repr(labels))}") from None
-    check_strings(names)
+    _check_strings(names)
     return names
 
 
-def check_strings(names: Iterable[Any]) -> None:
+def check_slips(others: Collection[Any], by_fold: Mapping[str, str]) -> None:
+    """Labels that nothing looks for may pass, unless one is a slip for a label that something does look for."""
+    _check_strings(others)
+    for name in sorted(others):
+        if (meant := by_fold.get(fold(name))) is not None:
+            raise LabelError(
+                f"label `{name}` differs from `{meant}` only in case, spaces, `-` or `_`: "
+                f"spell both the same way or, if it is another label, declare it (`labels {written(name)}`)"
+            )
+
+
+def _check_strings(names: Iterable[Any]) -> None:
     for name in names:
         if not isinstance(name, str):
             raise LabelError(f"a label is a string, not {shorten(repr(name))}")
@@ -61,15 +72,11 @@ class Vocabulary:
 
     def check_names(self, names: Iterable[Any]) -> None:
         others = [name for name in names if name not in self.alphabet.bit]
-        check_strings(others)
-        for name in sorted(others):
-            if not self.module.open:
-                raise LabelError(self._undeclared(name))
-            if (twin := self._by_fold.get(fold(name))) is not None:
-                raise LabelError(
-                    f"label `{name}` differs from the declared `{twin}` only in case, spaces, `-` or `_`. "
-                    f"Spell both the same way or, if it is another label, declare it: `labels {written(name)}`"
-                )
+        if self.module.open:
+            check_slips(others, self._by_fold)
+        elif others:
+            _check_strings(others)
+            raise LabelError(self._undeclared(min(others)))
 
     def letter(self, labels: frozenset[str]) -> int:
         self.check_names(labels)

@@ -1,0 +1,1 @@
+"""Attaching specs to environments, and the wrappers that go around them."""

@@ -1,0 +1,32 @@
+"""An environment that reports its labels."""
+
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from masa_spec.runtime.vocabulary import label_set
+from masa_spec.wrappers.episode import Info, Step
+from masa_spec.wrappers.labelling import LabelFunction, check_raw_readings
+
+
+class LabelledEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
+    """Adds `info["labels"]`, a frozenset, at reset and on every step."""
+
+    def __init__(self, env: gym.Env, label_fn: Callable[..., Any]) -> None:
+        gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, label_fn=label_fn)
+        gym.Wrapper.__init__(self, env)
+        self.label_fn, self._labeller = label_fn, LabelFunction(label_fn)
+        check_raw_readings(env, None, self._labeller)
+
+    def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        obs, info = self.env.reset(seed=seed, options=options)
+        return obs, {**info, "labels": self.labels_of(obs, info, None)}
+
+    def step(self, action: Any) -> Step:
+        obs, reward, terminated, truncated, info = self.env.step(action)
+        return obs, reward, terminated, truncated, {**info, "labels": self.labels_of(obs, info, action)}
+
+    def labels_of(self, obs: Any, info: Info, action: Any) -> frozenset[str]:
+        labels = self._labeller(obs, info, action, self.env) if self._labeller.extras else self.label_fn(obs)
+        return frozenset(labels) if type(labels) is set else label_set(labels)

@@ -1,0 +1,30 @@
+"""`attach`, for every kind of environment."""
+
+import os
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+
+from masa_spec.diagnostics import UsageError, shorten
+from masa_spec.spec import Spec, as_spec
+from masa_spec.wrappers.single import MonitoredEnv
+
+
+def attach(
+    env: Any,
+    spec: Spec | str | os.PathLike[str],
+    label_fn: Callable[..., Any] | None = None,
+    obs_type: str | None = None,
+    **options: Any,
+) -> Any:
+    """Wraps `env` so that `spec`, a `Spec` or a path, watches every episode and reports in `info`.
+
+    Labels come from `label_fn(obs)`, else from the inner `info["labels"]`, plus the spec's defined labels.
+    `obs_type` is None, "dict", "box" or "discrete". The options are `cost`, `penalty`, `task_reward`,
+    `terminate_on_violation` and `terminate_on_success`; docs/environments.md has them all.
+    """
+    if isinstance(env, gym.Env):
+        return MonitoredEnv(env, as_spec(spec), label_fn, obs_type, **options)
+    hint = "; make it first, with gymnasium.make" if isinstance(env, str) else ""
+    raise UsageError(f"attach takes a Gymnasium Env or VectorEnv or a PettingZoo ParallelEnv, not {shorten(repr(env))}{hint}")

@@ -1,0 +1,155 @@
+"""Shows the agent the automaton states and what is left of the budgets."""
+
+import math
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+from gymnasium import spaces
+
+from masa_spec.diagnostics import UsageError, did_you_mean
+
+
+class StateView(NamedTuple):
+    """The automaton states, in each form that an observation needs."""
+
+    numbers: np.ndarray
+    joint: int  # mixed-radix, the first lowest
+    hot: list[int]  # the places of the ones among all one-hot states
+
+    @classmethod
+    def of(cls, numbers: Sequence[int], sizes: Sequence[int]) -> "StateView":
+        joint = 0
+        for number, size in zip(reversed(numbers), reversed(sizes), strict=True):
+            joint = joint * size + number
+        hot = [offset + number for offset, number in zip(accumulate(sizes, initial=0), numbers, strict=False)]
+        return cls(np.array(numbers, dtype=np.int64), joint, hot)
+
+
+class Augmenter:
+    """For automata of `sizes` states and some `budgets`. `space` is the new observation space."""
+
+    space: spaces.Space
+
+    def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
+        self.original, self.sizes, self.budgets = original, tuple(sizes), budgets
+
+    def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
+        raise NotImplementedError
+
+    def many(self, obs: Any, states: np.ndarray, shares: np.ndarray) -> Any:
+        """For a batch of observations, with a row of `states` and of `shares` for each."""
+        raise NotImplementedError
+
+
+class _AsDict(Augmenter):
+    def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
+        super().__init__(original, sizes, budgets)
+        self._merge, self._automata = isinstance(original, spaces.Dict), len(sizes)
+        added: dict[str, spaces.Space] = {}
+        if sizes:
+            added["automaton"] = spaces.MultiDiscrete(list(sizes)) if sizes[1:] else spaces.Discrete(sizes[0])
+        if budgets:
+            added["budget"] = spaces.Box(-np.inf, np.inf, (budgets,))
+        kept = dict(original.spaces) if self._merge else {"orig": original}
+        if clash := added.keys() & kept.keys():
+            raise UsageError(f'obs_type="dict" would overwrite the observation\'s own key `{min(clash)}`: rename that key')
+        self.space = spaces.Dict(kept | added)
+
+    def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
+        result = dict(obs) if self._merge else {"orig": obs}
+        if self._automata:
+            result["automaton"] = states.joint if self._automata == 1 else states.numbers.copy()
+        if self.budgets:
+            result["budget"] = shares.copy()
+        return result
+
+    def many(self, obs: Any, states: np.ndarray, shares: np.ndarray) -> Any:
+        result = dict(obs) if self._merge else {"orig": obs}
+        if self._automata:
+            result["automaton"] = (states[:, 0] if self._automata == 1 else states).astype(np.int64)
+        if self.budgets:
+            result["budget"] = shares.astype(np.float32)
+        return result
+
+
+class _AsBox(Augmenter):
+    def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
+        super().__init__(original, sizes, budgets)
+        flat = spaces.flatten_space(original)
+        if not isinstance(flat, spaces.Box):
+            raise UsageError(f'obs_type="box" needs an observation of fixed size, not {original}: use obs_type="dict"')
+        self._states_at, self._budgets_at = flat.shape[0], flat.shape[0] + sum(sizes)
+        self._offsets = self._states_at + np.array(list(accumulate(sizes, initial=0))[:-1], dtype=np.int64)
+        self._first = int(original.start) if isinstance(original, spaces.Discrete) else None
+        with np.errstate(over="ignore"):
+            low = np.concatenate([flat.low, np.zeros(sum(sizes)), np.full(budgets, -np.inf)]).astype(np.float32)
+            high = np.concatenate([flat.high, np.ones(sum(sizes)), np.full(budgets, np.inf)]).astype(np.float32)
+        self.space = spaces.Box(low, high)
+        self._is_box, self._length = isinstance(original, spaces.Box), len(low)
+
+    def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
+        result, states_at = np.zeros(self._length, np.float32), self._states_at
+        if self._first is not None:
+            result[obs - self._first] = 1
+        elif self._is_box and type(obs) is np.ndarray:
+            result[:states_at] = obs.ravel()
+        else:
+            result[:states_at] = spaces.flatten(self.original, obs)
+        for place in states.hot:
+            result[states_at + place] = 1
+        if self.budgets:
+            result[self._budgets_at :] = shares
+        return result
+
+    def many(self, obs: Any, states: np.ndarray, shares: np.ndarray) -> Any:
+        result = np.zeros((len(states), self._length), np.float32)
+        _flatten_rows(self.original, obs, result[:, : self._states_at])
+        np.put_along_axis(result, states + self._offsets, 1, axis=1)
+        result[:, self._budgets_at :] = shares
+        return result
+
+
+def _flatten_rows(space: Any, obs: Any, out: np.ndarray) -> None:
+    """`spaces.flatten` for a whole batch, into zeros."""
+    if isinstance(space, spaces.Dict | spaces.Tuple):
+        at = 0
+        for key in space.spaces if isinstance(space, spaces.Dict) else range(len(space)):
+            _flatten_rows(space[key], obs[key], out[:, at : (at := at + spaces.flatdim(space[key]))])
+    elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
+        sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
+        np.put_along_axis(out, np.reshape(obs - space.start, (len(out), -1)) + sizes.cumsum() - sizes, 1, axis=1)
+    elif isinstance(space, spaces.Box | spaces.MultiBinary):
+        out[:] = np.reshape(obs, out.shape)
+    else:
+        out[:] = [spaces.flatten(space, row) for row in obs]
+
+
+class _AsDiscrete(Augmenter):
+    def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
+        super().__init__(original, sizes, budgets)
+        if not isinstance(original, spaces.Discrete):
+            raise UsageError(f'obs_type="discrete" needs a Discrete observation, not {original}: use "dict" or "box"')
+        if budgets:
+            raise UsageError('obs_type="discrete" cannot show a budget: use "dict" or "box", or select the other properties')
+        self._n, self._first = int(original.n), int(original.start)
+        if self._n * math.prod(sizes) >= 1 << 63:
+            raise UsageError('obs_type="discrete" would need more than 64 bits for these automata: use "dict" or "box"')
+        self.space = spaces.Discrete(self._n * math.prod(sizes))
+        self._strides = self._n * np.cumprod([1, *sizes[:-1]], dtype=np.int64)
+
+    def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
+        return self._n * states.joint + int(obs) - self._first
+
+    def many(self, obs: Any, states: np.ndarray, shares: np.ndarray) -> Any:
+        return states @ self._strides + obs - self._first
+
+
+_KINDS = {"dict": _AsDict, "box": _AsBox, "discrete": _AsDiscrete}
+
+
+def augmenter(obs_type: Any, original: Any, sizes: Sequence[int], budgets: int) -> Augmenter:
+    if not isinstance(obs_type, str) or obs_type not in _KINDS:
+        raise UsageError(f"unknown obs_type={obs_type!r}; {did_you_mean(obs_type, _KINDS)}")
+    return _KINDS[obs_type](original, sizes, budgets)

@@ -1,0 +1,70 @@
+"""The options of `attach`, checked against the spec."""
+
+import math
+import numbers
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from masa_spec.diagnostics import OptionError, UsageError, did_you_mean
+from masa_spec.runtime.program import Program
+
+Names = str | Iterable[str]
+Weights = float | Mapping[str, float]
+
+DEFAULTS = {
+    "cost": None,
+    "penalty": 0.0,
+    "task_reward": 0.0,
+    "terminate_on_violation": False,
+    "terminate_on_success": False,
+}
+
+
+class Options:
+    """Every option as names, or as a weight for each name.
+
+    `cost` makes up `info["cost"]`. The episode ends when any of `fatal` is violated, or all of `goals` are satisfied.
+    """
+
+    def __init__(self, program: Program, given: Mapping[str, Any]) -> None:
+        for name in given:
+            if name not in DEFAULTS:
+                known = [*DEFAULTS, "label_fn", "batch_label_fn", "obs_type", "team_spec"]
+                raise OptionError(f"attach has no option `{name}`; {did_you_mean(name, known)}")
+        options = DEFAULTS | dict(given)
+        tasks = [rule.name for rule in program.shown_rules if rule.definition.finite]
+        budgeted = {name for budget in program.budgets for name in budget.rules}
+        self.cost = program.counted
+        if options["cost"] is not None:
+            self.cost = program.without_repeats(_names(program, "cost", options["cost"]))
+        self.penalties = _weights(program, "penalty", options["penalty"], self.cost)
+        self.rewards = _weights(program, "task_reward", options["task_reward"], tasks)
+        unbudgeted = [name for name in program.names if name not in budgeted]
+        self.fatal = _chosen(program, "terminate_on_violation", options["terminate_on_violation"], unbudgeted)
+        self.goals = _chosen(program, "terminate_on_success", options["terminate_on_success"], tasks)
+        for option, names in (("task_reward", self.rewards), ("terminate_on_success", self.goals)):
+            if options[option] and not tasks:
+                raise UsageError(f"{option} needs a `task` or `reach_avoid` property, and the spec has none")
+            if other := next((name for name in names if name not in tasks), None):
+                raise UsageError(f"{option} names `{other}`, which is not a `task` or `reach_avoid` property")
+        self.plain = self.cost == program.counted and not (self.penalties or self.rewards or self.fatal or self.goals)
+
+
+def _names(program: Program, option: str, value: Any) -> tuple[str, ...]:
+    if not isinstance(value, Iterable):
+        raise UsageError(f"{option}={value!r} is not a list of property names")
+    return tuple(program[name].name for name in ([value] if isinstance(value, str) else value))
+
+
+def _chosen(program: Program, option: str, value: Any, everything: Iterable[str]) -> tuple[str, ...]:
+    if value is None or isinstance(value, bool):
+        return tuple(everything) if value else ()
+    return _names(program, option, value)
+
+
+def _weights(program: Program, option: str, value: Any, everything: Iterable[str]) -> dict[str, float]:
+    for weight in value.values() if isinstance(value, Mapping) else [value]:
+        if not isinstance(weight, numbers.Real) or not math.isfinite(weight):
+            raise UsageError(f"{option}={value!r} is not a finite number, or a mapping from property names to such")
+    weights = {program[name].name: w for name, w in value.items()} if isinstance(value, Mapping) else None
+    return {name: float(w) for name, w in (dict.fromkeys(everything, value) if weights is None else weights).items() if w}
