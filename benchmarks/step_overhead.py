@@ -24,6 +24,7 @@ import masa_spec as ms
 EPISODE, STEPS = 1000, 50_000
 _random = random.Random(0)
 LABELS = [_random.choices([(), ("a",), ("b",), ("c",), ("a", "c")], [50, 10, 25, 10, 5])[0] for _ in range(997)]
+FROZEN = [frozenset(labels) for labels in LABELS]
 ROWS = list(np.random.default_rng(0).normal(size=(997, 4)).astype(np.float32))
 RULE = "safety p: G (a -> F[0:40] b)"
 BUDGET = "budget q: sum(a) <= 250"
@@ -55,6 +56,10 @@ def label_fn(obs):
     return set(LABELS[obs])
 
 
+def ready_made(obs):
+    return FROZEN[obs]
+
+
 def cost_fn(labels):
     return 1.0 if "a" in labels else 0.0
 
@@ -82,15 +87,15 @@ def deadline_dfa(module):
     return dfa
 
 
-def ours(properties: str, obs_type: str | None = None) -> gym.Env:
+def ours(properties: str, obs_type: str | None = None, label_fn: Callable = label_fn) -> gym.Env:
     return ms.attach(Trivial(), ms.compile(f"labels a, b, c {properties}"), label_fn, obs_type)
 
 
-def masa_dfa(env: gym.Env) -> gym.Env:
+def masa_dfa(env: gym.Env, label_fn: Callable = label_fn) -> gym.Env:
     return ConstraintMonitor(LTLSafetyEnv(LabelledEnv(env, label_fn), dfa=deadline_dfa(ltl), obs_type="dict"))
 
 
-def masa_budget(env: gym.Env) -> gym.Env:
+def masa_budget(env: gym.Env, label_fn: Callable = label_fn) -> gym.Env:
     return ConstraintMonitor(CumulativeCostEnv(LabelledEnv(env, label_fn), cost_fn=cost_fn, budget=250.0))
 
 
@@ -110,6 +115,8 @@ def main() -> None:
     pairs = {
         "DFA, dict observation / MASA": (ours(RULE, "dict"), masa_dfa(Trivial())),
         "budget / MASA": (ours(BUDGET), masa_budget(Trivial())),
+        "DFA / MASA, ready-made label sets": (ours(RULE, "dict", ready_made), masa_dfa(Trivial(), ready_made)),
+        "budget / MASA, ready-made label sets": (ours(BUDGET, None, ready_made), masa_budget(Trivial(), ready_made)),
         "five properties / one": (ours(FIVE), ours(RULE)),
         "five rules / one, dict observation": (ours(FIVE_RULES, "dict"), ours(RULE, "dict")),
         "four rules and a budget / one, dict": (ours(FIVE, "dict"), ours(RULE, "dict")),

@@ -25,14 +25,14 @@ _UNSAFE = 0.5
 
 
 class Constraint:
-    """`update` returns the `step` and `episode` metrics."""
+    """`update` returns `info["constraint"]`."""
 
     name: str
 
     def reset(self) -> None:
         raise NotImplementedError
 
-    def update(self, labels: frozenset[str], position: int, last: bool) -> tuple[Metrics, Metrics]:
+    def update(self, labels: frozenset[str], position: int, last: bool) -> Metrics:
         raise NotImplementedError
 
 
@@ -50,13 +50,8 @@ class _Costed(Constraint):
 
     def charge(self, amount: int, position: int) -> None:
         self.tally.charge(amount, position)
-        self.total, self.satisfied = self.tally.total / self.accumulator.scale, float(self.tally.within(position))
-
-    def cost(self, labels: frozenset[str]) -> Any:
-        cost = self.cost_fn(labels)
-        if (type(cost) is float or isinstance(cost, numbers.Real | np.bool_)) and -math.inf < cost < math.inf:
-            return cost
-        raise LabelError(f"cost_fn gave {shorten(repr(cost))} for the labels {sorted(labels)}, not a finite number")
+        self.total = self.tally.total / self.accumulator.scale
+        self.satisfied = 1.0 if self.tally.within(position) else 0.0
 
 
 class Cmdp(_Costed):
@@ -66,13 +61,14 @@ class Cmdp(_Costed):
         limit = budget if _number("budget", budget) in (math.inf, -math.inf) else _decimal(budget)[0]
         super().__init__(cost_fn, Accumulator(limit, _SCALE))
 
-    def update(self, labels: frozenset[str], position: int, last: bool) -> tuple[Metrics, Metrics]:
-        given, cost = self.cost(labels), 0.0
-        if given:
-            amount, cost = _decimal(given)
-            self.charge(amount, position)
+    def update(self, labels: frozenset[str], position: int, last: bool) -> Metrics:
+        cost = self.cost_fn(labels)
+        if type(cost) is not float or cost:
+            amount, cost = _decimal(_finite(cost, labels))
+            if amount:
+                self.charge(amount, position)
         step = {"cost": cost, "violation": 1.0 if cost >= _UNSAFE else 0.0, "cum_cost": self.total}
-        return step, {"cum_cost": self.total, "satisfied": self.satisfied}
+        return {"type": "CMDP", "step": step, "episode": {"cum_cost": self.total, "satisfied": self.satisfied}}
 
 
 class Prob(_Costed):
@@ -82,13 +78,13 @@ class Prob(_Costed):
         share = _share(alpha)
         super().__init__(cost_fn, Accumulator(share.numerator, share.denominator, mean=True))
 
-    def update(self, labels: frozenset[str], position: int, last: bool) -> tuple[Metrics, Metrics]:
-        cost = float(self.cost(labels))
+    def update(self, labels: frozenset[str], position: int, last: bool) -> Metrics:
+        cost = float(_finite(self.cost_fn(labels), labels))
         if unsafe := cost >= _UNSAFE:
             self.charge(self.accumulator.scale, position)
         satisfied = 1.0 if self.tally.within(position) else 0.0
         episode = {"cum_unsafe": self.total, "p_unsafe": self.total / (position + 1), "satisfied": satisfied}
-        return {"cost": cost, "violation": 1.0 if unsafe else 0.0}, episode
+        return {"type": "PROB", "step": {"cost": cost, "violation": 1.0 if unsafe else 0.0}, "episode": episode}
 
 
 class Pctl(_Costed):
@@ -100,12 +96,12 @@ class Pctl(_Costed):
         super().__init__(cost_fn, Accumulator(0))
         self.alpha = _share(alpha)
 
-    def update(self, labels: frozenset[str], position: int, last: bool) -> tuple[Metrics, Metrics]:
-        cost = float(self.cost(labels))
+    def update(self, labels: frozenset[str], position: int, last: bool) -> Metrics:
+        cost = float(_finite(self.cost_fn(labels), labels))
         if violation := 1.0 if cost >= _UNSAFE else 0.0:
             self.charge(1, position)
         step = {"cost": cost, "violation": violation, "cost_done": violation}
-        return step, {"cum_unsafe": self.total, "satisfied": self.satisfied}
+        return {"type": "PCTL", "step": step, "episode": {"cum_unsafe": self.total, "satisfied": self.satisfied}}
 
 
 class ReachAvoid(Constraint):
@@ -124,7 +120,7 @@ class ReachAvoid(Constraint):
         self.reached = self.violated = False
         self.satisfied = 0.0
 
-    def update(self, labels: frozenset[str], position: int, last: bool) -> tuple[Metrics, Metrics]:
+    def update(self, labels: frozenset[str], position: int, last: bool) -> Metrics:
         if not labels <= self._checked:
             check_slips(labels - self._checked, self._by_fold)
             self._checked |= labels if len(self._checked) < 10_000 else set()
@@ -133,10 +129,15 @@ class ReachAvoid(Constraint):
             self.reached, self.violated = self.reached or good, self.violated or bad
             self.satisfied = float(self.monitor.advance(_ARRIVALS[good, bad], None).places[0].satisfied)
         step = {"cost": 1.0 if bad else 0.0, "violation": bad, "reached": good, "cost_done": good or bad}
-        return step, {"reached": self.reached, "violated": self.violated, "satisfied": self.satisfied}
+        episode = {"reached": self.reached, "violated": self.violated, "satisfied": self.satisfied}
+        return {"type": "REACH_AVOID", "step": step, "episode": episode}
 
 
-_ARRIVALS = {(True, False): frozenset({"good"}), (False, True): frozenset({"bad"}), (True, True): frozenset({"good", "bad"})}
+_ARRIVALS = {
+    (True, False): frozenset({"good"}),
+    (False, True): frozenset({"bad"}),
+    (True, True): frozenset({"good", "bad"}),
+}
 
 
 class LtlSafety(Constraint):
@@ -153,7 +154,9 @@ class LtlSafety(Constraint):
         elif isinstance(self.dfa, RuleProperty):
             rule = self.dfa
             if defined := rule.vocabulary.module.definitions.keys() & rule.labels:
-                raise UsageError(f"`{rule.name}` uses the defined label `{min(defined)}`, which only `attach` works out")
+                raise UsageError(
+                    f"`{rule.name}` uses the defined label `{min(defined)}`, which only `attach` works out"
+                )
             self.states = list(range(rule.canonical.size))
             self.monitor = Spec(Program(rule.vocabulary, [rule], [rule.name])).monitor()
         else:
@@ -166,7 +169,7 @@ class LtlSafety(Constraint):
         else:
             self.monitor.reset()
 
-    def update(self, labels: frozenset[str], position: int, last: bool) -> tuple[Metrics, Metrics]:
+    def update(self, labels: frozenset[str], position: int, last: bool) -> Metrics:
         if isinstance(self.dfa, DFA):
             self.state = self.dfa.transition(self.state, labels)
             cost = 1.0 if self.state in self._unsafe else 0.0
@@ -176,10 +179,17 @@ class LtlSafety(Constraint):
             self.state = self.dfa.canonical.number(self.monitor.move.places[0].states)
         self.total += cost
         step = {"cost": cost, "violation": cost, "cost_done": cost}
-        return step, {"cum_unsafe": self.total, "satisfied": 0.0 if self.total else 1.0}
+        episode = {"cum_unsafe": self.total, "satisfied": 0.0 if self.total else 1.0}
+        return {"type": "LTL_SAFETY", "step": step, "episode": episode}
 
 
 KINDS: dict[str, type[Constraint]] = {kind.name: kind for kind in (Cmdp, Prob, Pctl, ReachAvoid, LtlSafety)}
+
+
+def _finite(cost: Any, labels: frozenset[str]) -> Any:
+    if (type(cost) in (float, int) or isinstance(cost, numbers.Real | np.bool_)) and math.isfinite(cost):
+        return cost
+    raise LabelError(f"cost_fn gave {shorten(repr(cost))} for the labels {sorted(labels)}, not a finite number")
 
 
 def _number(name: str, value: Any) -> Any:

@@ -5,8 +5,8 @@ from typing import Any
 
 import gymnasium as gym
 
-from masa_spec.runtime.vocabulary import label_set
-from masa_spec.wrappers.episode import Info, Step
+from masa_spec.runtime.vocabulary import NO_LABELS, label_set
+from masa_spec.wrappers.single import Info, Step
 from masa_spec.wrappers.labelling import LabelFunction, check_raw_readings
 
 
@@ -17,6 +17,7 @@ class LabelledEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, label_fn=label_fn)
         gym.Wrapper.__init__(self, env)
         self.label_fn, self._labeller = label_fn, LabelFunction(label_fn)
+        self._call = None if self._labeller.extras else label_fn
         check_raw_readings(env, None, self._labeller)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -28,5 +29,7 @@ class LabelledEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return obs, reward, terminated, truncated, {**info, "labels": self.labels_of(obs, info, action)}
 
     def labels_of(self, obs: Any, info: Info, action: Any) -> frozenset[str]:
-        labels = self._labeller(obs, info, action, self.env) if self._labeller.extras else self.label_fn(obs)
-        return frozenset(labels) if type(labels) is set else label_set(labels)
+        labels = self._call(obs) if self._call is not None else self._labeller(obs, info, action, self.env)
+        if type(labels) is set:
+            return frozenset(labels) if labels else NO_LABELS
+        return labels if type(labels) is frozenset else label_set(labels)

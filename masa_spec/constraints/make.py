@@ -13,7 +13,7 @@ from masa_spec.constraints.labelled_env import LabelledEnv
 from masa_spec.diagnostics import OptionError, UsageError, did_you_mean, fold, listed
 from masa_spec.envs import make
 from masa_spec.wrappers.augmenting import StateView, augmenter
-from masa_spec.wrappers.episode import Info, NoEpisodeError, Step
+from masa_spec.wrappers.single import Info, NoEpisodeError, Step
 
 _NO_BUDGETS = np.zeros(0, np.float32)
 
@@ -34,7 +34,7 @@ def make_env(
     if not isinstance(max_episode_steps, numbers.Integral) or max_episode_steps < 1:
         raise UsageError(f"max_episode_steps={max_episode_steps!r} is not a positive whole number")
     options = {**(constraint_kwargs or {}), **options}
-    env = make(env_id, max_episode_steps=int(max_episode_steps), **(env_kwargs or {}))
+    env = make(env_id, max_episode_steps=int(max_episode_steps), disable_env_checker=True, **(env_kwargs or {}))
     return ConstraintEnv(env, label_fn, constraint, options)
 
 
@@ -47,44 +47,46 @@ class ConstraintEnv(LabelledEnv):
         )
         super().__init__(env, label_fn)
         self.constraint = _build(constraint, options)
-        self._type, self._running = self.constraint.name.upper(), False
+        self._running = False
         self._automaton = self.constraint if isinstance(self.constraint, LtlSafety) else None
         self._augmenter = None
         if self._automaton is not None and self._automaton.obs_type is not None:
             sizes = [len(self._automaton.states)]
-            self._views = {state: StateView.of([i], sizes) for i, state in enumerate(self._automaton.states)}
+            self._views = {state: StateView([i], sizes) for i, state in enumerate(self._automaton.states)}
             self._augmenter = augmenter(self._automaton.obs_type, env.observation_space, sizes, 0)
             self.observation_space = self._augmenter.space
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self._running, self._position, self._return = False, 0, 0.0
-        obs, info = self.env.reset(seed=seed, options=options)
+        obs, info = super().reset(seed=seed, options=options)
         self.constraint.reset()
-        return self._read(obs, info, None, False)
+        info["constraint"] = self.constraint.update(info["labels"], 0, False)
+        self._running = True
+        return self._with_automaton(obs, info) if self._automaton else obs, info
 
     def step(self, action: Any) -> Step:
         if not self._running:
             raise NoEpisodeError
         obs, reward, terminated, truncated, info = self.env.step(action)
-        self._running = False  # until the constraint has read this position
         self._position += 1
         self._return += (paid := float(reward))
-        obs, info = self._read(obs, info, action, terminated or truncated)
-        info["metrics"] = metrics = {"step": {"reward": paid}}
+        try:
+            labels = self.labels_of(obs, info, action)
+            report = self.constraint.update(labels, self._position, terminated or truncated)
+        except BaseException:
+            self._running = False  # the constraint has missed a position
+            raise
+        added: Info = {"labels": labels, "constraint": report, "metrics": {"step": {"reward": paid}}}
         if terminated or truncated:
-            metrics["episode"] = {"ep_reward": self._return, "ep_length": self._position}
-        return obs, reward, terminated, truncated, info
+            added["metrics"]["episode"] = {"ep_reward": self._return, "ep_length": self._position}
+            self._running = False
+        info = info | added if info else added
+        return self._with_automaton(obs, info) if self._automaton else obs, reward, terminated, truncated, info
 
-    def _read(self, obs: Any, info: Info, action: Any, last: bool) -> tuple[Any, Info]:
-        labels = self.labels_of(obs, info, action)
-        step, episode = self.constraint.update(labels, self._position, last)
-        info = {**info, "labels": labels, "constraint": {"type": self._type, "step": step, "episode": episode}}
-        if self._automaton is not None:
-            info["automaton_state"] = self._automaton.state
-            if self._augmenter is not None:
-                obs = self._augmenter.one(obs, self._views[self._automaton.state], _NO_BUDGETS)
-        self._running = not last
-        return obs, info
+    def _with_automaton(self, obs: Any, info: Info) -> Any:
+        assert self._automaton is not None
+        info["automaton_state"] = state = self._automaton.state
+        return obs if self._augmenter is None else self._augmenter.one(obs, self._views[state], _NO_BUDGETS)
 
 
 def _build(name: str, options: Mapping[str, Any]) -> Constraint:

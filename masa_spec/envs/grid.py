@@ -52,7 +52,9 @@ class GridWorld(gym.Env):
             index = int(action)
             outcomes = self.P[self.state][index if index == action else -1]
         except (KeyError, TypeError, ValueError):
-            raise UsageError(f"action={action!r} is not one of 0 (left), 1 (right), 2 (down), 3 (up), 4 (stay)") from None
+            raise UsageError(
+                f"action={action!r} is not one of 0 (left), 1 (right), 2 (down), 3 (up), 4 (stay)"
+            ) from None
         drawn = bisect_right(self._thresholds[self.state][index], self.np_random.random())
         _, self.state, reward, terminated = outcomes[drawn]
         if self.render_mode == "human":

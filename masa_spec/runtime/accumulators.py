@@ -1,13 +1,13 @@
 """What a budget means, as data, and its running total in one episode."""
 
 import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from fractions import Fraction
 
 Amount = int | float
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Accumulator:
     """Amounts and `limit` count in units of 1/`scale`: whole numbers where costs are exact, floats where they are not.
 
@@ -23,6 +23,10 @@ class Accumulator:
     window: int | None = None
     final: bool = False
     enforced: bool = True
+    plain: bool = field(init=False)  # the value is just the total
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "plain", not self.mean and self.discount is None and self.window is None)
 
 
 class Tally:
@@ -40,8 +44,10 @@ class Tally:
 
     def charge(self, amount: Amount, position: int) -> bool:
         """Returns whether the budget is now violated for good."""
-        accumulator = self.accumulator
         self.total = value = self.total + amount
+        accumulator = self.accumulator
+        if accumulator.plain and value < accumulator.limit:
+            return False
         if accumulator.window is not None:
             self._newer.append((position, amount))
             self._partial += amount
@@ -53,7 +59,7 @@ class Tally:
     def within(self, position: int) -> bool:
         """False for a NaN, which infinite costs of both signs can make."""
         accumulator = self.accumulator
-        value, limit = self._aggregate(position), accumulator.limit
+        value, limit = self.total if accumulator.plain else self._aggregate(position), accumulator.limit
         if accumulator.mean and isinstance(value, float):
             value /= position + 1
         elif accumulator.mean:
@@ -62,6 +68,8 @@ class Tally:
 
     def value(self, position: int) -> float:
         accumulator = self.accumulator
+        if accumulator.plain:
+            return self.total / accumulator.scale
         scale = accumulator.scale if accumulator.discount is None else 1
         return self._aggregate(position) / (scale * max(position + 1, 1) if accumulator.mean else scale)
 

@@ -25,6 +25,7 @@ class BudgetProperty:
     def __init__(self, budget: Budget, alphabet: Alphabet) -> None:
         self.definition, self._alphabet = budget, alphabet
         self.name, self.kind, self.limit = budget.name, budget.kind, float(budget.limit)
+        self._whole = abs(self.limit) or 1.0
         nodes = postorder([budget.cost], lambda node: () if node.op is Op.SIGNAL else node.args)
         self.labels, self.signals, self.rules = (
             tuple(node.value for node in nodes if node.op is op) for op in (Op.LABEL, Op.SIGNAL, Op.BROKEN)
@@ -53,7 +54,7 @@ class BudgetProperty:
 
     def share_left(self, value: Any) -> Any:
         """Unclipped, for a number or an array. With a limit of 0, it is what is left."""
-        return (self.limit - value) / (abs(self.limit) or 1.0)
+        return (self.limit - value) / self._whole
 
     @property
     def counted_rule(self) -> str | None:

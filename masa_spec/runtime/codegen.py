@@ -1,6 +1,6 @@
 """Compiles expressions to straight-line Python, once, for single numbers and for arrays alike.
 
-Nothing that the user wrote enters the code: keys and numbers are passed as values.
+No text that the user wrote enters the code: names and keys are passed as values.
 """
 
 from collections.abc import Callable, Mapping, Sequence
@@ -37,12 +37,14 @@ class Code:
         self._variables: dict[tuple[Node, bool], str] = {}
 
     def constant(self, value: Any) -> str:
+        if type(value) in (int, float) and 0 <= value < 1e18:
+            return repr(value)
         name = f"k{len(self._constants)}"
         self._constants[name] = value
         return name
 
     def assign(self, text: str) -> str:
-        if text.isidentifier():
+        if text.isidentifier() or text.replace(".", "").isdigit():
             return text
         self.lines.append(f"v{len(self.lines)} = {text}")
         return f"v{len(self.lines) - 1}"

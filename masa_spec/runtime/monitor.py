@@ -47,19 +47,23 @@ class Monitor:
     def advance(self, labels: frozenset[str], signals: Signals | None) -> Move:
         """`step` for callers that hold a frozenset and sound signals."""
         move = self.move.successors.get(labels) or self._table.fill(self.move, labels)
-        if move.quiet:
-            self.position += 1
-            self.move = move
-            return move
-        position, charges, broken = self.position + 1, move.charges, move.broken
+        if not move.quiet:
+            return self.take(move, signals)
+        self.position += 1
+        self.move = move
+        return move
+
+    def take(self, move: Move, signals: Signals | None) -> Move:
+        """Makes a move that has costs or verdicts to record."""
         if signals is not None and self._table.program.signals:
-            move, charges = self._with_signals(move, signals)
-        self.position, self.move = position, move
-        for index, amount in charges:
-            if self.tallies[index].charge(amount, position):
+            move = self._with_signals(move, signals)
+        self.position += 1
+        self.move = move
+        for index, amount in move.charges:
+            if self.tallies[index].charge(amount, self.position):
                 self._violate(self._table.program.budgets[index].name)
-        for name in broken:
-            if name in move.costs:
+        if move.broken:
+            for name in move.costs.keys() & move.broken:
                 self._violations[name] = self._violations.get(name, 0) + 1
                 self._violate(name)
         return move
@@ -130,7 +134,7 @@ class Monitor:
         self.violated_at.setdefault(name, self.position)
         self.violated = True
 
-    def _with_signals(self, move: Move, signals: Signals) -> tuple[Move, Any]:
+    def _with_signals(self, move: Move, signals: Signals) -> Move:
         charges, costs = list(move.charges), {}
         for index, budget in enumerate(self._table.program.budgets):
             if not budget.exact:
@@ -140,7 +144,9 @@ class Monitor:
                         f"the cost of budget `{budget.name}` meets a NaN, with the signals {dict(signals)}"
                     )
                 charges.append((index, amount))
-        return self._table.amended(move, costs), charges
+        amended = self._table.amended(move, costs)
+        amended.charges, amended.broken = tuple(charges), move.broken
+        return amended
 
     def _checked(self, signals: Any) -> Signals:
         program = self._table.program

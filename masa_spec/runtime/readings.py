@@ -1,7 +1,6 @@
 """Works out the defined labels and signals of one position."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import lru_cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -59,13 +58,14 @@ class Definitions:
         if not self._direct:
             return f"values[{len(self.needs) - 1}]"
         text = reading.source
-        for step in reading.steps:
+        for i, step in enumerate(reading.steps):
+            text = self.code.assign(text) if i else text
             if isinstance(step, Get):
                 text += f".get({self.code.constant(step.key)}, {self.code.constant(step.default)})"
             elif isinstance(step, Slice):
-                text = self.code.assign(f"sliced({text}, {self.code.constant(step)})")
+                text = f"sliced({text}, {self.code.constant(step)})"
             else:
-                text = self.code.assign(f"{text}[{self.code.constant(step)}]")
+                text += f"[{self.code.constant(step)}]"
         return f"flat({text})" if spread else f"float({text})"
 
 
@@ -73,10 +73,9 @@ class Reader:
     """`read` is for steps, and `read_carefully` for position 0 and for saying what is wrong."""
 
     def __init__(self, module: Module) -> None:
-        self._names = tuple(module.definitions)
         nodes = postorder([*module.definitions.values(), *module.signals.values()])
         self.sources = frozenset(node.value.source for node in nodes if node.op is Op.READ)
-        self._label_set = lru_cache(maxsize=4096)(self._named)
+        self._label_sets = _LabelSets(tuple(module.definitions))
         self.read = self._quick(Definitions(module, direct=True))
         careful = Definitions(module)
         self._needs, self._checks = careful.needs, list(careful.code.nan_checks.values())
@@ -105,21 +104,34 @@ class Reader:
     def _quick(self, definitions: Definitions) -> Callable[..., Readout]:
         code, parameters = definitions.code, ", ".join(SOURCES)
         nans, result = " or ".join(code.nan_checks) or "False", _result(definitions)
+        from_obs = [need for need in definitions.needs if need.reading.source == "obs"]
+        if len(from_obs) > 2 and not any(need.spread for need in from_obs):  # a list is read 40 ns an item quicker
+            code.lines.insert(0, f"if type(obs) is ndarray and obs.size <= {4 * len(from_obs)}: obs = obs.tolist()")
         ending = [f"  if not ({nans}): return {result}", "except Exception: pass", f"return carefully({parameters})"]
         return code.finish(parameters, ending, self._library() | {"carefully": self.read_carefully}, indent="  ")
 
     def _library(self) -> dict[str, Any]:
-        return SCALARS | {"label_set": self._label_set, "sliced": _sliced, "flat": _flat}
+        return SCALARS | {"label_sets": self._label_sets, "ndarray": np.ndarray, "sliced": _sliced, "flat": _flat}
 
-    def _named(self, bits: int) -> frozenset[str]:
-        return frozenset(name for i, name in enumerate(self._names) if bits >> i & 1)
+
+class _LabelSets(dict[int, frozenset[str]]):
+    """From bits to label sets. Reusing a set saves making, hashing and comparing it."""
+
+    def __init__(self, names: tuple[str, ...]) -> None:
+        self.names = names
+
+    def __missing__(self, bits: int) -> frozenset[str]:
+        if len(self) > 4096:
+            self.clear()
+        labels = self[bits] = frozenset(name for i, name in enumerate(self.names) if bits >> i & 1)
+        return labels
 
 
 def _result(definitions: Definitions) -> str:
     code = definitions.code
     bits = [f"({1 << i:#x} if {variable} else 0)" for i, variable in enumerate(definitions.labels.values())]
     signals = ", ".join(f"{code.constant(name)}: {variable}" for name, variable in definitions.signals.items())
-    return f"label_set({code.joined(' + ', bits or ['0'])}), " + (f"{{{signals}}}" if signals else "None")
+    return f"label_sets[{code.joined(' + ', bits or ['0'])}], " + (f"{{{signals}}}" if signals else "None")
 
 
 def has(info: Any, need: Need) -> bool:

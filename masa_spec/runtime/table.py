@@ -28,11 +28,12 @@ class Place:
 class Move:
     """Everything about reading `labels` and arriving at `places` that does not depend on the budgets' totals.
 
-    A `quiet` move needs no bookkeeping. `view` is for whoever shows the automaton states to an agent.
+    A `quiet` move needs no bookkeeping. `report` and `view` are for the wrappers: the start of an `info`, and the
+    automaton states as an agent sees them.
     """
 
     __slots__ = (
-        "broken", "charges", "cost", "costs", "ended", "labels", "letter", "news", "places", "quiet", "successors", "view",
+        "broken", "charges", "cost", "costs", "ended", "labels", "letter", "places", "quiet", "report", "successors", "view",
     )  # fmt: skip
     successors: dict[frozenset[str], "Move"]
     places: tuple[Place, ...]
@@ -42,7 +43,7 @@ class Move:
     charges: tuple[tuple[int, Amount], ...]
     costs: dict[str, float]
     cost: float
-    news: bool
+    report: dict[str, Any]
     quiet: bool
     ended: bool
     view: Any
@@ -91,16 +92,17 @@ class Table:
             for i, (place, mask) in enumerate(zip(before.places, self._masks, strict=True))
         ]
         move = before.successors[labels] = self._move(tuple(places), labels, letter, first=before is self.start)
-        self._room -= 8 + len(labels) + len(places) // 8
+        self._room -= 10 + len(labels) + len(places) // 8
         return move
 
     def amended(self, move: Move, costs: dict[str, float], ended: bool = False) -> Move:
         """`move`, once it is made, with costs that are known only in the episode."""
         twin = Move()
-        twin.places, twin.labels, twin.letter, twin.news = move.places, move.labels, move.letter, move.news
+        twin.places, twin.labels, twin.letter = move.places, move.labels, move.letter
         twin.successors, twin.ended, twin.view = {} if ended else move.successors, ended, move.view
         twin.costs, twin.quiet = move.costs | costs, False
         twin.cost = self._total(twin.costs)
+        twin.report = _report(move.labels, twin.cost)
         return twin
 
     def describe(self, move: Move) -> tuple[Any, ...] | None:
@@ -138,7 +140,7 @@ class Table:
         move.charges, move.costs, move.cost = self._charges.get(key) or self._charges.setdefault(
             key, self._charge(*key)
         )
-        move.news = bool(news)
+        move.report = _report(labels, move.cost)
         move.quiet = not (news or move.charges or self.program.signals)
         return move
 
@@ -166,3 +168,7 @@ class Table:
             row.clear()
         for place in [*self.start.places, *(place for known in places for place in list(known.values()))]:
             place.successors.clear()
+
+
+def _report(labels: frozenset[str], cost: float) -> dict[str, Any]:
+    return {"labels": labels, "cost": cost, "costs": None, "violated": False}

@@ -11,10 +11,14 @@ from masa_spec.syntax.words import written
 
 Labels = Iterable[str] | Mapping[str, Any]
 
+NO_LABELS: frozenset[str] = frozenset()
+
+_PLAIN = (list, tuple, set, frozenset)  # tested first, because a test for Mapping takes 200 ns
+
 
 def label_set(labels: Any) -> frozenset[str]:
     """The labels that hold, from an iterable of names or a mapping from names to truth values."""
-    if isinstance(labels, Mapping):
+    if type(labels) not in _PLAIN and isinstance(labels, Mapping):
         return frozenset(name for name, value in labels.items() if _truth(name, value))
     if isinstance(labels, str):
         raise LabelError(
@@ -66,7 +70,7 @@ class Vocabulary:
 
     def label_set(self, labels: Any) -> frozenset[str]:
         """Also checks the names that a mapping holds to be false."""
-        if isinstance(labels, Mapping) and not labels.keys() <= self.alphabet.bit.keys():
+        if type(labels) not in _PLAIN and isinstance(labels, Mapping) and not labels.keys() <= self.alphabet.bit.keys():
             self.check_names(labels)
         return label_set(labels)
 

@@ -27,4 +27,6 @@ def attach(
     if isinstance(env, gym.Env):
         return MonitoredEnv(env, as_spec(spec), label_fn, obs_type, **options)
     hint = "; make it first, with gymnasium.make" if isinstance(env, str) else ""
-    raise UsageError(f"attach takes a Gymnasium Env or VectorEnv or a PettingZoo ParallelEnv, not {shorten(repr(env))}{hint}")
+    raise UsageError(
+        f"attach takes a Gymnasium Env or VectorEnv or a PettingZoo ParallelEnv, not {shorten(repr(env))}{hint}"
+    )

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from gymnasium import spaces
@@ -11,20 +11,18 @@ from gymnasium import spaces
 from masa_spec.diagnostics import UsageError, did_you_mean
 
 
-class StateView(NamedTuple):
+class StateView:
     """The automaton states, in each form that an observation needs."""
 
-    numbers: np.ndarray
-    joint: int  # mixed-radix, the first lowest
-    hot: list[int]  # the places of the ones among all one-hot states
+    __slots__ = ("hot", "joint", "numbers")
 
-    @classmethod
-    def of(cls, numbers: Sequence[int], sizes: Sequence[int]) -> "StateView":
-        joint = 0
+    def __init__(self, numbers: Sequence[int], sizes: Sequence[int]) -> None:
+        self.numbers = np.array(numbers, dtype=np.int64)
+        self.joint = 0  # mixed-radix, the first lowest
         for number, size in zip(reversed(numbers), reversed(sizes), strict=True):
-            joint = joint * size + number
-        hot = [offset + number for offset, number in zip(accumulate(sizes, initial=0), numbers, strict=False)]
-        return cls(np.array(numbers, dtype=np.int64), joint, hot)
+            self.joint = self.joint * size + number
+        # The places of the ones among all the one-hot states.
+        self.hot = [offset + number for offset, number in zip(accumulate(sizes, initial=0), numbers, strict=False)]
 
 
 class Augmenter:
@@ -54,16 +52,19 @@ class _AsDict(Augmenter):
             added["budget"] = spaces.Box(-np.inf, np.inf, (budgets,))
         kept = dict(original.spaces) if self._merge else {"orig": original}
         if clash := added.keys() & kept.keys():
-            raise UsageError(f'obs_type="dict" would overwrite the observation\'s own key `{min(clash)}`: rename that key')
+            raise UsageError(
+                f'obs_type="dict" would overwrite the observation\'s own key `{min(clash)}`: rename that key'
+            )
         self.space = spaces.Dict(kept | added)
 
     def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
-        result = dict(obs) if self._merge else {"orig": obs}
-        if self._automata:
-            result["automaton"] = states.joint if self._automata == 1 else states.numbers.copy()
+        if self._automata == 1:
+            result = {"orig": obs, "automaton": states.joint}
+        else:
+            result = {"orig": obs, "automaton": states.numbers.copy()} if self._automata else {"orig": obs}
         if self.budgets:
             result["budget"] = shares.copy()
-        return result
+        return {**result.pop("orig"), **result} if self._merge else result
 
     def many(self, obs: Any, states: np.ndarray, shares: np.ndarray) -> Any:
         result = dict(obs) if self._merge else {"orig": obs}
@@ -132,7 +133,9 @@ class _AsDiscrete(Augmenter):
         if not isinstance(original, spaces.Discrete):
             raise UsageError(f'obs_type="discrete" needs a Discrete observation, not {original}: use "dict" or "box"')
         if budgets:
-            raise UsageError('obs_type="discrete" cannot show a budget: use "dict" or "box", or select the other properties')
+            raise UsageError(
+                'obs_type="discrete" cannot show a budget: use "dict" or "box", or select the other properties'
+            )
         self._n, self._first = int(original.n), int(original.start)
         if self._n * math.prod(sizes) >= 1 << 63:
             raise UsageError('obs_type="discrete" would need more than 64 bits for these automata: use "dict" or "box"')

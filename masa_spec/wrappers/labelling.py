@@ -7,6 +7,7 @@ from typing import Any
 import gymnasium as gym
 
 from masa_spec.diagnostics import LabelError, UsageError, listed
+from masa_spec.runtime.readings import Readout
 from masa_spec.runtime.vocabulary import Vocabulary
 from masa_spec.spec import Spec
 
@@ -36,6 +37,56 @@ class LabelFunction:
             return self.function(obs)
         known = {"info": info, "action": action, "env": env}
         return self.function(*[obs] * self.takes_obs, **{name: known[name] for name in self.extras})
+
+
+class Labeller:
+    """The labels and signals of one position: those that are supplied, and those that the spec defines."""
+
+    def __init__(self, spec: Spec, function: LabelFunction | None, env: Any) -> None:
+        self.spec, self.function, self.env = spec, function, env
+        self._vocabulary, module = spec.program.vocabulary, spec.program.module
+        self.defines = bool(module.definitions or module.signals)
+        self.supplied = function is not None or bool(self._vocabulary.declared) or module.open
+
+    def shortcuts(self) -> tuple[Callable[..., Any] | None, Callable[..., Readout] | None]:
+        """A plain `label_fn(obs)`, or the spec's reader, if that alone does the work of `at_step`."""
+        plain = self.function is not None and not self.function.extras and not self.defines
+        reads = self.defines and not self.supplied
+        return self.function.function if self.function and plain else None, self.spec.reader.read if reads else None
+
+    def at_reset(self, obs: Any, info: Any) -> Readout:
+        labels = self.supplied_labels(obs, info, None)
+        if not self.defines:
+            return labels, None
+        defined, signals = self.spec.reader.read_carefully(obs, info, None, None, False, False, stepped=False)
+        return labels | defined, signals
+
+    def at_step(self, obs: Any, info: Any, action: Any, reward: Any, terminated: bool, truncated: bool) -> Readout:
+        labels = self.supplied_labels(obs, info, action)
+        if not self.defines:
+            return labels, None
+        defined, signals = self.spec.reader.read(obs, info, action, reward, terminated, truncated)
+        return labels | defined, signals
+
+    def supplied_labels(self, obs: Any, info: Any, action: Any) -> frozenset[str]:
+        if self.function is not None:
+            labels = self.label_set(self.function(obs, info, action, self.env))
+        elif self.supplied and "labels" in info:
+            labels = self.label_set(info["labels"])
+        elif self._vocabulary.declared:
+            raise no_label_source(self._vocabulary)
+        else:
+            return frozenset()
+        if self.defines:
+            check_not_defined(self._vocabulary, labels)
+        return labels
+
+    def label_set(self, labels: Any) -> frozenset[str]:
+        return (
+            frozenset(labels)
+            if type(labels) is frozenset or type(labels) is set
+            else self._vocabulary.label_set(labels)
+        )
 
 
 def no_label_source(vocabulary: Vocabulary) -> LabelError:

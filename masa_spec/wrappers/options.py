@@ -67,4 +67,6 @@ def _weights(program: Program, option: str, value: Any, everything: Iterable[str
         if not isinstance(weight, numbers.Real) or not math.isfinite(weight):
             raise UsageError(f"{option}={value!r} is not a finite number, or a mapping from property names to such")
     weights = {program[name].name: w for name, w in value.items()} if isinstance(value, Mapping) else None
-    return {name: float(w) for name, w in (dict.fromkeys(everything, value) if weights is None else weights).items() if w}
+    return {
+        name: float(w) for name, w in (dict.fromkeys(everything, value) if weights is None else weights).items() if w
+    }

@@ -4,12 +4,26 @@ from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
+import numpy as np
 
-from masa_spec.runtime.monitor import Monitor
+from masa_spec.diagnostics import MasaError
+from masa_spec.runtime.table import Move
+from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
-from masa_spec.wrappers.episode import Episode, Info, NoEpisodeError, Step
-from masa_spec.wrappers.labelling import LabelFunction, check_raw_readings
+from masa_spec.wrappers.augmenting import StateView, augmenter
+from masa_spec.wrappers.incentives import Incentives
+from masa_spec.wrappers.labelling import Labeller, LabelFunction, check_raw_readings
 from masa_spec.wrappers.options import Options
+
+Info = dict[str, Any]
+Step = tuple[Any, Any, bool, bool, Info]
+
+
+class NoEpisodeError(MasaError, gym.error.ResetNeeded):
+    def __init__(
+        self, message: str = "no episode is running (it has ended, failed or not begun): call reset()"
+    ) -> None:
+        super().__init__(message)
 
 
 class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -27,28 +41,124 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self, _disable_deepcopy=True, spec=spec, label_fn=label_fn, obs_type=obs_type, **options
         )
         gym.Wrapper.__init__(self, env)
-        labeller = None if label_fn is None else LabelFunction(label_fn)
-        check_raw_readings(env, spec, labeller)
-        self.masa_spec = spec
-        self._episode = Episode(env, spec, labeller, obs_type, env.observation_space, Options(spec.program, options))
-        self.observation_space = self._episode.space
+        program, function = spec.program, None if label_fn is None else LabelFunction(label_fn)
+        check_raw_readings(env, spec, function)
+        self.masa_spec, self.monitor, self.options = spec, spec.monitor(), Options(program, options)
+        self._labeller = Labeller(spec, function, env)
+        self._label_fn, self._read = self._labeller.shortcuts()
+        self._incentives = None if self.options.plain else Incentives(self.options, program)
+        self._augmenter = None
+        if obs_type is not None:
+            sizes = [rule.canonical.size for rule in program.shown_rules]
+            self._augmenter = augmenter(obs_type, env.observation_space, sizes, len(program.budgets))
+            self.observation_space = self._augmenter.space
+        self._shares = np.zeros(len(program.budgets), np.float32)
+        self._budgets = list(enumerate(program.budgets)) or None
+        self._shares_drift = any(b.accumulator.mean or b.accumulator.window for b in program.budgets)
+        self._running = False  # also after an error: the monitor has then missed a position
 
-    @property
-    def monitor(self) -> Monitor:
-        return self._episode.monitor
+    def __getstate__(self) -> Info:
+        return vars(self) | {"_read": None}  # generated code does not pickle; the next reset finds it again
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
-        self._episode.running = False
-        return self._episode.start(*self.env.reset(seed=seed, options=options))
+        self._running = False
+        obs, info = self.env.reset(seed=seed, options=options)
+        self._label_fn, self._read = self._labeller.shortcuts()
+        self.monitor.reset()
+        move = self.monitor.advance(*self._labeller.at_reset(obs, info))
+        if self._incentives is not None:
+            self._incentives.start(move)
+        if self._augmenter is not None:
+            self._update_shares()
+            obs = self._augmenter.one(obs, move.view or self._view(move), self._shares)
+        self._running = True
+        return obs, self._info(info, move)
 
     def step(self, action: Any) -> Step:
-        episode = self._episode
-        if not episode.running:
+        # The usual step is written out flat: each further call would add a tenth to its time.
+        if not self._running:
             raise NoEpisodeError
         result: Any = self.env.step(action)
+        monitor = self.monitor
         try:
-            obs, reward, terminated, truncated, info = result
-        except ValueError:  # Safety-Gymnasium's six values
-            obs, reward, cost, terminated, truncated, info = result
-            info = {**info, "cost": cost}
-        return episode.step(action, obs, reward, terminated, truncated, info)
+            try:
+                obs, reward, terminated, truncated, inner = result
+            except ValueError:  # Safety-Gymnasium's six values
+                obs, reward, cost, terminated, truncated, inner = result
+                inner = {**inner, "cost": cost}
+            if (label_fn := self._label_fn) is not None:
+                signals = None
+                if type(labels := label_fn(obs)) is set:
+                    labels = frozenset(labels) if labels else NO_LABELS
+                elif type(labels) is not frozenset:
+                    labels = self._labeller.label_set(labels)
+            elif (read := self._read) is not None:
+                labels, signals = read(obs, inner, action, reward, terminated, truncated)
+            else:
+                labels, signals = self._labeller.at_step(obs, inner, action, reward, terminated, truncated)
+            if (move := monitor.move.successors.get(labels)) is None:
+                move = monitor.advance(labels, signals)
+            elif move.quiet:
+                monitor.move = move
+                monitor.position += 1
+            else:
+                move = monitor.take(move, signals)
+        except BaseException:
+            self._running = False
+            raise
+        if terminated or truncated or self._incentives is not None:
+            move, reward, terminated = self._conclude(move, reward, terminated, truncated)
+            info = self._info(inner, move)
+        elif inner:
+            info = self._info(inner, move)
+        else:
+            info = move.report.copy()  # 50 ns quicker than a literal
+            info["costs"] = move.costs.copy()
+            if monitor.violated:
+                info["violated"] = True
+        if self._augmenter is None:
+            return obs, reward, terminated, truncated, info
+        if self._budgets is not None and (not move.quiet or self._shares_drift):
+            self._update_shares()
+        return (
+            self._augmenter.one(obs, move.view or self._view(move), self._shares),
+            reward,
+            terminated,
+            truncated,
+            info,
+        )
+
+    def _conclude(self, move: Move, reward: Any, terminated: bool, truncated: bool) -> tuple[Move, Any, bool]:
+        incentives = self._incentives
+        if incentives is not None and not terminated and incentives.ends_episode(self.monitor):
+            terminated = True
+        if terminated or truncated:
+            move, self._running = self.monitor.finish(), False
+        return move, reward if incentives is None else incentives.adjust(reward, move), terminated
+
+    def _info(self, inner: Info, move: Move) -> Info:
+        monitor, info = self.monitor, {**inner, **move.report}
+        info["costs"] = costs = move.costs.copy()
+        info["violated"] = monitor.violated
+        if self._incentives is not None and not move.quiet:
+            info["cost"] = sum([costs[name] for name in self.options.cost], 0.0)
+        if "cost" in inner:
+            info["env_cost"] = inner["cost"]
+        if move.ended:
+            at = monitor.violated_at
+            info["episode_spec"] = {
+                name: {"satisfied": name not in at, "cum_cost": monitor.cum_cost(name), "violated_at": at.get(name, -1)}
+                for name in costs
+            }
+        return info
+
+    def _view(self, move: Move) -> StateView:
+        rules = self.masa_spec.program.shown_rules
+        numbers = [rule.canonical.number(place.states) for rule, place in zip(rules, move.places, strict=False)]
+        move.view = StateView(numbers, [rule.canonical.size for rule in rules])
+        return move.view
+
+    def _update_shares(self) -> None:
+        monitor = self.monitor
+        for i, budget in self._budgets or ():
+            self._shares[i] = budget.share_left(monitor.tallies[i].value(monitor.position))
