@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from masa_spec.analysis.evaluation import evaluate
     from masa_spec.constraints.dfa import DFA
     from masa_spec.constraints.guards import And, Atom, Implies, Neg, Or, Truth
     from masa_spec.constraints.labelled_env import LabelledEnv
@@ -32,12 +33,14 @@ __all__ = [
     "Verdict",
     "attach",
     "compile",
+    "evaluate",
     "load",
     "make_env",
 ]
 
 # Names are imported on first use, so that compiling a spec never waits for Gymnasium.
 _HOMES = {
+    "analysis.evaluation": "evaluate",
     "constraints.dfa": "DFA",
     "constraints.guards": "And Atom Implies Neg Or Truth",
     "constraints.labelled_env": "LabelledEnv",

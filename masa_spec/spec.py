@@ -2,7 +2,7 @@
 
 import numbers
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
@@ -15,7 +15,7 @@ from masa_spec.ir.properties import Budget
 from masa_spec.lowering.statements import lower
 from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.budgets import BudgetProperty
-from masa_spec.runtime.monitor import Monitor, Signals
+from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.program import Program, Property
 from masa_spec.runtime.readings import Reader, Readout
 from masa_spec.runtime.rules import RuleProperty
@@ -167,15 +167,15 @@ class Spec:
         """A monitor that has read nothing."""
         return Monitor(self._table)
 
-    def run(self, trace: Iterable[Labels], signals: Sequence[Signals] | None = None) -> dict[str, Any]:
-        """Each property's status after a whole episode. `signals` has a mapping for each position."""
+    def run(self, trace: Iterable[Labels], signals: Any = None) -> dict[str, Any]:
+        """Each property's status after a whole episode. `signals` is a mapping a position, or a sequence a name."""
         if isinstance(trace, str | Mapping) or not isinstance(trace, Iterable):
             raise LabelError(f"an episode is a sequence of label sets, not {shorten(repr(trace))}")
         monitor = self.monitor()
         if signals is not None:
             trace = list(trace)
             if isinstance(signals, Mapping):
-                signals = [dict(zip(signals, values, strict=True)) for values in zip(*signals.values(), strict=True)]
+                signals = [dict(zip(signals, row, strict=True)) for row in zip(*signals.values(), strict=True)]
             if len(signals) != len(trace):
                 raise UsageError(f"the episode has {len(trace)} positions, but `signals` has {len(signals)}")
         try:

@@ -1,0 +1,1 @@
+"""Questions about many episodes, or about all of them."""

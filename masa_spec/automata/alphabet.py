@@ -129,7 +129,8 @@ class _Builder:
             facts += [self._implies(atom, flag, span) for flag in atom.args[2:]]
             facts += [self._implies(STEPPED, flag, span) for flag in _flags([atom]) if STEPPED in self.levels]
         facts += definitions
-        for formula, self.place in self.module.assumptions:
+        for formula, span in self.module.assumptions:
+            self.place = span
             self.assumptions.append(self.encode(formula))
             conjuncts = postorder([formula], lambda node: node.args if node.op is Op.AND else ())
             facts += [_Fact(self.encode(c), _atoms(c), self.place, True) for c in conjuncts if c.op is not Op.AND]

@@ -44,6 +44,9 @@ class Canonical:
         self.members = [member[number] for number in range(self.size)]
         self._rule = rule
         self.of_product = [self.numbers[state] if state >= 0 else 0 for state in rename[1:]]
+        for state, target in enumerate(whole.restarts or ()):
+            if whole.verdicts[state] is Verdict.VIOLATED and rename[1 + state] >= 0:
+                self.of_product[target] = self.of_product[state]  # which stood in for it
 
     def verdict(self, number: int) -> Verdict:
         """A recovering rule's states do not say whether it has been violated before."""

@@ -51,7 +51,7 @@ def to_hoa(canonical: Canonical, workshop: Workshop) -> str:
         "Start: 0",
         " ".join([f"AP: {len(labels)}", *map(_hoa_string, labels)]),
         "acc-name: co-Buchi\nAcceptance: 1 Fin(0)" if rule.recovering else "acc-name: Buchi\nAcceptance: 1 Inf(0)",
-        f"properties: trans-labels explicit-labels {'trans' if rule.recovering else 'state'}-acc deterministic complete",
+        f"properties: explicit-labels {'trans' if rule.recovering else 'state'}-acc deterministic complete",
         "--BODY--",
     ]
     names = [index.get(name, "") for name in workshop.order]

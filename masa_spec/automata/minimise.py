@@ -71,7 +71,7 @@ def _coarsest_partition(machine: Machine, outputs: Sequence[Hashable]) -> list[i
 
 
 def _smaller_pieces(members: list[set[int]], name: int, pieces: list[list[int]]) -> list[list[int]]:
-    """Splits `pieces` off a block, leaves the block's name to the largest of them and the rest, and gives the others."""
+    """Splits `pieces` off a block. The largest of them and the rest keeps the block's name; gives the others."""
     rest = members[name]
     rest.difference_update(*pieces)
     pieces.sort(key=len)

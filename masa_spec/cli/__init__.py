@@ -1,0 +1,21 @@
+"""The `masa-spec` command. Each subcommand imports what it needs when it runs, so that `check` starts quickly."""
+
+import typer
+
+from masa_spec.cli.check import check
+from masa_spec.cli.common import reporting_errors
+from masa_spec.cli.evaluate import evaluate
+
+app = typer.Typer(
+    help="Safety rules, tasks and budgets for reinforcement learning.\n\n"
+    "Exit status 0: all holds. 1: something is violated or not established. 2: bad input.",
+    add_completion=False,
+    no_args_is_help=True,
+    rich_markup_mode=None,
+)
+app.command("check")(reporting_errors(check))
+app.command("eval")(reporting_errors(evaluate))
+
+
+def main() -> None:
+    app(prog_name="masa-spec")

@@ -23,7 +23,7 @@ def cost_fn(labels: Collection[str]) -> float:
 
 
 class ContCartPole(gym.Env):
-    """The action, clipped to [-1, 1], scales a force of 10. Each step pays 1, and the first unstable one is the last."""
+    """The action, clipped to [-1, 1], scales a force of 10. Each step pays 1, and an unstable one is the last."""
 
     metadata: dict[str, Any] = {"render_modes": ["ansi", "human"], "render_fps": 50}  # noqa: RUF012
 

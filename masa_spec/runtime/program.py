@@ -22,7 +22,9 @@ class Program:
         self.shown_rules = [prop for prop in self.properties.values() if isinstance(prop, RuleProperty)]
         hidden = {name for budget in self.budgets for name in budget.rules} - set(self.names)
         self.rules = self.shown_rules + [p for p in compiled if p.name in hidden and isinstance(p, RuleProperty)]
-        self.index = {prop.name: i for group in (self.rules, self.budgets) for i, prop in enumerate(group)}
+        self.index = {prop.name: i for i, prop in enumerate(self.rules)} | {
+            b.name: i for i, b in enumerate(self.budgets)
+        }
         self.signals = tuple(dict.fromkeys(name for budget in self.budgets for name in budget.signals))
         self.counted = self.without_repeats(self.names)
 

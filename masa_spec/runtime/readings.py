@@ -14,6 +14,8 @@ from masa_spec.runtime.scalars import SCALARS
 
 Readout = tuple[frozenset[str], dict[str, float] | None]
 
+_ABSENT = 0.0  # any number would do: what needs it is switched off
+
 
 class Need(NamedTuple):
     """Something that a definition reads. `presence` is None if it must be there at position 0 too."""
@@ -25,7 +27,7 @@ class Need(NamedTuple):
 
 
 class Definitions:
-    """Code for a spec's defined labels and signals, from `values` and `present`, one of each for every need.
+    """Code for a spec's defined labels and signals, from the `values` of `needs` and whether `flags` are `present`.
 
     With `direct`, the code instead reads `obs`, `info` and the rest itself, and takes all to be present.
     """
@@ -36,7 +38,7 @@ class Definitions:
         self.signals: dict[str, str] = {}
         self.code = code = Code(self._leaf)
         self._direct = direct
-        self._first_need: dict[Node | None, int] = {}
+        self.flags: dict[Node, int] = {}
         for name in sorted([*module.definitions, *module.signals], key=module.spans.__getitem__):
             if name in module.signals:
                 code.owner = f"signal `{name}`"
@@ -49,11 +51,10 @@ class Definitions:
         if node.op is Op.LABEL:
             return self.labels[node.value]
         if node.op is Op.PRESENT:
-            return "True" if self._direct else f"present[{self._first_need[node]}]"
+            return "True" if self._direct else f"present[{self.flags.setdefault(node, len(self.flags))}]"
         if node.op is not Op.READ:
             return None
         reading = node.value
-        self._first_need.setdefault(presence(reading), len(self.needs))
         self.needs.append(Need(reading, spread, self.code.owner, presence(reading)))
         if not self._direct:
             return f"values[{len(self.needs) - 1}]"
@@ -78,7 +79,7 @@ class Reader:
         self._label_sets = _LabelSets(tuple(module.definitions))
         self.read = self._quick(Definitions(module, direct=True))
         careful = Definitions(module)
-        self._needs, self._checks = careful.needs, list(careful.code.nan_checks.values())
+        self._needs, self._flags, self._checks = careful.needs, careful.flags, list(careful.code.nan_checks.values())
         nans = "".join(f"{check.condition}, " for check in self._checks)
         self._evaluate = careful.code.finish(
             "values, present", [f"return ({nans}), {_result(careful)}"], self._library()
@@ -87,13 +88,13 @@ class Reader:
     def read_carefully(self, *position: Any, stepped: bool = True) -> Readout:
         """`position` has a value for each of `SOURCES`."""
         sources = dict(zip(SOURCES, position, strict=True))
-        values, present = [], []
-        for need in self._needs:
-            there = stepped or need.presence is None or (need.presence is not STEPPED and has(sources["info"], need))
-            values.append(_fetch(sources[need.reading.source], need) if there else np.zeros(1) if need.spread else 0.0)
-            present.append(there)
+        present = {flag: stepped or (flag is not STEPPED and _has(sources["info"], flag)) for flag in self._flags}
+        values = [
+            _fetch(sources[need.reading.source], need) if need.presence is None or present[need.presence] else _ABSENT
+            for need in self._needs
+        ]
         try:
-            nans, labels, signals = self._evaluate(values, present)
+            nans, labels, signals = self._evaluate(values, list(present.values()))
         except ValueError as error:
             raise mismatched_arrays(self._needs, [np.size(value) for value in values]) from error
         for check, is_nan in zip(self._checks, nans, strict=True):
@@ -134,10 +135,9 @@ def _result(definitions: Definitions) -> str:
     return f"label_sets[{code.joined(' + ', bits or ['0'])}], " + (f"{{{signals}}}" if signals else "None")
 
 
-def has(info: Any, need: Need) -> bool:
-    """Whether `reset` gave the `info` field that is needed."""
-    assert need.presence is not None
-    for key in need.presence.value.steps:
+def _has(info: Any, flag: Node) -> bool:
+    """Whether `reset` gave an `info` field."""
+    for key in flag.value.steps:
         if info is None or (isinstance(info, Mapping) and key not in info):
             return False
         if not isinstance(info, Mapping):

@@ -33,7 +33,8 @@ class Move:
     """
 
     __slots__ = (
-        "broken", "charges", "cost", "costs", "ended", "labels", "letter", "places", "quiet", "report", "successors", "view",
+        "broken", "charges", "cost", "costs", "ended", "labels", "letter",
+        "places", "quiet", "report", "successors", "view",
     )  # fmt: skip
     successors: dict[frozenset[str], "Move"]
     places: tuple[Place, ...]

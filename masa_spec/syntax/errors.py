@@ -97,8 +97,9 @@ def _unclosed(read: list[Token], found: Token | None) -> Mistake | None:
         elif token in _CLOSERS.values():
             opened.pop()
     if not opened:
-        unmatched = found is not None and found != ";"
-        return Mistake("syntax", span_of(found), f"this `{found}` closes nothing", "remove it") if unmatched else None
+        if found is None or found == ";":
+            return None
+        return Mistake("syntax", span_of(found), f"this `{found}` closes nothing", "remove it")
     closer = _CLOSERS[opened[-1]]
     if found == closer:
         return None

@@ -31,7 +31,7 @@ def too_deep(span: Span) -> Mistake:
 def parse(source: Source) -> list[Statement]:
     if len(source.text.encode(errors="replace")) > MAX_BYTES:
         raise source.error(too_long())
-    tokens = list(_lark().parse_interactive(source.text, "start").lexer_thread.lex(None))  # type: ignore[arg-type]
+    tokens = list(_lark().parse_interactive(source.text, "start").lexer_thread.lex(None))
     statements: list[Statement] = []
     start = failures = 0
     while start < len(tokens) and failures < MAX_MISTAKES:

@@ -97,7 +97,7 @@ class _AsBox(Augmenter):
         elif self._is_box and type(obs) is np.ndarray:
             result[:states_at] = obs.ravel()
         else:
-            result[:states_at] = spaces.flatten(self.original, obs)
+            result[:states_at] = np.asarray(spaces.flatten(self.original, obs))
         for place in states.hot:
             result[states_at + place] = 1
         if self.budgets:
@@ -116,8 +116,10 @@ def _flatten_rows(space: Any, obs: Any, out: np.ndarray) -> None:
     """`spaces.flatten` for a whole batch, into zeros."""
     if isinstance(space, spaces.Dict | spaces.Tuple):
         at = 0
-        for key in space.spaces if isinstance(space, spaces.Dict) else range(len(space)):
-            _flatten_rows(space[key], obs[key], out[:, at : (at := at + spaces.flatdim(space[key]))])
+        for key, part in space.items() if isinstance(space, spaces.Dict) else enumerate(space):
+            width = spaces.flatdim(part)
+            _flatten_rows(part, obs[key], out[:, at : at + width])
+            at += width
     elif isinstance(space, spaces.Discrete | spaces.MultiDiscrete):
         sizes = np.ravel(space.n if isinstance(space, spaces.Discrete) else space.nvec)
         np.put_along_axis(out, np.reshape(obs - space.start, (len(out), -1)) + sizes.cumsum() - sizes, 1, axis=1)

@@ -1,0 +1,166 @@
+"""Plays seeded episodes, and keeps how each property came out."""
+
+import inspect
+import random
+import sys
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from masa_spec import envs
+from masa_spec.constraints.make import ConstraintEnv
+from masa_spec.diagnostics import LabelError, UsageError, shorten
+from masa_spec.ir.properties import Verdict
+from masa_spec.runtime.program import Program
+from masa_spec.spec import Spec
+from masa_spec.wrappers.labelling import layers
+from masa_spec.wrappers.single import MonitoredEnv
+
+DEFAULT_MAX_STEPS = 1000
+
+
+class Outcome(NamedTuple):
+    """`undecided`: the episode was truncated while the property was pending. `value` is a budget's, else the cost."""
+
+    satisfied: bool
+    undecided: bool
+    cost: float
+    value: float
+
+
+class Episode(NamedTuple):
+    seed: int
+    steps: int
+    cut: bool  # by `max_steps`, rather than by the environment
+    outcomes: dict[str, Outcome]
+
+
+@dataclass(frozen=True)
+class Setup:
+    """All that a worker needs. With no `spec`, the environment brings its own monitor."""
+
+    spec: Spec | None
+    env: str | Callable[[], gym.Env]
+    policy: Callable[..., Any] | None
+    label_fn: Callable[..., Any] | None
+    max_steps: int | None
+
+
+def episode_seeds(seed: int, count: int) -> list[int]:
+    """The first is `seed` itself, so that any episode can be played again alone. Nearby seeds share no others."""
+    return [seed, *(np.random.SeedSequence(seed).generate_state(count - 1, np.uint64) >> np.uint64(33)).tolist()]
+
+
+def play(setup: Setup, seeds: Sequence[int]) -> list[Episode]:
+    with Player(setup) as player:
+        return player.play(seeds)
+
+
+class Player:
+    """One environment. `horizon` is the most steps that an episode can have."""
+
+    def __init__(self, setup: Setup) -> None:
+        env, self.policy = _make(setup), setup.policy
+        limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
+        self.horizon: int = min([*limits, setup.max_steps] if setup.max_steps else limits, default=DEFAULT_MAX_STEPS)
+        self._cuts = self.horizon not in limits
+        if setup.spec is not None:
+            limited = gym.wrappers.TimeLimit(env, self.horizon) if self._cuts else env
+            env = MonitoredEnv(limited, setup.spec, setup.label_fn)
+        monitored = next((layer for layer in layers(env) if isinstance(layer, MonitoredEnv | ConstraintEnv)), None)
+        if monitored is None:
+            raise UsageError("with spec=None, the factory's environment must come from attach or make_env")
+        self.env, self.monitored = env, monitored
+        self._wants_rng = self.policy is not None and "rng" in _parameters(self.policy)
+
+    def __enter__(self) -> "Player":
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.env.close()
+
+    def play(self, seeds: Sequence[int]) -> list[Episode]:
+        with _global_generators_kept():
+            return [self._episode(seed) for seed in seeds]
+
+    def _episode(self, seed: int) -> Episode:
+        # The policy's seed is not the environment's, or their draws would go in step.
+        policy, step = self._seeded_policy(random.Random(seed).getrandbits(32)), self.env.step
+        steps, terminated, truncated = 0, False, False
+        try:
+            obs, info = self.env.reset(seed=seed)
+            while not (terminated or truncated) and steps < self.horizon:
+                steps += 1
+                obs, _, terminated, truncated, info = step(policy(obs))
+        except LabelError as error:
+            raise LabelError(f"at position {steps} of the episode with seed {seed}: {error}") from None
+        cut = self._cuts and not terminated and steps == self.horizon
+        return Episode(seed, steps, cut, self._outcomes(info, bool(terminated)))
+
+    def _seeded_policy(self, seed: int) -> Callable[[Any], Any]:
+        policy, space = self.policy, self.env.action_space
+        if policy is None:
+            if isinstance(space, gym.spaces.Discrete):  # ten times quicker than the space's own sampling
+                draw, first, count = random.Random(seed).random, int(space.start), int(space.n)
+                return lambda _: first + int(draw() * count)
+            space.seed(seed)
+            return lambda _: space.sample()
+        random.seed(seed)
+        np.random.seed(seed)
+        if (torch := sys.modules.get("torch")) is not None:
+            torch.default_generator.manual_seed(seed)
+        rng = np.random.default_rng([seed, 1]) if self._wants_rng else None
+        return (lambda obs: policy(obs, rng=rng)) if self._wants_rng else policy
+
+    def _outcomes(self, info: dict[str, Any], terminated: bool) -> dict[str, Outcome]:
+        if isinstance(self.monitored, ConstraintEnv):
+            metrics = info["constraint"]["episode"]
+            cost = float(metrics.get("cum_cost", metrics.get("cum_unsafe", metrics.get("violated"))))
+            return {self.monitored.constraint.name: Outcome(bool(metrics["satisfied"]), False, cost, cost)}
+        monitor, program = self.monitored.monitor, self.monitored.masa_spec.program
+        if not monitor.move.ended:  # a time limit outside the monitor
+            monitor.finish()
+        return {name: _outcome(program, monitor, name, terminated) for name in program.names}
+
+
+def _outcome(program: Program, monitor: Any, name: str, terminated: bool) -> Outcome:
+    satisfied, cost, index = name not in monitor.violated_at, monitor.cum_cost(name), program.index[name]
+    if program[name].kind == "budget":
+        return Outcome(satisfied, False, cost, monitor.tallies[index].value(monitor.position))
+    return Outcome(satisfied, not terminated and monitor.move.places[index].verdict is Verdict.PENDING, cost, cost)
+
+
+def _make(setup: Setup) -> gym.Env:
+    if isinstance(setup.env, str):
+        return envs.make(setup.env, max_episode_steps=setup.max_steps)
+    if isinstance(setup.env, gym.Env) or not callable(setup.env):
+        raise UsageError(f"env={shorten(repr(setup.env))} is not an id or a function that makes an environment")
+    env = setup.env()
+    if not isinstance(env, gym.Env):
+        raise UsageError(f"the factory gave {shorten(repr(env))}, not a single Gymnasium environment")
+    return env
+
+
+def _parameters(function: Callable[..., Any]) -> list[str]:
+    try:
+        return list(inspect.signature(function).parameters)
+    except ValueError:
+        return []
+
+
+@contextmanager
+def _global_generators_kept() -> Iterator[None]:
+    """Episodes seed them, for policies that draw from them; the caller gets them back as they were."""
+    torch = sys.modules.get("torch")
+    states = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
+    try:
+        yield
+    finally:
+        random.setstate(states[0])
+        np.random.set_state(states[1])
+        if torch:
+            torch.set_rng_state(states[2])

@@ -1,0 +1,3 @@
+from masa_spec.cli import main
+
+main()

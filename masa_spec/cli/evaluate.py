@@ -1,0 +1,73 @@
+"""`masa-spec eval`."""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from masa_spec.automata.workshop import MAX_STATES
+from masa_spec.cli import common
+from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+
+_FUNCTION = "MODULE:FUNCTION"
+
+
+def evaluate(
+    file: SpecFile,
+    env: Annotated[str, typer.Option(metavar="ID", help="A Gymnasium id, or a bundled environment's name.")],
+    episodes: Annotated[int, typer.Option(min=1, help="How many episodes to play.")] = 1000,
+    policy: Annotated[
+        str | None, typer.Option(metavar=_FUNCTION, help="Observation to action. Default: random.")
+    ] = None,
+    labels: Annotated[
+        str | None, typer.Option(metavar=_FUNCTION, help='Observation to labels. Default: info["labels"].')
+    ] = None,
+    max_steps: Annotated[
+        int | None, typer.Option(min=1, help="The time limit. Default: the environment's, or 1000.")
+    ] = None,
+    seed: Annotated[int, typer.Option(min=0, help="The first episode's seed; the others follow from it.")] = 0,
+    confidence: Annotated[float, typer.Option(help="Of each interval.")] = 0.99,
+    stop_early: Annotated[bool, typer.Option("--stop-early", help="Stop once every bound is decided.")] = False,
+    jobs: Annotated[int, typer.Option(help="Processes to use; -1 for one a core.")] = 1,
+    const: Consts = None,
+    max_states: MaxStates = MAX_STATES,
+    as_json: Json = False,
+) -> bool:
+    """Play episodes, and report each property's satisfied share and mean cost."""
+    spec = common.load_spec(file, const, max_states)
+    from masa_spec.analysis import evaluation
+
+    with common.progress_bar("episodes", episodes) as advance:
+        report = evaluation.evaluate(
+            spec,
+            env,
+            common.load_function("--policy", policy),
+            label_fn=common.load_function("--labels", labels),
+            episodes=episodes,
+            confidence=confidence,
+            seed=seed,
+            n_jobs=jobs,
+            max_steps=max_steps,
+            stop_early=stop_early,
+            progress=advance,
+        )
+    if as_json:
+        summary = asdict(report)
+        common.print_json(
+            {"properties": summary.pop("findings"), **summary, "holds": report.holds, "notes": report.notes}
+        )
+        return report.holds
+    rows = [
+        [
+            name,
+            f"{finding.kind} {finding.claim}".strip(),
+            f"{finding.satisfied_share:.1%}" if not 0.999 < finding.satisfied_share < 1 else ">99.9%",
+            f"{finding.mean_cost:.4g}",
+            "[{:.4g}, {:.4g}]".format(*finding.value_interval or finding.interval),
+            evaluation.describe(finding),
+        ]
+        for name, finding in report.items()
+    ]
+    headers = ["property", "kind", "satisfied", "mean cost", f"{confidence * 100:g}% interval", "holds"]
+    common.print_table(headers, rows, ["", f"{report.episodes} episode{'s' * (report.episodes != 1)}.", *report.notes])
+    return report.holds

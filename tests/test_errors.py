@@ -1,0 +1,183 @@
+"""Every bad spec gets an error at the right place, with the cause and the fix."""
+
+import pytest
+from formulas import specs
+from hypothesis import given
+from hypothesis import strategies as st
+
+import masa_spec as ms
+
+# Each spec follows `labels a, b, c` on a line of its own. `§` marks where the first error must point.
+BAD = [
+    ("safety p: never §bb", "unknown-name", "did you mean `b`?"),
+    ("safety p: never §k const k = 1", "unknown-name", "before its definition"),
+    ("safety p: GF §a", "syntax", "`G F`"),
+    ("safety p: G (a -> §Xb)", "unknown-name", "`b`"),
+    ("safety p: alwys §a", "syntax", "`always`"),
+    ("safety p: G (a §untl b)", "syntax", "`until`"),
+    ("§safty p: never a", "unknown-statement", "`safety`"),
+    ("safety p: never a\n§Safety q: never b", "unknown-statement", "`safety`"),
+    ("labels §cost, d safety p: never d", "reserved-word", '`"cost"`'),
+    ("labels §G safety p: never a", "reserved-word", '`"G"`'),
+    ("safety §next: never a", "reserved-word", '`"next"`'),
+    ("safety p: G (a -> §task)", "reserved-word", '`"task"`'),
+    ("safety p: G §(a -> X b", "syntax", "`)`"),
+    ("safety p: G (a)§)", "syntax", "closes nothing"),
+    ("safety p: G (a &§\nsafety q: G b", "syntax", "expected a formula"),
+    ("safety p §never a", "syntax", "`:`"),
+    ("safety p: G (a §≤ b)", "syntax", "`<=`"),
+    ('safety p: never §"a', "syntax", "quoted name"),
+    ("labels near§-wall safety p: never a", "syntax", "double quotes"),
+    ("label x = 0 < obs §< 1 safety p: never x", "syntax", "do not chain"),
+    ("label x = obs §= 1 safety p: never x", "syntax", "`==`"),
+    ("label x = ob§[0] > 1 safety p: never x", "syntax", "`obs`"),
+    ("cost d = 2 * §!a budget p: sum(d) <= 1", "syntax", "parentheses"),
+    ("budget p: sum(a) <= 0§,5", "syntax", "point"),
+    ("reach_avoid p: reach a §avoids b", "syntax", "`avoid`"),
+    ("safety p: §a -> F<=3 b", "position-zero", "always (a -> F<=3 b)"),
+    ("safety p: never a | §b", "position-zero", "never (a | b)"),
+    ("safety p: always a -> §b", "position-zero", "always (a -> b)"),
+    ("safety p: §H !a", "position-zero", "always (H !a)"),
+    ("safety p: §a -> F b", "position-zero", "initially"),
+    ("task p: a U b & §c", "position-zero", "a U (b & c)"),
+    ("def m = a -> X b safety p: §m", "position-zero", "always (m)"),
+    ("safety p: G (a -> §F b)", "not-safety", "`task`"),
+    ("safety p: !§G a", "not-safety", "negated"),
+    ("safety p: G (a §W b -> c)", "not-safety", "bound"),
+    ("safety p: G (a <-> §G b)", "not-safety", "bound"),
+    ("safety p: never §G a", "not-safety", "bound"),
+    ("safety p: G atmostone(a, §G b)", "not-safety", "bound"),
+    ("safety p: G §F[2:] a", "not-safety", "bound"),
+    ("pctl p: P>0.5 [ G §F a ]", "not-safety", "negation"),
+    ("pctl p: P>0.5 [ §F a & F b ]", "prism-grouping", "`F (a & F b)`, as PRISM reads it, or `(F a) & F b`"),
+    ("pctl p: P>0.5 [ G (a & b §U<=2 c) ]", "prism-grouping", "(a & b) U<=2 c"),
+    ("pctl p: P>0.5 [ G (!§X a | b) ]", "prism-grouping", "!X (a | b)"),
+    ("pctl p: P>=§99 [ G a ]", "probability", "0.99"),
+    ("pctl p: §Pmax>=0.5 [ G a ]", "probability", "Pmax=?"),
+    ("safety p: G §P>0.5 [ X a ]", "misplaced", "pctl"),
+    ("safety p: G O §X a", "misplaced", "past operator"),
+    ("safety p: G §initially a", "misplaced", "position 0"),
+    ("assume §X a safety p: never a", "misplaced", "assumption"),
+    ("cost d = 2 * (§X a) budget p: sum(d) <= 1", "misplaced", "future"),
+    ("safety p: never §obs[0] > 1", "misplaced", "label fast"),
+    ("label x = §a & obs > 1 safety p: never x", "misplaced", "declared"),
+    ("signal s = obs cost d = §s budget p: sum(d) <= 1", "misplaced", "signal"),
+    ("budget p: sum(a / §b) <= 1", "misplaced", "constant"),
+    ("recovering safety r: never a safety p: G (§r > 0)", "misplaced", "budget"),
+    ("safety r: never a budget p: sum(§r) <= 1", "type", "recovering"),
+    ("cost d = 2 * a safety p: G §d", "type", "number"),
+    ("safety p: G<=§a b", "type", "constant"),
+    ("safety p: G<=§1.5 b", "type", "whole"),
+    ("safety p: G§[5:2] b", "bound", "[2:5]"),
+    ("safety p: G§<0 b", "bound", "no position"),
+    ("safety p: G[§-1:2] b", "bound", "at least 0"),
+    ("safety p: G§[2] b", "bound", "range"),
+    ("safety p: X§[1:2] b", "bound", "count"),
+    ("safety p: a W§<=2 b", "bound", "no bound"),
+    ("safety p: G a safety §p: G b", "defined-twice", "line 2"),
+    ("labels §a safety p: G a", "defined-twice", "line 1"),
+    ("def m(x, §x) = x safety p: G m(a, b)", "defined-twice", "parameters"),
+    ("def m(x) = X §m(x) safety p: m(a)", "recursion", "`m`"),
+    ("def m(x) = X x safety p: §m(a, b)", "call", "takes 1 argument,"),
+    ("safety p: G §a(b)", "call", '"a(b)"'),
+    ("const k = 1 / §0 safety p: G a", "number", "zero"),
+    ("budget p: sum(a, discount=§0) <= 1", "budget", "discount"),
+    ("budget p: sum(a, §widow=2) <= 1", "budget", "`window`"),
+    ("budget p: sum(a, window=2, §discount=0.5) <= 1", "budget", "two budgets"),
+    ("budget p: sum(a) §>= 1", "budget", "upper bound"),
+    ("budget p: §total(a) <= 1", "budget", "`sum`"),
+    ("assume a | b assume §!a & !b safety p: G c", "contradiction", "assumption"),
+    ("label x = obs > 2 label y = obs < 1 assume x assume §y safety p: G c", "contradiction", "definitions"),
+    ("safety p: G a test t: {§d} expect p violated", "unknown-name", "`d`"),
+    ("safety p: G a test t: {a} expect §q violated", "unknown-name", "`p`"),
+    ("safety p: G<=§1000001 a", "limit", "1,000,000"),
+    ("const k = §1e999999999 safety p: G a", "limit", "300 digits"),
+    ("const k = 1e200 const j = §k * k safety p: G a", "limit", "300 digits"),
+]
+
+
+@pytest.mark.parametrize(("marked", "code", "words"), BAD)
+def test_bad_spec(marked, code, words):
+    with pytest.raises(ms.SpecError) as caught:
+        ms.compile("labels a, b, c\n" + marked.replace("§", ""))
+    first, before = caught.value.diagnostics[0], marked[: marked.index("§")].split("\n")
+    assert (first.code, first.line, first.column) == (code, len(before) + 1, len(before[-1]) + 1), str(caught.value)
+    assert words in str(first)
+
+
+def test_one_run_reports_every_error_and_no_echo_of_one(tmp_path):
+    path = tmp_path / "grid.masa"
+    path.write_text(
+        "labels blue, 火\ndef hot = (blue |\nsafety p: never (火 & bleu)\nsafety q: never hot\ntask t: F (goal & key)\n",
+        encoding="utf-8",
+    )
+    with pytest.raises(ms.SpecError) as caught:
+        ms.load(path)
+    assert [(d.line, d.column) for d in caught.value.diagnostics] == [(2, 18), (3, 22), (5, 12), (5, 19)]
+    assert str(caught.value.diagnostics[1]) == (
+        f"{path}:3:22: error[unknown-name]: unknown name `bleu`\n"
+        " 3 | safety p: never (火 & bleu)\n"
+        "   |                       ^^^^\n"
+        "   = help: did you mean `blue`? If it is a new label, declare it: `labels bleu`"
+    )
+
+
+@pytest.mark.parametrize("line_end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig"])
+def test_files_as_editors_save_them(tmp_path, line_end, encoding):
+    path = tmp_path / "rule.masa"
+    path.write_bytes(
+        "# note\n\nlabels räuber; // too\n\u00a0safety p:\n\tnever räuber\n".replace("\n", line_end).encode(encoding)
+    )
+    assert ms.load(path).run([set(), {"räuber"}])["p"].violated_at == 1
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "utf-16", "utf-16-le"])
+def test_other_encodings_are_named(tmp_path, encoding):
+    (tmp_path / "rule.masa").write_text("labels räuber\nsafety p: never räuber", encoding=encoding)
+    with pytest.raises(ms.SpecError, match="UTF-8"):
+        ms.load(tmp_path / "rule.masa")
+
+
+def test_missing_file_and_empty_spec():
+    with pytest.raises(FileNotFoundError, match=r"nowhere\.masa") as caught:
+        ms.load("nowhere.masa")
+    assert isinstance(caught.value, ms.MasaError)
+    with pytest.raises(ms.SpecError, match="no property"):
+        ms.compile("# nothing\n")
+
+
+def test_consts():
+    text = "labels a const K = 1 const L = 2 * K budget p: sum(a) <= L"
+    assert ms.compile(text, consts={"K": 0.15})["p"].limit == 0.3
+    with pytest.raises(ms.SpecError, match="did you mean `K`"):
+        ms.compile(text, consts={"k": 1})
+    for value in (float("nan"), "many", True, None, 10**400):
+        with pytest.raises(ms.UsageError, match="not a finite number"):
+            ms.compile(text, consts={"K": value})
+
+
+def test_soft_keywords_and_operator_prefixes_are_names():
+    spec = ms.compile("labels reach, avoid, at, P, E, sum, Fire, GF, नमस्ते reach_avoid within: reach reach avoid avoid")
+    assert spec.run([{"P", "नमस्ते"}, {"reach"}])["within"].satisfied
+
+
+def test_control_characters_cannot_reach_the_terminal():
+    with pytest.raises(ms.SpecError) as caught:
+        ms.compile('safety p: never "\x1b[2J"')
+    assert "\x1b" not in str(caught.value)
+
+
+@given(specs(), st.data())
+def test_a_mangled_spec_compiles_or_is_a_spec_error(text, data):
+    pieces = st.sampled_from(
+        [*'()[]{}!&|,.:;="-*/<>\n #01', "G", "U", " labels ", " def ", "obs", "..", "é", "\0", "P"]
+    )
+    for _ in range(data.draw(st.integers(1, 3))):
+        at = data.draw(st.integers(0, len(text)))
+        text = text[:at] + "".join(data.draw(st.lists(pieces, max_size=2))) + text[at + data.draw(st.integers(0, 6)) :]
+    try:
+        assert ms.compile(text).names
+    except ms.SpecError as error:
+        assert all(1 <= d.line <= text.count("\n") + 1 and d.column >= 1 for d in error.diagnostics)
+        assert "^" in str(error)
