@@ -36,7 +36,7 @@ def formulas(draw, depth=3, operators=BOOLEAN + PAST + FUTURE, signs=(), top=Non
     low, high = draw(st.integers(0, 2)), draw(st.none() | st.integers(0, 2))
     if op in ("X", "WX", "Y") or (high is None and op in FUTURE and (op in ("F", "U")) in signs and op != "W"):
         high = 0
-    low = 0 if op == "W" or draw(st.booleans()) and high is None else low
+    low = 0 if op == "W" or (draw(st.booleans()) and high is None) else low
     if op in PAST:
         operators = tuple(o for o in operators if o not in FUTURE)
     if op == "count":

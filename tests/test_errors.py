@@ -108,7 +108,8 @@ def test_bad_spec(marked, code, words):
 def test_one_run_reports_every_error_and_no_echo_of_one(tmp_path):
     path = tmp_path / "grid.masa"
     path.write_text(
-        "labels blue, 火\ndef hot = (blue |\nsafety p: never (火 & bleu)\nsafety q: never hot\ntask t: F (goal & key)\n",
+        "labels blue, 火\ndef hot = (blue |\nsafety p: never (火 & bleu)\n"
+        "safety q: never hot\ntask t: F (goal & key)\n",
         encoding="utf-8",
     )
     with pytest.raises(ms.SpecError) as caught:

@@ -61,12 +61,13 @@ def play(setup: Setup, seeds: Sequence[int]) -> list[Episode]:
 
 
 class Player:
-    """One environment. `horizon` is the most steps that an episode can have."""
+    """One environment. `horizon` is the most steps that an episode can have, a default unless `limited`."""
 
     def __init__(self, setup: Setup) -> None:
         env, self.policy = _make(setup), setup.policy
         limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
         self.horizon: int = min([*limits, setup.max_steps] if setup.max_steps else limits, default=DEFAULT_MAX_STEPS)
+        self.limited = bool(limits or setup.max_steps)
         self._cuts = self.horizon not in limits
         if setup.spec is not None:
             limited = gym.wrappers.TimeLimit(env, self.horizon) if self._cuts else env

@@ -112,8 +112,7 @@ def evaluate(
     seeds = episode_seeds(int(seed), episodes)
     played: list[Episode] = []
     with Player(setup) as player, Parallel(n_jobs=n_jobs, return_as="list") as parallel:
-        questions = _questions(player)
-        bounded = [question for question in questions if question.bound is not None]
+        bounded = [question for question in _questions(player, []) if question.bound is not None]
         looks = _looks(episodes) if stop_early and bounded else [episodes]
         risk = (1 - confidence) / len(looks)  # shared out, so that it holds wherever the run stops
         for look in looks:
@@ -121,16 +120,19 @@ def evaluate(
                 played += batch
                 if progress is not None:
                     progress(len(batch))
-            findings = {question.name: question.answer(played, risk) for question in questions}
+            findings = {question.name: question.answer(played, risk) for question in _questions(player, played)}
             if all(findings[question.name].holds is not None for question in bounded):
                 break
     return Report(findings, len(played), confidence, player.horizon, sum(episode.cut for episode in played))
 
 
-def _questions(player: Player) -> list[Question]:
+def _questions(player: Player, played: list[Episode]) -> list[Question]:
+    horizon = player.horizon
+    if not player.limited:  # nothing bounds an episode's cost, so the sample must stand in
+        horizon = min(horizon, 2 * max((episode.steps for episode in played), default=horizon))
     if isinstance(player.monitored, ConstraintEnv):
-        return [Question.about_constraint(player.monitored.constraint, player.horizon)]
-    return [Question.about(prop, player.horizon) for prop in player.monitored.masa_spec.program.properties.values()]
+        return [Question.about_constraint(player.monitored.constraint, horizon)]
+    return [Question.about(prop, horizon) for prop in player.monitored.masa_spec.program.properties.values()]
 
 
 def _looks(episodes: int) -> list[int]:

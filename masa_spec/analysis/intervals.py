@@ -30,7 +30,7 @@ def bounded_mean(values: np.ndarray, counts: np.ndarray, bounds: Interval, risk:
         return bounds
     if not math.isfinite(most - least):
         return -math.inf, math.inf
-    shares = np.clip((values - least) / (most - least), 0, 1)
+    shares, counts = np.clip((values[counts > 0] - least) / (most - least), 0, 1), counts[counts > 0]
     low, high = _lowest_mean(shares, counts, risk / 2), 1 - _lowest_mean(1 - shares, counts, risk / 2)
     return least + low * (most - least), least + high * (most - least)
 

@@ -125,6 +125,11 @@ class _Builder:
                 _Fact(bdd.choose(self.encode(label(name)), meaning, meaning ^ 1), [*atoms, label(name)], self.place)
             )
         facts = [self._outcomes(group, owner[group[-1]]) for group in related_groups(list(owner))]
+        # Joined to each definition now: a conjunction of definitions alone can be exponentially larger.
+        known = {atom: fact.diagram for fact in facts for atom in fact.atoms if atom.op is Op.COMPARE}
+        for i, fact in enumerate(definitions):
+            context = bdd.all(list(dict.fromkeys(known.get(atom, TRUE) for atom in fact.atoms)))
+            definitions[i] = fact._replace(diagram=bdd.both(context, fact.diagram))
         for atom, span in owner.items():
             facts += [self._implies(atom, flag, span) for flag in atom.args[2:]]
             facts += [self._implies(STEPPED, flag, span) for flag in _flags([atom]) if STEPPED in self.levels]

@@ -60,7 +60,7 @@ class Bdd:
     def spend(self, work: int) -> None:
         """Counts work done outside against the same limit."""
         self._limit -= work
-        if len(self._unique) + len(self._conjunctions) + len(self._constrained) > self._limit:
+        if self.room < 0:
             raise TooLarge
 
     def variable(self, level: int) -> int:
@@ -156,30 +156,32 @@ class Bdd:
             self.spend(0)
         return result
 
-    def pairing(self, combine: Callable[[int, int], int]) -> Callable[[int, int], int]:
-        """A cached function that reads two diagrams in step, and combines what they give below the labels."""
-        done: dict[int, int] = {}
-        levels, low, high = self.level, self.low, self.high
+    def pair(self, f: int, g: int, combine: Callable[[int, int], int], done: dict[int, int]) -> int:
+        """Reads two diagrams in step, and combines what they give below the labels. `done` is `combine`'s cache."""
+        key = f << 30 | g
+        result = done.get(key)
+        if result is None:
+            level, other = self.level[f], self.level[g]
+            if other < level:
+                level, low, high = other, f, f
+            else:
+                low, high = self.low[f], self.high[f]
+            if level >= BELOW_LABELS:
+                result = combine(f, g)
+            elif other == level:
+                low, high = self.pair(low, self.low[g], combine, done), self.pair(high, self.high[g], combine, done)
+                result = self.node(level, low, high)
+            else:
+                result = self.node(level, self.pair(low, g, combine, done), self.pair(high, g, combine, done))
+            done[key] = result
+            if not len(done) & 1023:
+                self.spend(1024)
+        return result
 
-        def pair(f: int, g: int) -> int:
-            key = f << 30 | g
-            result = done.get(key)
-            if result is None:
-                level, other = levels[f], levels[g]
-                if level >= BELOW_LABELS and other >= BELOW_LABELS:
-                    result = combine(f, g)
-                elif level == other:
-                    result = self.node(level, pair(low[f], low[g]), pair(high[f], high[g]))
-                elif level < other:
-                    result = self.node(level, pair(low[f], g), pair(high[f], g))
-                else:
-                    result = self.node(other, pair(f, low[g]), pair(f, high[g]))
-                done[key] = result
-                if not len(done) & 1023:
-                    self.spend(1024)
-            return result
-
-        return pair
+    @property
+    def room(self) -> int:
+        """How much of the limit is left."""
+        return self._limit - len(self._unique) - len(self._conjunctions) - len(self._constrained)
 
     def forget(self) -> None:
         """Frees the caches of a manager that will only be read."""

@@ -7,7 +7,7 @@ from masa_spec.automata.bdd import TooLarge
 from masa_spec.automata.machine import Machine
 from masa_spec.automata.minimise import minimise
 from masa_spec.automata.numbering import number_states
-from masa_spec.automata.product import multiply
+from masa_spec.automata.product import Product
 from masa_spec.automata.workshop import Workshop
 from masa_spec.ir.properties import Verdict
 
@@ -22,7 +22,7 @@ class Canonical:
     def __init__(self, parts: Sequence[Machine], workshop: Workshop) -> None:
         rule = workshop.rule
         with workshop.within_limits("the single automaton of", "write its conjuncts as separate properties"):
-            self.product = multiply(parts, workshop, workshop.labels)
+            self.product = Product(parts, workshop)
             whole = self.product.machine
             if whole.restarts is not None:
                 broken = [verdict is Verdict.VIOLATED for verdict in whole.verdicts]

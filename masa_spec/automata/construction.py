@@ -50,6 +50,7 @@ class Construction:
         else:
             restart = (lambda _: self.start) if recovering else None
             machine, owed = explore(self.bdd, self.start, self._reader({}).derive, limit, restart)
+        self.bdd.forget()
         return decide(machine, [f & 1 == 1 for f in owed] if finite else [f != FALSE for f in owed], finite)
 
     def _level(self, until: Node) -> int:
@@ -121,7 +122,7 @@ class Construction:
                 moved = [past.advance(r, *values[2 * i : 2 * i + 2], *bounds[i]) for i, r in enumerate(registers)]
                 return bdd.leaf((tuple(moved), owed))
 
-            return bdd.pairing(arrive)(truths, reader.derive(owed))
+            return bdd.pair(truths, reader.derive(owed), arrive, {})
 
         restart = (lambda state: bdd.leaf((payload[state][0], self.start))) if recovering else None
         machine, states = explore(bdd, bdd.leaf((blank, self.start)), successors, limit, restart)
@@ -135,7 +136,7 @@ class Construction:
             bdd.spend(2 + len(diagrams) // 8)
             return bdd.leaf((*bdd.payload[leaf], value == TRUE))
 
-        result, pair = bdd.leaf(()), bdd.pairing(extend)
+        result = bdd.leaf(())
         for diagram in diagrams:
-            result = pair(result, diagram)
+            result = bdd.pair(result, diagram, extend, {})
         return result

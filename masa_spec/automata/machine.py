@@ -94,4 +94,7 @@ def explore(
         if restart is not None and machine.restarts is not None:
             f = restart(state)
             machine.restarts.append(~(references[f] if f in references else copy(f)))
+    # `copy` refers to itself, so what it holds would otherwise wait for the collector.
+    references.clear()
+    level = low = high = []
     return machine, states

@@ -11,7 +11,8 @@ from masa_spec.automata.bdd import FALSE, TooLarge
 from masa_spec.automata.construction import Construction
 from masa_spec.automata.groups import connected
 from masa_spec.automata.machine import Machine
-from masa_spec.automata.product import multiply, smallest
+from masa_spec.automata.product import Product, smallest
+from masa_spec.automata.rewriting import conjuncts, looking_back, sharing_registers
 from masa_spec.automata.verdicts import (
     accepts_at_every_long_length,
     judged_by_repetition,
@@ -19,10 +20,8 @@ from masa_spec.automata.verdicts import (
     repeating_stays_satisfied,
 )
 from masa_spec.automata.workshop import Workshop
-from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, disjunction, labels_in, negation, until
+from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, labels_in, negation
 from masa_spec.ir.properties import Verdict
-
-_MAX_CONJUNCTS = 10_000
 
 
 def build_parts(workshop: Workshop) -> list[Machine]:
@@ -31,46 +30,16 @@ def build_parts(workshop: Workshop) -> list[Machine]:
         parts: list[Machine] = []
         for formulas in _related(conjuncts(rule.formula), workshop):
             machines = [_machine(formula, workshop) for formula in formulas]
-            labels = labels_in(*formulas) if machines[1:] else []
-            if machines[1:] and not _one_label_set_suits_all(machines, workshop, labels):
-                machines = [multiply(machines, workshop, labels).machine]
+            if machines[1:] and not _one_label_set_suits_all(machines, workshop, labels_in(*formulas)):
+                machines = [Product(machines, workshop).machine]
             parts += machines
         # A task's parts also share the episode's length.
         if rule.finite and parts[1:] and not all(map(accepts_at_every_long_length, parts)):
-            parts = [multiply(parts, workshop, workshop.labels).machine]
+            parts = [Product(parts, workshop).machine]
         parts = [_within_limit(part, workshop) for part in parts]
         if rule.probability is not None:
             parts = [judged_by_repetition(part, workshop.bench([])[0], 2 * len(part)) for part in parts]
     return parts
-
-
-def conjuncts(formula: Node) -> list[Node]:
-    """Takes `&` out through `G`, `X` and `a -> ...`, but leaves formulas about one position whole."""
-    done: dict[Node, list[Node]] = {}
-
-    def split(formula: Node) -> list[Node]:
-        if formula not in done:
-            pieces = list(dict.fromkeys(pieces_of(formula))) if formula.temporal else [formula]
-            done[formula] = pieces if len(pieces) <= _MAX_CONJUNCTS else [formula]
-        return done[formula]
-
-    def pieces_of(formula: Node) -> list[Node]:
-        if formula.op is Op.AND:
-            return [piece for arg in formula.args for piece in split(arg)]
-        if formula.op is Op.UNTIL and formula.args[0] is TRUE and formula.value[0] == formula.value[1]:
-            return [until(TRUE, piece, *formula.value) for piece in split(formula.args[1])]
-        inner = negation(formula) if formula.op is Op.NOT else formula
-        if inner is not formula and inner.op is Op.UNTIL and inner.args[0] is TRUE:
-            return [always(piece, *inner.value) for piece in split(negation(inner.args[1]))]
-        if inner is not formula and inner.op is Op.AND:
-            options = [negation(arg) for arg in inner.args]
-            temporal = [option for option in options if option.temporal]
-            if len(temporal) == 1 and split(temporal[0])[1:]:
-                plain = [option for option in options if not option.temporal]
-                return [disjunction([*plain, piece]) for piece in split(temporal[0])]
-        return [formula]
-
-    return split(formula)
 
 
 def _related(formulas: list[Node], workshop: Workshop) -> list[list[Node]]:
@@ -98,9 +67,10 @@ def _joined(invariants: list[Node]) -> list[Node]:
 
 
 def _machine(formula: Node, workshop: Workshop) -> Machine:
-    bdd, care = workshop.bench(workshop.labels if formula is workshop.rule.formula else labels_in(formula))
-    construction = Construction(formula, bdd, workshop.levels, care)
-    return construction.machine(workshop.rule.finite, workshop.rule.recovering, workshop.explored)
+    rule = workshop.rule
+    bdd, care = workshop.bench(workshop.labels if formula is rule.formula else labels_in(formula))
+    formula = sharing_registers(formula if rule.recovering else looking_back(formula))
+    return Construction(formula, bdd, workshop.levels, care).machine(rule.finite, rule.recovering, workshop.explored)
 
 
 def _one_label_set_suits_all(machines: Sequence[Machine], workshop: Workshop, labels: Sequence[str]) -> bool:

@@ -1,8 +1,8 @@
 """The automaton of a conjunction, from the automata of its conjuncts."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
+from masa_spec.automata.bdd import Bdd
 from masa_spec.automata.machine import Machine, explore
 from masa_spec.automata.minimise import minimise
 from masa_spec.automata.verdicts import decide
@@ -15,40 +15,54 @@ Pair = tuple[int, int]
 VIOLATED: Pair = (-1, -1)
 
 
-@dataclass
 class Product:
-    """`machine` is the product of some parts, taken one at a time.
+    """`machine` is the product of `parts`, made two at a time and minimised in between, though not at the end.
 
-    Part i's state q counts as `renames[i][q]`, and `joins[i - 1]` takes that and the state so far to the next.
+    Slots hold the parts, then each pairing. Part i's state q counts as `renames[i][q]`, and each of `joins` gives a new
+    slot's state from those of two earlier slots.
     """
 
-    machine: Machine
-    renames: list[Sequence[int]]
-    joins: list[dict[Pair, int]] = field(default_factory=list)
+    def __init__(self, parts: Sequence[Machine], workshop: Workshop) -> None:
+        self.machine = parts[0]
+        self.renames: list[Sequence[int]] = [range(len(parts[0]))]
+        self.joins: list[tuple[int, int, dict[Pair, int]]] = []
+        if len(parts) > 1:
+            self._multiply(parts, workshop)
 
     def state(self, states: Sequence[int]) -> int:
-        joint = self.renames[0][states[0]]
-        for join, rename, state in zip(self.joins, self.renames[1:], states[1:], strict=True):
-            pair = joint, rename[state]
-            joint = join[pair] if pair in join else join[VIOLATED]
-        return joint
+        slots = [rename[state] for rename, state in zip(self.renames, states, strict=True)]
+        for left, right, join in self.joins:
+            pair = slots[left], slots[right]
+            slots.append(join[pair] if pair in join else join[VIOLATED])
+        return slots[-1]
 
+    def _multiply(self, parts: Sequence[Machine], workshop: Workshop) -> None:
+        minimal = [smallest(part, workshop.rule.finite) for part in parts]
+        self.renames = [rename for _, rename in minimal]
+        slots, work = [machine for machine, _ in minimal], workshop.work
 
-def multiply(parts: Sequence[Machine], workshop: Workshop, labels: Sequence[str]) -> Product:
-    """Minimises between the steps, but not after the last. `labels` are all that the parts read."""
-    if len(parts) == 1:
-        return Product(parts[0], [range(len(parts[0]))])
-    machine, rename = smallest(parts[0], workshop.rule.finite)
-    product = Product(machine, [rename])
-    for part in parts[1:]:
-        if product.joins:
-            product.machine, rename = smallest(product.machine, workshop.rule.finite)
-            product.joins[-1] = {pair: rename[state] for pair, state in product.joins[-1].items()}
-        machine, rename = smallest(part, workshop.rule.finite)
-        product.machine, pairs = _pair_up(product.machine, machine, workshop, labels)
-        product.renames.append(rename)
-        product.joins.append({pair: state for state, pair in enumerate(pairs)})
-    return product
+        def join(left: int, right: int) -> int:
+            nonlocal work  # one allowance for all the steps, so that many large ones are refused in time
+            read = sorted({*slots[left].level, *slots[right].level})
+            bdd, care = workshop.bench([workshop.order[level] for level in read], work)
+            machine, pairs = _pair_up(slots[left], slots[right], bdd, care, workshop)
+            rename: Sequence[int] = range(len(machine))
+            if len(self.joins) < len(parts) - 2:
+                bdd.spend(4 * len(machine.level))
+                machine, rename = smallest(machine, workshop.rule.finite)
+            work = bdd.room
+            self.joins.append((left, right, dict(zip(pairs, rename, strict=True))))
+            slots.append(machine)
+            return len(slots) - 1
+
+        whole, *waiting = range(len(parts))
+        while waiting:
+            more = waiting.pop(0)
+            # Near the limit, take several parts in one step, rather than pay for steps that lead to a refusal.
+            while waiting and workshop.explored // 16 < len(slots[whole]) * len(slots[more]) < workshop.explored:
+                more = join(more, waiting.pop(0))
+            whole = join(whole, more)
+        self.machine = slots[whole]
 
 
 def smallest(machine: Machine, finite: bool) -> tuple[Machine, list[int]]:
@@ -59,30 +73,31 @@ def _good(machine: Machine, finite: bool) -> list[bool]:
     return machine.satisfied if finite else [verdict is not Verdict.VIOLATED for verdict in machine.verdicts]
 
 
-def _pair_up(left: Machine, right: Machine, workshop: Workshop, labels: Sequence[str]) -> tuple[Machine, list[Pair]]:
-    bdd, care = workshop.bench(labels)
-    payload, finite = bdd.payload, workshop.rule.finite
+def _pair_up(left: Machine, right: Machine, bdd: Bdd, care: int, workshop: Workshop) -> tuple[Machine, list[Pair]]:
+    payload, finite, violated = bdd.payload, workshop.rule.finite, Verdict.VIOLATED
     left_roots, right_roots = (
         [bdd.constrain(f, care) for f in machine.diagrams(bdd, [bdd.leaf(q) for q in range(len(machine))])]
         for machine in (left, right)
     )
+    done: dict[int, int] = {}
 
-    def join(p: int, q: int) -> int:
-        violated = left.verdicts[p] is Verdict.VIOLATED or right.verdicts[q] is Verdict.VIOLATED
-        return bdd.leaf(VIOLATED if violated and left.restarts is None else (p, q))
+    def joined(p: int, q: int) -> int:
+        collapses = (left.verdicts[p] is violated or right.verdicts[q] is violated) and left.restarts is None
+        return bdd.leaf(VIOLATED if collapses else (p, q))
 
-    pair = bdd.pairing(lambda f, g: join(payload[f], payload[g]))
+    def arrive(f: int, g: int) -> int:
+        return joined(payload[f], payload[g])
 
     def successors(state: int) -> int:
         p, q = payload[state]
-        return state if p < 0 else pair(left_roots[p], right_roots[q])
+        return state if p < 0 else bdd.pair(left_roots[p], right_roots[q], arrive, done)
 
     def restart(state: int) -> int:
         p, q = payload[state]
         assert left.restarts is not None and right.restarts is not None
-        return join(left.restarts[p], right.restarts[q])
+        return joined(left.restarts[p], right.restarts[q])
 
-    machine, states = explore(bdd, join(0, 0), successors, workshop.explored, restart if left.restarts else None)
+    machine, states = explore(bdd, joined(0, 0), successors, workshop.explored, restart if left.restarts else None)
     pairs: list[Pair] = [payload[state] for state in states]
     left_good, right_good = _good(left, finite), _good(right, finite)
     return decide(machine, [p >= 0 and left_good[p] and right_good[q] for p, q in pairs], finite), pairs

@@ -24,10 +24,11 @@ class Workshop:
         self.bits = [alphabet.bit[name] for name in self.order]
         # The limit is on the minimal automaton, so exploring may go somewhat past it.
         self.explored = max(max_states, MAX_STATES // 10) * 5 // 4
+        self.work = _WORK_PER_STATE * max(max_states, MAX_STATES)
 
-    def bench(self, labels: Sequence[str]) -> tuple[Bdd, int]:
+    def bench(self, labels: Sequence[str], work: int | None = None) -> tuple[Bdd, int]:
         """A fresh manager, and in it the feasible values of `labels`."""
-        bdd = Bdd(_WORK_PER_STATE * max(self.max_states, MAX_STATES))
+        bdd = Bdd(self.work if work is None else work)
         return bdd, self.alphabet.feasible(labels, bdd, self.levels)
 
     @contextmanager

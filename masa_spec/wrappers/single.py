@@ -12,7 +12,7 @@ from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
 from masa_spec.wrappers.augmenting import StateView, augmenter
 from masa_spec.wrappers.incentives import Incentives
-from masa_spec.wrappers.labelling import Labeller, LabelFunction, check_raw_readings
+from masa_spec.wrappers.labelling import LabelFunction, Labeller, check_raw_readings
 from masa_spec.wrappers.options import Options
 
 Info = dict[str, Any]

@@ -1,0 +1,94 @@
+"""Equivalent formulas whose automata are cheaper to build."""
+
+from masa_spec.ir.nodes import (
+    TRUE,
+    Node,
+    Op,
+    always,
+    conjunction,
+    disjunction,
+    make,
+    negation,
+    postorder,
+    since,
+    until,
+)
+
+_MAX_CONJUNCTS = 10_000
+
+
+def conjuncts(formula: Node) -> list[Node]:
+    """Takes `&` out through `G`, `X` and `a -> ...`, but leaves formulas about one position whole."""
+    done: dict[Node, list[Node]] = {}
+
+    def split(formula: Node) -> list[Node]:
+        if formula not in done:
+            pieces = list(dict.fromkeys(pieces_of(formula))) if formula.temporal else [formula]
+            done[formula] = pieces if len(pieces) <= _MAX_CONJUNCTS else [formula]
+        return done[formula]
+
+    def pieces_of(formula: Node) -> list[Node]:
+        if formula.op is Op.AND:
+            return [piece for arg in formula.args for piece in split(arg)]
+        if formula.op is Op.UNTIL and formula.args[0] is TRUE and formula.value[0] == formula.value[1]:
+            return [until(TRUE, piece, *formula.value) for piece in split(formula.args[1])]
+        inner = negation(formula) if formula.op is Op.NOT else formula
+        if inner is not formula and inner.op is Op.UNTIL and inner.args[0] is TRUE:
+            return [always(piece, *inner.value) for piece in split(negation(inner.args[1]))]
+        if inner is not formula and inner.op is Op.AND:
+            options = [negation(arg) for arg in inner.args]
+            temporal = [option for option in options if option.temporal]
+            if len(temporal) == 1 and split(temporal[0])[1:]:
+                plain = [option for option in options if not option.temporal]
+                return [disjunction([*plain, piece]) for piece in split(temporal[0])]
+        return [formula]
+
+    return split(formula)
+
+
+def looking_back(formula: Node) -> Node:
+    """At position 0, `F (a & F[l:u] b)` is `F (O[l:u] a & b)`, and so `G (a -> G[l:u] b)` is `G (O[l:u] a -> b)`.
+
+    Looking ahead keeps each of the 2^l sets of windows still to open apart; looking back keeps only their union.
+    """
+    if formula.op is Op.NOT:
+        return negation(looking_back(formula.args[0]))
+    if formula.op is not Op.UNTIL or formula.value != (0, None) or formula.args[0] is not TRUE:
+        return formula
+    body = formula.args[1]
+    ahead = [arg for arg in body.args if any(n.op is Op.UNTIL for n in postorder([arg]))] if body.op is Op.AND else []
+    if len(ahead) != 1 or ahead[0].op is not Op.UNTIL or ahead[0].args[0] is not TRUE:
+        return formula
+    low, high = ahead[0].value
+    if low < 2 or high == low:
+        return formula
+    trigger = conjunction(arg for arg in body.args if arg is not ahead[0])
+    return until(TRUE, conjunction([since(TRUE, trigger, low, high), ahead[0].args[1]]))
+
+
+def sharing_registers(formula: Node) -> Node:
+    """`O a | O b` is `O (a | b)` and `Y a & Y b` is `Y (a & b)`, which remember one thing and not two."""
+    nodes = postorder([formula], lambda node: node.args if node.temporal else ())
+    if sum(node.op is Op.SINCE for node in nodes) < 2:
+        return formula
+    new: dict[Node, Node] = {}
+    for node in nodes:
+        args = tuple([new[arg] for arg in node.args]) if node.temporal else node.args
+        new[node] = _merged(args) if node.op is Op.AND else make(node.op, args, node.value)
+    return new[formula]
+
+
+def _merged(conjuncts: tuple[Node, ...]) -> Node:
+    groups: dict[tuple[bool, int, int | None], list[Node]] = {}
+    others = []
+    for conjunct in conjuncts:
+        negated = conjunct.op is Op.NOT
+        inner = conjunct.args[0] if negated else conjunct
+        if inner.op is Op.SINCE and inner.args[0] is TRUE and (negated or inner.value[0] == inner.value[1]):
+            groups.setdefault((negated, inner.value[0], inner.value[1]), []).append(inner.args[1])
+        else:
+            others.append(conjunct)
+    for (negated, low, high), operands in groups.items():
+        merged = since(TRUE, disjunction(operands) if negated else conjunction(operands), low, high)
+        others.append(negation(merged) if negated else merged)
+    return conjunction(others)

@@ -1,0 +1,43 @@
+import gymnasium as gym
+import numpy as np
+
+import masa_spec as ms
+
+
+class Script(gym.Env):
+    """Shows `labels[t]` in `info` at position t, and then ends. The observation is t."""
+
+    observation_space, action_space = gym.spaces.Discrete(100), gym.spaces.Discrete(2)
+
+    def __init__(self, *labels, terminates=False, **extra):
+        self.labels, self.terminates, self.extra = labels, terminates, extra
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return 0, self.info()
+
+    def step(self, action):
+        self.t += 1
+        last = self.t == len(self.labels) - 1
+        return self.t, 1.0, last and self.terminates, last and not self.terminates, self.info()
+
+    def info(self):
+        return {"labels": set(self.labels[self.t]), **self.extra}
+
+
+def spec_of(properties):
+    return ms.compile(f"labels a, b, c\n{properties}")
+
+
+def play(env):
+    """The reset, in the shape of a step, and every step of one episode."""
+    obs, info = env.reset(seed=0)
+    steps = [(obs, 0.0, False, False, info)]
+    while not (steps[-1][2] or steps[-1][3]):
+        steps.append(env.step(0))
+    return steps
+
+
+def as_rows(spec, trace):
+    return np.array([[label in labels for label in spec.labels] for labels in trace])

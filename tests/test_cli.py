@@ -1,0 +1,65 @@
+import json
+import sys
+
+import pytest
+from typer.testing import CliRunner
+
+from masa_spec.cli import app
+
+GRID = ["--env", "colour_grid_world", "--episodes", "20", "--max-steps", "20"]
+
+
+def run(*args):
+    return CliRunner().invoke(app, list(map(str, args)))
+
+
+@pytest.fixture
+def folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("sys.path", list(sys.path))
+    (tmp_path / "rule.masa").write_text('labels blue, ... const K = 9 safety "[red]x": G<=K !blue')
+    (tmp_path / "typo.masa").write_text("labels bleu\nsafety p: never bleu")
+    (tmp_path / "broken.masa").write_text("labels blue\nsafety p: never bleu")
+    (tmp_path / "agent_under_test.py").write_text(
+        "def up(obs): print('thinking'); return 3\ndef down(obs): return 2\n"
+        "def bare(obs): return 'blue'\ndef crash(obs): return 1 / 0\n"
+    )
+    return tmp_path
+
+
+def test_check(folder):
+    result = run("check", "rule.masa", "--const", "K=3")
+    assert (result.exit_code, result.stdout.splitlines()[1].split()) == (0, ["[red]x", "safety", "6", "states"])
+    assert json.loads(run("check", "rule.masa", "--json").stdout)["properties"]["[red]x"]["states"] == [12]
+
+
+def test_eval(folder):
+    result = run("eval", "rule.masa", *GRID, "--policy", "agent_under_test:up", "--json")
+    assert (result.exit_code, json.loads(result.stdout)["properties"]["[red]x"]["satisfied_share"]) == (0, 1)
+    result = run("eval", "rule.masa", *GRID, "--policy", "agent_under_test.py:down")
+    assert result.exit_code == 1 and "false" in result.stdout and "[red]x" in result.stdout
+
+
+@pytest.mark.parametrize(
+    ("args", "words"),
+    [
+        (["check", "nowhere.masa"], "no spec file"),
+        (["check", "."], "directory"),
+        (["check", "broken.masa"], "broken.masa:2:17"),
+        (["check", "rule.masa", "--const", "K"], "NAME=NUMBER"),
+        (["check", "rule.masa", "--const", "Q=1"], "const Q"),
+        (["eval", "typo.masa", *GRID], "not declared"),
+        (["eval", "rule.masa", "--env", "CartPole-v1"], "nothing supplies"),
+        (["eval", "rule.masa", "--env", "CartPol-v1"], "did you mean `CartPole-v1`"),
+        (["eval", "rule.masa", *GRID, "--labels", "agent_under_test:bare"], "bare string"),
+        (["eval", "rule.masa", *GRID, "--policy", "agent_under_test:crash"], "ZeroDivisionError"),
+        (["eval", "rule.masa", *GRID, "--policy", "agent_under_test:gone"], "cannot be loaded"),
+        (["eval", "rule.masa", *GRID, "--policy", "agent_under_test"], "module:function"),
+        (["eval", "rule.masa", *GRID, "--confidence", "99"], "between 0 and 1"),
+        (["eval", "rule.masa", *GRID, "--episode", "3"], "--episode"),
+    ],
+)
+def test_bad_input_is_status_2_with_a_message(folder, args, words):
+    result = run(*args)
+    assert (result.exit_code, result.stdout) == (2, "")
+    assert words in result.stderr and "Traceback" not in result.stderr

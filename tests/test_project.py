@@ -1,0 +1,72 @@
+"""The examples and the docs run, and the package is laid out as it says."""
+
+import doctest
+import re
+import runpy
+import shlex
+import tomllib
+from pathlib import Path
+
+import pytest
+from importlinter.cli import lint_imports
+from typer.testing import CliRunner
+
+import masa_spec as ms
+from masa_spec.cli import app
+
+PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
+OPTIONAL = {"jax_training.py": "jax"}
+
+
+def blocks(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
+
+
+def check_inline_tests(spec):
+    for test in spec.program.module.tests:
+        result = spec.run([labels for labels, count in test.trace for _ in range(count)])
+        for name, outcome, at in test.claims:
+            assert result[name].satisfied == (outcome == "satisfied"), test.name
+            assert at in (None, result[name].violated_at), test.name
+
+
+@pytest.mark.parametrize("path", sorted(Path("examples").glob("*.py")), ids=str)
+def test_example_runs(path, capsys):
+    if path.name in OPTIONAL:
+        pytest.importorskip(OPTIONAL[path.name])
+    runpy.run_path(str(path), run_name="__main__")
+    assert capsys.readouterr().out
+
+
+@pytest.mark.parametrize("path", sorted(Path("examples").glob("*.masa")), ids=str)
+def test_example_spec_does_what_its_tests_say(path):
+    check_inline_tests(ms.load(path))
+
+
+@pytest.mark.parametrize("page", PAGES, ids=str)
+def test_page_runs(page):
+    for text in blocks(page, "masa"):
+        check_inline_tests(ms.compile(text))
+    session = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, str(page), str(page), 0)
+    assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE).run(session).failed
+    for command, _, shown in (block.partition("\n") for block in blocks(page, "console")):
+        assert CliRunner().invoke(app, shlex.split(command)[2:]).output == shown
+    for target in re.findall(r"\]\(([^)#:]+)[)#]", page.read_text(encoding="utf-8")):
+        assert (page.parent / target).exists()
+
+
+def test_every_error_code_is_documented():
+    source = "".join(path.read_text(encoding="utf-8") for path in Path("masa_spec").rglob("*.py"))
+    documented = re.findall(r"^\| `([a-z-]+)` \|", Path("docs/errors.md").read_text(encoding="utf-8"), re.M)
+    assert set(re.findall(r'Mistake\(\s*"([a-z-]+)"', source)) == set(documented)
+
+
+def test_imports_go_one_way():
+    assert lint_imports(no_cache=True) == 0
+
+
+def test_every_package_is_in_the_wheel_and_every_public_name_exists():
+    listed = tomllib.loads(Path("pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
+    found = {".".join(path.parent.parts) for path in Path("masa_spec").rglob("__init__.py")}
+    assert set(listed) == found | {"masa_spec.grammars"}
+    assert all(getattr(ms, name).__name__ == name for name in ms.__all__)
