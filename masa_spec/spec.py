@@ -8,12 +8,18 @@ from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
+import numpy
+
 from masa_spec.automata.alphabet import Alphabet
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.diagnostics import LabelError, MissingFileError, Mistake, Source, Span, UsageError, shorten
 from masa_spec.ir.properties import Budget
 from masa_spec.lowering.statements import lower
 from masa_spec.recursion import room_to_recurse
+from masa_spec.runtime.batch.arrays import Array, arrays_for
+from masa_spec.runtime.batch.engine import Engine
+from masa_spec.runtime.batch.pure import State
+from masa_spec.runtime.batch.status import BatchStatus
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.program import Program, Property
@@ -53,7 +59,7 @@ def load(path: str | os.PathLike[str], *, consts: Consts | None = None, max_stat
         raise _source(data.decode(errors="replace"), name).error(mistake) from None
 
 
-def as_spec(spec: "Spec | str | os.PathLike[str]") -> "Spec":
+def as_spec(spec: Any) -> "Spec":
     if not isinstance(spec, Spec | str | os.PathLike):
         raise UsageError(f"spec={shorten(repr(spec))} is not a Spec or a path; for some properties, use spec.select")
     return spec if isinstance(spec, Spec) else load(spec)
@@ -187,6 +193,78 @@ class Spec:
             raise LabelError("the episode is empty: it has at least position 0, which is what `reset` shows")
         monitor.finish()
         return {name: monitor[name] for name in self.names}
+
+    def run_batch(self, labels: Any, lengths: Any = None, signals: Any = None) -> BatchStatus:
+        """Whole episodes, from bool[episodes, positions, len(labels)]. What lies past an episode's length is ignored."""
+        from masa_spec.runtime.batch.whole import run_batch  # which loads numba
+
+        return run_batch(self.engine.plan, labels, lengths, signals)
+
+    def initial_state(self, n: int, xp: Any = numpy, device: Any = None) -> State:
+        """`n` episodes that have read nothing. `xp` is numpy, jax.numpy or torch, and `device` is for torch."""
+        if not isinstance(n, numbers.Integral) or n < 1:
+            raise UsageError(f"n={n!r} is not a positive whole number")
+        return self.engine.stepper(arrays_for(xp, device)).initial((int(n),))
+
+    def step(self, state: State, labels: Any, last: Any = None, signals: Any = None) -> tuple[State, Array]:
+        """The state after one more position, and its costs as float[n, len(names)]. It changes no argument.
+
+        `labels` is bool[n, len(labels)], or a mapping from every label to bool[n]. `last` is bool[n].
+        """
+        stepper, state = self.engine.stepper_for(state, labels)
+        return stepper.step(state, labels, last, signals)
+
+    def reset(self, state: State, mask: Any) -> State:
+        """`state`, in which the marked rows have read nothing."""
+        stepper, state = self.engine.stepper_for(state, mask)
+        return stepper.reset(state, mask)
+
+    def status(self, state: State) -> BatchStatus:
+        """Each property's fields as arrays. Where `.invalid` is set, bad input was read, and nothing is satisfied."""
+        stepper, state = self.engine.stepper_for(state)
+        return stepper.status(state)
+
+    def features(self, state: State) -> Array:
+        """float32[n, k]: what `obs_type="box"` appends to an observation."""
+        stepper, state = self.engine.stepper_for(state)
+        return stepper.features(state)
+
+    def label_array(
+        self,
+        obs: Any,
+        *,
+        info: Mapping[str, Any] | None = None,
+        action: Any = None,
+        reward: Any = None,
+        terminated: Any = False,
+        truncated: Any = False,
+        first: Any = None,
+        labels: Mapping[str, Any] | None = None,
+    ) -> Array:
+        """`labels_of` for a batch, as bool[n, len(labels)].
+
+        `first` marks the rows at position 0; with no `action`, all are. `labels` supplies the declared labels.
+        """
+        return self.engine.label_array((obs, info, action, reward, terminated, truncated), first, labels)
+
+    def signal_arrays(
+        self,
+        obs: Any,
+        *,
+        info: Mapping[str, Any] | None = None,
+        action: Any = None,
+        reward: Any = None,
+        terminated: Any = False,
+        truncated: Any = False,
+        first: Any = None,
+    ) -> dict[str, Array]:
+        """`signals_of` for a batch."""
+        return self.engine.read((obs, info, action, reward, terminated, truncated), first)[3]
+
+    @cached_property
+    def engine(self) -> Engine:
+        """The tables and code for batches, for the other parts of this package."""
+        return Engine(self._program)
 
     @cached_property
     def reader(self) -> Reader:

@@ -2,7 +2,6 @@
 
 import copy
 from dataclasses import dataclass, field
-from fractions import Fraction
 
 Amount = int | float
 
@@ -15,7 +14,7 @@ class Accumulator:
     violation at once, and an accumulator that is not `enforced` is never over.
     """
 
-    limit: Amount | Fraction
+    limit: Amount
     scale: int = 1
     strict: bool = False
     mean: bool = False

@@ -31,14 +31,16 @@ class BudgetProperty:
             tuple(node.value for node in nodes if node.op is op) for op in (Op.LABEL, Op.SIGNAL, Op.BROKEN)
         )
         self.exact = not self.signals
-        scale = math.lcm(linear.common_denominator(budget.cost), budget.limit.denominator) if self.exact else 1
+        scale = linear.common_denominator(budget.cost) if self.exact else 1
+        scale = math.lcm(scale, budget.limit.denominator) if self.exact and budget.mean else scale
+        whole, limit = self.exact and budget.discount is None, budget.limit * scale
         # The formulas that are charged, and for how much; an inexact cost is no such list.
         self.terms = [(f, int(weight * scale)) for f, weight in linear.terms(budget.cost)] if self.exact else []
         self.refunds = not self.exact or self._can_be_negative()
         self.accumulator = Accumulator(
-            int(budget.limit * scale) if self.exact and budget.discount is None else self.limit,
+            math.floor(limit) if whole else self.limit,
             scale,
-            strict=budget.strict,
+            strict=budget.strict and (not whole or limit.denominator == 1),
             mean=budget.mean,
             discount=None if budget.discount is None else float(budget.discount),
             window=budget.window,

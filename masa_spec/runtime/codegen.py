@@ -15,6 +15,7 @@ _REDUCTIONS = ("min", "max", "sum", "norm")
 
 class NanCheck(NamedTuple):
     condition: str
+    variable: str
     number: Node
     owner: str
 
@@ -71,10 +72,11 @@ class Code:
                 self._variables[node, spread] = self.assign(self._text(node, spread))
         return self._variables[root, spread]
 
-    def whole(self, formulas: Sequence[Node], weights: Sequence[int], constant: int = 0) -> str:
+    def whole(self, formulas: Sequence[Node], weights: Sequence[int]) -> str:
         """A weighted count of formulas, in integers."""
-        terms = [f"{self.constant(w)} * count({self.value(f)})" for f, w in zip(formulas, weights, strict=True)]
-        return self.joined(" + ", [*terms, self.constant(constant)])
+        counts = [f"count({self.value(formula)})" for formula in formulas]
+        terms = [count if w == 1 else f"{self.constant(w)} * {count}" for count, w in zip(counts, weights, strict=True)]
+        return self.joined(" + ", terms or ["0"])
 
     def finish(self, parameters: str, ending: Sequence[str], library: Mapping[str, Any], indent: str = "") -> Callable:
         """With an `indent`, the lines form a `try` block, which `ending` must close."""
@@ -138,7 +140,7 @@ class Code:
     def check_nan(self, number: Node, variable: str, present: Sequence[str] = ()) -> None:
         """Every operation passes a NaN on, so it is enough to look where a number is finally used."""
         condition = " & ".join([f"({variable} != {variable})", *present])
-        self.nan_checks.setdefault(condition, NanCheck(condition, number, self.owner))
+        self.nan_checks.setdefault(condition, NanCheck(condition, variable, number, self.owner))
 
 
 def _reduces(node: Node) -> bool:

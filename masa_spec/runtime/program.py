@@ -1,6 +1,7 @@
 """The compiled properties that are run together."""
 
 from collections.abc import Collection, Iterable, Sequence
+from typing import Any
 
 from masa_spec.diagnostics import LabelError, UnknownNameError, did_you_mean
 from masa_spec.runtime.budgets import BudgetProperty
@@ -32,6 +33,9 @@ class Program:
         if not isinstance(name, str) or name not in self.properties:
             raise UnknownNameError(f"there is no property {name!r}; {did_you_mean(name, self.names)}")
         return self.properties[name]
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
+        return self
 
     def without_repeats(self, names: Iterable[str]) -> tuple[str, ...]:
         """Leaves out each budget whose cost another of `names` already is."""

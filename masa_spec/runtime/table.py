@@ -63,17 +63,7 @@ class Table:
         self._letters: dict[frozenset[str], int] = {}
         self._charges: dict[tuple[int, tuple[str, ...], bool], tuple[Any, ...]] = {}
         self._room = _CAPACITY
-        starts = [
-            Place(
-                (
-                    (0,) * len(rule.parts),
-                    Verdict.PENDING,
-                    not rule.definition.finite and not rule.definition.negated,
-                    False,
-                )
-            )
-            for rule in program.rules
-        ]
+        starts = [Place(((0,) * len(r.parts), Verdict.PENDING, r.starts_satisfied, False)) for r in program.rules]
         self.start = self._move(tuple(starts), frozenset(), 0, first=False)
         self.start.successors, self.start.costs, self.start.cost = {}, self._no_costs, 0.0
 

@@ -82,6 +82,10 @@ class Vocabulary:
             _check_strings(others)
             raise LabelError(self._undeclared(min(others)))
 
+    def check_not_defined(self, supplied: Iterable[str]) -> None:
+        if clash := self.module.definitions.keys() & supplied:
+            raise LabelError(f"label `{min(clash)}` is defined in the spec, so it cannot be supplied too: rename one")
+
     def letter(self, labels: frozenset[str]) -> int:
         self.check_names(labels)
         letter = sum(self.alphabet.bit.get(name, 0) for name in labels)

@@ -1,19 +1,20 @@
 """`attach`, for every kind of environment."""
 
 import os
+import sys
 from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 
-from masa_spec.diagnostics import UsageError, shorten
+from masa_spec.diagnostics import OptionError, UsageError, shorten
 from masa_spec.spec import Spec, as_spec
 from masa_spec.wrappers.single import MonitoredEnv
 
 
 def attach(
     env: Any,
-    spec: Spec | str | os.PathLike[str],
+    spec: Spec | str | os.PathLike[str] | None,
     label_fn: Callable[..., Any] | None = None,
     obs_type: str | None = None,
     **options: Any,
@@ -22,10 +23,23 @@ def attach(
 
     Labels come from `label_fn(obs)`, else from the inner `info["labels"]`, plus the spec's defined labels.
     `obs_type` is None, "dict", "box" or "discrete". The options are `cost`, `penalty`, `task_reward`,
-    `terminate_on_violation` and `terminate_on_success`; docs/environments.md has them all.
+    `terminate_on_violation` and `terminate_on_success`, a vector environment's `batch_label_fn` and a PettingZoo
+    environment's `team_spec`; docs/environments.md has them all.
     """
+    if "batch_label_fn" in options and not isinstance(env, gym.vector.VectorEnv):
+        raise OptionError("batch_label_fn is for vector environments: give this one a label_fn")
+    if (pettingzoo := sys.modules.get("pettingzoo")) and isinstance(env, pettingzoo.ParallelEnv):
+        from masa_spec.wrappers.parallel import MonitoredParallelEnv
+
+        return MonitoredParallelEnv(env, None if spec is None else as_spec(spec), label_fn, obs_type, **options)
+    if "team_spec" in options:
+        raise OptionError("team_spec is for a PettingZoo ParallelEnv")
     if isinstance(env, gym.Env):
         return MonitoredEnv(env, as_spec(spec), label_fn, obs_type, **options)
+    if isinstance(env, gym.vector.VectorEnv):
+        from masa_spec.wrappers.vector import MonitoredVectorEnv  # which loads numba
+
+        return MonitoredVectorEnv(env, as_spec(spec), label_fn, obs_type, **options)
     hint = "; make it first, with gymnasium.make" if isinstance(env, str) else ""
     raise UsageError(
         f"attach takes a Gymnasium Env or VectorEnv or a PettingZoo ParallelEnv, not {shorten(repr(env))}{hint}"

@@ -20,8 +20,10 @@ class Incentives:
         self._paid = set()
         self._owed = self._earned(move)
 
-    def adjust(self, reward: Any, move: Move) -> Any:
+    def adjust(self, reward: Any, move: Move, charged: Move | None = None) -> Any:
+        """`charged` is the same position before it was settled, if `reward` was already adjusted for that."""
         earned, self._owed = self._owed if move.quiet else self._owed + self._earned(move), 0.0
+        earned += 0.0 if charged is None else self._penalty(charged)
         return reward + earned if earned else reward
 
     def ends_episode(self, monitor: Monitor) -> bool:
@@ -29,10 +31,11 @@ class Incentives:
             return True
         return bool(self.options.goals) and all(self._is_won(task, monitor.move) for task in self.options.goals)
 
+    def _penalty(self, move: Move) -> float:
+        return sum([weight * move.costs[name] for name, weight in self.options.penalties.items()], 0.0)
+
     def _earned(self, move: Move) -> float:
-        earned = 0.0
-        for name, weight in self.options.penalties.items():
-            earned -= weight * move.costs[name]
+        earned = -self._penalty(move)
         for name, reward in self.options.rewards.items():
             if name not in self._paid and self._is_won(name, move):
                 self._paid.add(name)

@@ -12,7 +12,8 @@ from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
 from masa_spec.wrappers.augmenting import StateView, augmenter
 from masa_spec.wrappers.incentives import Incentives
-from masa_spec.wrappers.labelling import LabelFunction, Labeller, check_raw_readings
+from masa_spec.runtime.labelling import LabelFunction
+from masa_spec.wrappers.labelling import Labeller, check_raw_readings
 from masa_spec.wrappers.options import Options
 
 Info = dict[str, Any]
@@ -127,6 +128,15 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             truncated,
             info,
         )
+
+    def cut_short(self, reward: Any, info: Info) -> tuple[Any, Info]:
+        """Makes the latest step, which gave `reward` and `info`, the episode's last after all."""
+        before = self.monitor.move
+        move, self._running = self.monitor.finish(), False
+        if self._incentives is not None:
+            reward = self._incentives.adjust(reward, move, charged=before)
+        inner = {key: value for key, value in info.items() if key != "cost"}
+        return reward, self._info(inner, move)
 
     def _conclude(self, move: Move, reward: Any, terminated: bool, truncated: bool) -> tuple[Move, Any, bool]:
         incentives = self._incentives

@@ -1,0 +1,82 @@
+"""Everything that a spec needs for batches, each piece made on first use."""
+
+from collections.abc import Mapping
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from masa_spec.diagnostics import LabelError, UsageError, listed
+from masa_spec.ir.readings import SOURCES
+from masa_spec.recursion import room_to_recurse
+from masa_spec.runtime.batch import inputs
+from masa_spec.runtime.batch.arrays import Array, Arrays, arrays_of
+from masa_spec.runtime.batch.pure import State, Stepper
+from masa_spec.runtime.batch.readings import BatchReader, Columns, row_count
+from masa_spec.runtime.batch.tables import Tables
+from masa_spec.runtime.program import Program
+
+if TYPE_CHECKING:
+    from masa_spec.runtime.batch.running import Plan
+
+
+class Engine:
+    def __init__(self, program: Program) -> None:
+        self.program = program
+        self._steppers: dict[Arrays, Stepper] = {}
+        self._readers: dict[Arrays, BatchReader] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Engine, (self.program,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Engine":
+        return self
+
+    @cached_property
+    def tables(self) -> Tables:
+        return Tables(self.program)
+
+    @cached_property
+    def plan(self) -> "Plan":
+        from masa_spec.runtime.batch.running import Plan  # which loads numba
+
+        return Plan(self.tables)
+
+    def stepper(self, arrays: Arrays) -> Stepper:
+        if arrays not in self._steppers:
+            self._steppers[arrays] = Stepper(self.tables, arrays)
+        return self._steppers[arrays]
+
+    def stepper_for(self, state: Any, other: Any = None) -> tuple[Stepper, State]:
+        """For the library and device of `other`, or else of the state."""
+        if not isinstance(state, State):
+            raise UsageError(f"state is a {type(state).__name__}: it must come from initial_state, step or reset")
+        stepper = self.stepper(arrays_of(*other.values() if type(other) is dict else [other], state.read))
+        return stepper, stepper.checked(state)
+
+    def reader(self, arrays: Arrays) -> BatchReader:
+        if arrays not in self._readers:
+            with room_to_recurse():
+                self._readers[arrays] = BatchReader(self.program.module, arrays)
+        return self._readers[arrays]
+
+    def read(self, position: tuple[Any, ...], first: Any) -> tuple[Arrays, int, Columns, Columns]:
+        """`position` has a batch for each of `SOURCES`. With no action, every row is at position 0."""
+        sources = dict(zip(SOURCES, position, strict=True))
+        arrays, rows = arrays_of(*_leaves(position), first), row_count(sources["obs"])
+        first = sources["action"] is None or (first is not None and inputs.truths("first", first, (rows,), arrays))
+        with arrays.wide():
+            return arrays, rows, *self.reader(arrays).read(sources, rows, first)
+
+    def label_array(self, position: tuple[Any, ...], first: Any, supplied: Any) -> Array:
+        arrays, rows, labels, _ = self.read(position, first)
+        vocabulary = self.program.vocabulary
+        if supplied is None and vocabulary.declared:
+            raise LabelError(f"the spec declares {listed(vocabulary.declared)}: pass `labels=`, with an array for each")
+        arrays = arrays_of(*labels.values(), *_leaves(supplied), *_leaves(position))
+        labels |= inputs.label_columns(vocabulary, {} if supplied is None else supplied, vocabulary.declared, (rows,), arrays)
+        return inputs.stacked([labels[name] for name in self.program.module.labels], (rows,), arrays)
+
+
+def _leaves(value: Any) -> list[Any]:
+    if isinstance(value, Mapping | tuple):
+        return [leaf for item in (value.values() if isinstance(value, Mapping) else value) for leaf in _leaves(item)]
+    return [value]

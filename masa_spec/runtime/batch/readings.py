@@ -1,0 +1,157 @@
+"""Works out the defined labels and signals of a batch of positions."""
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from masa_spec.diagnostics import LabelError
+from masa_spec.ir.nodes import Get, Node, Op, Slice, postorder
+from masa_spec.ir.properties import Module
+from masa_spec.ir.readings import STEPPED
+from masa_spec.runtime import readings
+from masa_spec.runtime.batch.arrays import NUMPY, Array, Arrays
+from masa_spec.runtime.readings import Definitions, Need
+
+Columns = dict[str, Array]
+Where = Callable[[int], str]
+
+
+def in_row(row: int) -> str:
+    return f" in row {row}"
+
+
+class BatchReader:
+    def __init__(self, module: Module, arrays: Arrays) -> None:
+        self.arrays, self._definitions = arrays, Definitions(module)
+        definitions, code = self._definitions, self._definitions.code
+        self.needs, self.flags, self._checks = definitions.needs, definitions.flags, list(code.nan_checks.values())
+        results = [definitions.labels.values(), definitions.signals.values(), (c.variable for c in self._checks)]
+        lists = ", ".join(f"[{', '.join(variables)}]" for variables in results)
+        self._evaluate = code.finish("values, present", [f"return {lists}"], arrays.library)
+        nans = ", ".join(check.condition for check in self._checks)
+        self._find_nans = code.finish("values, present", [f"return [{nans}]"], arrays.library)
+        if any(node.op is Op.AT_MOST and sum(map(abs, node.value[0])) >> 62 for node in _nodes(module)):
+            raise LabelError("a comparison in a defined label has too many digits for 64 bits: round its numbers")
+
+    def read(
+        self, sources: Mapping[str, Any], rows: int, first: Any, active: Any = None, where: Where = in_row
+    ) -> tuple[Columns, Columns]:
+        """The labels and signals. `first` marks the rows at position 0, and only `active` rows must be readable.
+
+        A mapping in `info` may hold Gymnasium's mask `_key` beside a `key`.
+        """
+        xp, stepped = self.arrays.xp, first ^ True
+        present = {flag: stepped if flag is STEPPED else self._has(sources["info"], flag.value.steps) for flag in self.flags}
+        values = []
+        for need in self.needs:
+            there = True if need.presence is None else present[need.presence]
+            if there is not True and need.presence is not STEPPED and stepped is not False:
+                lacking = (there ^ True) & stepped & (True if active is None else active)
+                if lacking is not True:
+                    self.arrays.refuse(lacking, lambda row, n=need: self._absent(n, sources, where(row)))  # type: ignore[misc]
+                else:
+                    there = True  # so that fetching it says what is missing
+            absent = there is False
+            values.append(self._zeros(rows, need) if absent else self._fetch(sources[need.reading.source], need, rows, xp))
+        return self.evaluate(values, list(present.values()), rows, active, where)
+
+    def evaluate(
+        self, values: list[Array], present: list[Any], rows: int, active: Any, where: Where
+    ) -> tuple[Columns, Columns]:
+        """From a value for each of `needs`, and whether each of `flags` holds."""
+        arrays = self.arrays
+        try:
+            labels, signals, used = self._evaluate(values, present)
+        except (ValueError, TypeError, RuntimeError) as error:
+            if len({value.shape[1:] for value in values} - {(), (1,)}) < 2:
+                raise
+            raise readings.mismatched_arrays(self.needs, [value.shape[-1] for value in values]) from error
+        # A dot product is NaN exactly when an item is, and takes a third of the time of a search.
+        if arrays is not NUMPY or math.isnan(sum([np.dot(number, number) for number in used])):
+            for check, nans in zip(self._checks, self._find_nans(values, present), strict=True):
+                nans = self._column(nans, rows) if active is None else active & nans
+                arrays.refuse(nans, lambda row, c=check: readings.not_a_number(c.owner, c.number, where(row)))  # type: ignore[misc]
+        return (
+            {name: self._column(x, rows) for name, x in zip(self._definitions.labels, labels, strict=True)},
+            {name: self._column(x, rows) for name, x in zip(self._definitions.signals, signals, strict=True)},
+        )
+
+    def _column(self, value: Any, rows: int) -> Array:
+        return value if getattr(value, "ndim", 0) else self.arrays.xp.broadcast_to(self.arrays.array(value), (rows,))
+
+    def _zeros(self, rows: int, need: Need) -> Array:
+        return self.arrays.array(np.zeros((rows, 1) if need.spread else rows))
+
+    def _has(self, info: Any, keys: tuple[str, ...]) -> Any:
+        """True, False, or a mask."""
+        there = True
+        for key in keys:
+            if info is None or (isinstance(info, Mapping) and key not in info):
+                return False
+            if not isinstance(info, Mapping):
+                break
+            there, info = there & info.get(f"_{key}", True), info[key]
+        return there
+
+    def _absent(self, need: Need, sources: Mapping[str, Any], place: str) -> Exception:
+        readings.follow(sources["info"], need, _item)  # says more, if no row has it
+        return readings.unreadable(need, f"it is missing{place}")
+
+    def _fetch(self, source: Any, need: Need, rows: int, xp: Any) -> Array:
+        if source is None and need.reading.source != "info":
+            raise readings.unreadable(need, f"no `{need.reading.source}` was given")
+        value, (_, steps) = readings.follow(source, need, _item), need.reading
+        try:
+            value = self.arrays.array(_unboxed(value), xp.float64)
+        except (TypeError, ValueError):
+            raise readings.unreadable(need, "it is not a number, or an array of one size in every row") from None
+        if value.ndim == 0 and (need.reading.source in ("terminated", "truncated") or isinstance(steps and steps[-1], Get)):
+            value = xp.broadcast_to(value, (rows,))
+        if value.ndim == 0 or value.shape[0] != rows:
+            raise readings.unreadable(need, f"it has the shape {tuple(value.shape)}, and the batch has {rows} rows")
+        if value.ndim > 1 or need.spread:
+            value = xp.reshape(value, (rows, math.prod(value.shape[1:])))
+            if value.shape[1] != 1 and not (need.spread and value.shape[1]):
+                raise readings.too_many(need, value.shape[1])
+            value = value if need.spread else value[:, 0]
+        if need.reading.source == "info" and steps and isinstance(steps[-1], Get):
+            there = self._has(source, (*steps[:-1], steps[-1].key))
+            if not isinstance(there, bool):
+                value = xp.where(there[:, None] if need.spread else there, value, steps[-1].default)
+        return value
+
+
+def _nodes(module: Module) -> list[Node]:
+    return postorder([*module.definitions.values(), *module.signals.values()])
+
+
+def _item(value: Any, step: int | Slice) -> Any:
+    """A tuple holds the batches of a Tuple space; an array's first axis is the batch."""
+    if isinstance(value, Mapping):
+        return value[step]
+    if isinstance(value, tuple):
+        return value[step] if isinstance(step, int) else np.stack(value[readings.check_slice(step, len(value))], axis=1)
+    value = _unboxed(value)
+    length = value.shape[1]
+    # JAX would clamp an index that is out of range.
+    return value[:, readings.check_slice(step, length) if isinstance(step, Slice) else range(length)[step]]
+
+
+def _unboxed(value: Any) -> Any:
+    """Gymnasium batches lists and numpy's booleans as objects, with None in the rows that lack one."""
+    if isinstance(value, list):
+        return np.asarray(value)
+    if isinstance(value, np.ndarray) and value.dtype == object:
+        blank = next((np.full(np.shape(item), np.nan) for item in value if item is not None), np.nan)
+        return np.array([blank if item is None else item for item in value], dtype=np.float64)
+    return value
+
+
+def row_count(batch: Any) -> int:
+    while isinstance(batch, Mapping | tuple) and batch:
+        batch = next(iter(batch.values() if isinstance(batch, Mapping) else batch))
+    if not isinstance(batch, list) and not getattr(batch, "ndim", 0):
+        raise LabelError("a batch of observations has one row for each environment; for one, use `labels_of`")
+    return len(batch)

@@ -1,0 +1,166 @@
+"""Episodes that advance in place, through the compiled loops."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from masa_spec.diagnostics import LabelError, UsageError
+from masa_spec.runtime.batch import kernels, status
+from masa_spec.runtime.batch.amounts import amounts_of
+from masa_spec.runtime.batch.arrays import NUMPY
+from masa_spec.runtime.batch.features import StateNumbers
+from masa_spec.runtime.batch.status import BatchStatus, Fields
+from masa_spec.runtime.batch.tables import Tables, bounded_limit
+from masa_spec.runtime.budgets import BudgetProperty
+
+
+class Plan:
+    """The tables in the form that the kernels take. `row[name]` is a property's row in a batch's arrays."""
+
+    def __init__(self, tables: Tables) -> None:
+        self.tables, self.program = tables, tables.program
+        program, stages = self.program, [stage for part in tables.parts for stage in part.stages]
+        self.columns = np.zeros((len(stages), 1 + max(map(len, stages), default=0)), np.int64)
+        for row, stage in zip(self.columns, stages, strict=True):
+            row[: 1 + len(stage)] = len(stage), *stage
+        ends = np.cumsum([len(part.stages) for part in tables.parts], dtype=np.int64)
+        parts = [(end - len(part.stages), end, part.start) for part, end in zip(tables.parts, ends, strict=True)]
+        self.parts = np.array(parts, np.int64).reshape(-1, 3)
+        self.counted = list(dict.fromkeys(name for budget in program.budgets for name in budget.rules))
+        marks = [self.counted.index(rule.name) if rule.name in self.counted else -1 for rule in program.rules]
+        bounds = np.searchsorted([part.rule for part in tables.parts], range(len(program.rules) + 2))
+        columns = bounds[:-1], bounds[1:], [*tables.recovering, 0], [*tables.negated, 0], [*marks, -1]
+        self.rules = np.array(columns, np.int64).T[: len(program.rules) + bool(bounds[-1] > bounds[-2])].copy()
+        self.row = program.index | {budget.name: len(self.rules) + i for i, budget in enumerate(program.budgets)}
+        self.amounts = [amounts_of(budget, program, NUMPY) for budget in program.budgets]
+        self.settings = [_settings(budget) for budget in program.budgets]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Plan, (self.tables,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Plan":
+        return self
+
+
+def _settings(budget: BudgetProperty) -> tuple[Any, ...]:
+    a = budget.accumulator
+    numbers = bounded_limit(budget), float(a.scale), a.discount or 0.0, a.window or 0
+    return *numbers, budget.exact, a.mean, a.strict, a.final, a.enforced
+
+
+class Batch:
+    """`size` episodes. Arrays have a row for each property, as `plan.row` says, and a column for each episode.
+
+    If episodes are `consecutive`, each is read to its end before the next begins, and they share the room for windows.
+    Label sets need not be `checked` for feasibility if there are no assumptions and the spec's own code defined them.
+    """
+
+    def __init__(self, plan: Plan, size: int, consecutive: bool = False, checked: bool = True) -> None:
+        self.plan, budgets = plan, plan.program.budgets
+        rows = len(plan.rules) + len(budgets)
+        self._rules = plan.rules if checked else plan.rules[: len(plan.program.rules)]
+        self.read, self.ended = np.zeros(size, np.int64), np.zeros(size, bool)
+        self.entries = np.repeat(plan.parts[:, 2:], size, axis=1)
+        self.flags = np.zeros((len(plan.rules), size), np.int64)
+        self.violated_at, self.cum_costs = np.full((rows, size), -1), np.zeros((rows, size))
+        self.totals = [np.zeros(size, np.int64 if budget.exact else np.float64) for budget in budgets]
+        self.aggregates = [np.zeros(size, type(settings[0])) for settings in plan.settings]
+        self.recent = [
+            np.zeros((1 if consecutive else size, (budget.accumulator.window or -1) + 1), total.dtype)
+            for budget, total in zip(budgets, self.totals, strict=True)
+        ]
+        self._numbers: list[StateNumbers] | None = None
+
+    def advance(
+        self,
+        labels: np.ndarray,
+        signals: Mapping[str, np.ndarray],
+        spans: tuple[np.ndarray, np.ndarray],
+        fresh: np.ndarray,
+        last: np.ndarray,
+        where: Callable[[int], str],
+    ) -> np.ndarray:
+        """Each episode reads its span of the rows of `labels`. Gives the costs of each one's latest position."""
+        plan, program, costs = self.plan, self.plan.program, np.empty(self.cum_costs.shape)
+        broken = np.zeros((len(plan.counted), len(labels)), bool)
+        kernels.read_rules(
+            labels, *spans, fresh, last, plan.tables.table, self._rules, plan.parts, plan.columns,
+            self.read, self.entries, self.flags, self.violated_at, self.cum_costs, costs, broken,
+        )  # fmt: skip
+        self.ended = last
+        if len(self._rules) > len(program.rules) and self.violated_at[len(program.rules)].max(initial=-1) >= 0:
+            episode = np.argmax(self.violated_at[len(program.rules)] >= 0)
+            row = spans[1][episode] - (self.read[episode] - self.violated_at[len(program.rules), episode])
+            letter = sum(1 << int(column) for column in np.flatnonzero(labels[row]))
+            raise LabelError(program.vocabulary.infeasibility(letter) + where(row))
+        if plan.tables.most_positions < 1 << 40 and self.read.max(initial=0) > plan.tables.most_positions:
+            raise UsageError(f"past {plan.tables.most_positions:,} positions, a budget's exact total would overflow")
+        marks = dict(zip(plan.counted, broken, strict=True)) if plan.counted else {}
+        for i, budget in enumerate(program.budgets):
+            if budget.exact:
+                amounts = plan.amounts[i](labels, marks, signals)
+            else:
+                with NUMPY.wide():
+                    amounts = plan.amounts[i](labels, marks, signals)
+            r = len(plan.rules) + i
+            row = kernels.read_budget(
+                np.require(amounts, requirements="CW") if not amounts.flags.carray else amounts,
+                *spans, fresh, last, self.read, *plan.settings[i],
+                self.totals[i], self.aggregates[i], self.recent[i], self.violated_at[r], self.cum_costs[r], costs[r],
+            )  # fmt: skip
+            if row >= 0:
+                raise LabelError(f"the cost of budget `{budget.name}` meets a NaN{where(row)}")
+        return costs
+
+    def continue_from(self, other: "Batch") -> None:
+        """Makes the first episode here the last of `other`. Both are `consecutive`."""
+        for mine, theirs in zip(self._state(), other._state(), strict=True):
+            mine[..., 0] = theirs[..., -1]
+        self.recent = other.recent
+
+    def _state(self) -> list[np.ndarray]:
+        return [self.read, self.entries, self.flags, self.violated_at, self.cum_costs, *self.totals, *self.aggregates]
+
+    def __getitem__(self, name: str) -> Fields:
+        """A snapshot."""
+        prop, row, value = self.plan.program[name], self.plan.row[name], None
+        if isinstance(prop, BudgetProperty):
+            aggregate, assured = self.aggregates[self.plan.program.index[name]], self.ended
+            satisfied, value = status.is_within(prop, aggregate, self.read, NUMPY), self.value(prop)
+        else:
+            satisfied = ~status.is_unsatisfied(self.flags[row], prop.definition.negated)
+            assured = self.ended | self.assured(name)
+        violated = self.violated_at[row] >= 0
+        verdict = status.verdicts(violated, assured, NUMPY)
+        return Fields(verdict, satisfied & ~violated, self.cum_costs[row].copy(), self.violated_at[row].copy(), value)
+
+    def assured(self, rule: str) -> np.ndarray:
+        """Where a rule is satisfied for good before the end."""
+        row = self.plan.row[rule]
+        return status.is_violated(self.flags[row], not self.plan.tables.negated[row]) & (self.read > 0)
+
+    def violated_for_good(self, name: str) -> np.ndarray:
+        """Where a property is violated other than by being settled at the end."""
+        prop, row = self.plan.program[name], self.plan.row[name]
+        if isinstance(prop, BudgetProperty):
+            return (self.violated_at[row] >= 0) & prop.accumulator.final
+        if prop.definition.recovering:
+            return self.violated_at[row] >= 0
+        return status.is_violated(self.flags[row], prop.definition.negated)
+
+    def value(self, budget: BudgetProperty) -> np.ndarray:
+        return status.value_of(budget, self.aggregates[self.plan.program.index[budget.name]], self.read, NUMPY)
+
+    def status(self) -> BatchStatus:
+        return BatchStatus({name: self[name] for name in self.plan.program.names}, np.zeros(len(self.read), bool))
+
+    def states(self) -> np.ndarray:
+        """The state numbers, with a column for each rule that is shown."""
+        tables, rules = self.plan.tables, self.plan.program.shown_rules
+        if self._numbers is None:
+            self._numbers = [StateNumbers(rule, NUMPY) for rule in rules]
+        states = np.empty((len(self.read), len(rules)), np.int64)
+        for rule, numbers in enumerate(self._numbers):
+            states[:, rule] = numbers(tables.table, list(self.entries[slice(*self.plan.rules[rule, :2])]), self.read)
+        return states

@@ -1,0 +1,38 @@
+"""Calling a user's `label_fn`."""
+
+import inspect
+from collections.abc import Callable
+from typing import Any
+
+from masa_spec.diagnostics import LabelError, UsageError, listed
+from masa_spec.runtime.vocabulary import Vocabulary
+
+_EXTRAS = ("info", "action", "env")
+
+
+class LabelFunction:
+    """Calls a user's function with the observation, and with whichever of `info`, `action` and `env` it names."""
+
+    def __init__(self, function: Callable[..., Any], what: str = "label_fn") -> None:
+        if not callable(function):
+            raise UsageError(f"{what}={function!r} is not a function")
+        try:
+            names = list(inspect.signature(function).parameters)
+        except ValueError:  # a built-in, such as a list's __getitem__
+            names = ["obs"]
+        self.function = function
+        self.extras = [name for name in _EXTRAS if name in names]
+        self.takes_obs = not names or names[0] not in _EXTRAS
+
+    def __call__(self, obs: Any, info: Any, action: Any, env: Any) -> Any:
+        if not self.extras:
+            return self.function(obs)
+        known = {"info": info, "action": action, "env": env}
+        return self.function(*[obs] * self.takes_obs, **{name: known[name] for name in self.extras})
+
+
+def no_label_source(vocabulary: Vocabulary) -> LabelError:
+    return LabelError(
+        f"the spec declares the labels {listed(vocabulary.declared)}, but nothing supplies them: "
+        'pass a `label_fn`, or have the environment put them in info["labels"] at reset and on every step'
+    )

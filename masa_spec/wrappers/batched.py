@@ -1,0 +1,84 @@
+"""Picking and joining rows of the observations and infos that Gymnasium batches."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from masa_spec.runtime.batch.labelling import is_mask, row_of
+
+Infos = dict[str, Any]
+
+
+def spliced(batch: Any, rows: np.ndarray, item_at: Callable[[int], Any]) -> Any:
+    """A copy of a batch of observations, with `item_at(row)` in each of the marked rows."""
+    items = {row: item_at(row) for row in np.flatnonzero(rows).tolist()}
+    return _spliced(batch, items)
+
+
+def _spliced(batch: Any, items: dict[int, Any]) -> Any:
+    if isinstance(batch, Mapping):
+        return {key: _spliced(value, {row: item[key] for row, item in items.items()}) for key, value in batch.items()}
+    if isinstance(batch, tuple) and not isinstance(batch[0], str):
+        return tuple(_spliced(value, {row: item[i] for row, item in items.items()}) for i, value in enumerate(batch))
+    if isinstance(batch, tuple):
+        return tuple(items.get(row, text) for row, text in enumerate(batch))
+    result = np.array(batch)
+    for row, item in items.items():
+        result[row] = item
+    return result
+
+
+def boxed_rows(batch: Any, rows: np.ndarray) -> np.ndarray:
+    """As `final_obs` is: an object for each marked row, and None for the others."""
+    boxed = np.full(len(rows), None, object)
+    for row in np.flatnonzero(rows).tolist():
+        boxed[row] = row_of(batch, row)
+    return boxed
+
+
+def only(infos: Infos, rows: np.ndarray) -> Infos:
+    """As if only the marked environments had reported."""
+    kept: Infos = {}
+    for key, value in infos.items():
+        if not is_mask(infos, key) and (mask := rows & infos.get(f"_{key}", True)).any():
+            if isinstance(value, dict):
+                kept[key] = only(value, mask)
+            else:
+                kept[key] = np.full_like(value, None) if value.dtype == object else np.zeros_like(value)
+                kept[key][mask] = value[mask]
+            kept[f"_{key}"] = mask
+    return kept
+
+
+def joined(one: Infos, other: Infos) -> Infos:
+    """The infos of two sets of environments that have none in common."""
+    both = one | other
+    for key in one.keys() & other.keys():
+        if isinstance(one[key], dict):
+            both[key] = joined(one[key], other[key])
+        elif is_mask(one, key):
+            both[key] = one[key] | other[key]
+        else:
+            mask = other[f"_{key}"]
+            both[key] = np.where(mask.reshape(-1, *[1] * (other[key].ndim - 1)), other[key], one[key])
+    return both
+
+
+class WideningBatcher:
+    """Stands in for a vector environment's `_add_info`, which takes each key's dtype from the first environment.
+
+    So a speed of 0 there would turn 0.7 elsewhere into 0, and a limit on it would never be crossed.
+    """
+
+    def __init__(self, env: Any) -> None:
+        self.env = env
+
+    def __call__(self, batched: Infos, info: Infos, row: int) -> Infos:
+        for key, value in info.items():
+            array = batched.get(key)
+            if type(array) is np.ndarray and array.dtype.kind != "O" and array.dtype != np.float64:
+                kind = np.asarray(value).dtype
+                if kind != array.dtype and kind.kind in "biuf":
+                    batched[key] = array.astype(np.promote_types(array.dtype, kind))
+        return type(self.env)._add_info(self.env, batched, info, row)

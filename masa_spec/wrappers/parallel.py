@@ -1,0 +1,183 @@
+"""`attach` for a PettingZoo `ParallelEnv`: a monitor for each agent, and optionally one for the team."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import gymnasium as gym
+from pettingzoo.utils.wrappers import BaseParallelWrapper
+
+from masa_spec.diagnostics import LabelError, UsageError, did_you_mean
+from masa_spec.runtime.labelling import LabelFunction
+from masa_spec.runtime.monitor import Monitor
+from masa_spec.runtime.vocabulary import label_set
+from masa_spec.spec import Spec, as_spec
+from masa_spec.wrappers.options import Options
+from masa_spec.wrappers.single import Info, MonitoredEnv, NoEpisodeError
+
+ByAgent = dict[Any, Any]
+
+
+class _Relay(gym.Env):
+    """Hands one agent's share of a result to its `MonitoredEnv`, as if it were a whole environment."""
+
+    def __init__(self, observation_space: Any) -> None:
+        self.observation_space, self.result = observation_space, ()
+
+    def reset(self, **_: Any) -> Any:
+        return self.result
+
+    def step(self, action: Any) -> Any:
+        return self.result
+
+
+class _WithEnv:
+    """A `label_fn` whose `env` is the whole environment, and not a relay."""
+
+    def __init__(self, function: Callable[..., Any], env: Any) -> None:
+        self.function, self.env = LabelFunction(function), env
+
+    def __call__(self, obs: Any, info: Any, action: Any) -> Any:
+        return self.function(obs, info, action, self.env)
+
+
+class MonitoredParallelEnv(BaseParallelWrapper):
+    """Made by `attach`. `monitor[agent]` and `team_monitor` are the live monitors."""
+
+    def __init__(
+        self,
+        env: Any,
+        spec: Spec | None,
+        label_fn: Callable[..., Any] | None = None,
+        obs_type: str | None = None,
+        team_spec: Any = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(env)
+        if spec is None and (team_spec is None or obs_type is not None or options):
+            raise UsageError("with spec=None, give a team_spec and no other option: those apply to each agent's spec")
+        self.masa_spec, self._obs_type, self._options = spec, obs_type, options
+        self._label_fn = None if label_fn is None else _WithEnv(label_fn, env)
+        self._members: dict[Any, MonitoredEnv] = {}
+        self._playing: set[Any] = set()
+        self._team, self._team_labels = None, frozenset[str]()
+        self._running = self._stopped = False
+        if spec is not None:
+            Options(spec.program, options)  # so that a mistake shows now, even if agents only come later
+            for agent in getattr(env, "possible_agents", ()):
+                self._member(agent)
+        if team_spec is not None:
+            self._team = MonitoredEnv(_Relay(None), as_spec(team_spec), self._labels_of_team)
+            self._check_team_labels(self._team.masa_spec)
+
+    @property
+    def agents(self) -> list[Any]:  # type: ignore[override]
+        return [] if self._stopped else self.env.agents
+
+    @property
+    def monitor(self) -> dict[Any, Monitor]:
+        return {agent: member.monitor for agent, member in self._members.items()}
+
+    @property
+    def team_monitor(self) -> Monitor | None:
+        return None if self._team is None else self._team.monitor
+
+    def observation_space(self, agent: Any) -> Any:
+        return self.env.observation_space(agent) if self._obs_type is None else self._member(agent).observation_space
+
+    def reset(self, seed: int | None = None, options: Info | None = None) -> tuple[ByAgent, ByAgent]:
+        self._running = self._stopped = False
+        raw_obs, raw_infos = self.env.reset(seed=seed, options=options)
+        obs, infos, agents = dict(raw_obs), dict(raw_infos), list(self.env.agents)
+        self._playing = set(agents)
+        for agent in agents:
+            obs[agent], infos[agent] = self._begin(agent, obs[agent], infos.get(agent, {}))
+        if self._team is not None:
+            self._gather(agents, infos)
+            _share(_relayed(self._team, raw_obs, raw_infos).reset()[1], agents, infos)
+        self._running = True
+        return obs, infos
+
+    def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
+        if not self._running:
+            raise NoEpisodeError
+        raw = self.env.step(actions)
+        self._running = False  # until the monitors have read this position
+        obs, rewards, terminated, truncated, infos = map(dict, raw)
+        agents = [agent for agent in obs if agent in terminated]
+        if silent := self._playing.difference(agents):
+            raise LabelError(f"the environment gave no observation for {min(map(repr, silent))}, which has not finished")
+        for agent in agents:
+            info = infos.get(agent, {})
+            if agent not in self._playing:  # it has just joined, so this is its position 0
+                self._playing.add(agent)
+                obs[agent], infos[agent] = self._begin(agent, obs[agent], info)
+            elif self.masa_spec is None:
+                infos[agent] = self._labelled(obs[agent], info, actions.get(agent))
+            else:
+                member = _relayed(self._member(agent), obs[agent], rewards[agent], terminated[agent], truncated[agent], info)
+                obs[agent], rewards[agent], terminated[agent], _, infos[agent] = member.step(actions.get(agent))
+                self._stopped |= bool(terminated[agent] and not (raw[2][agent] or raw[3][agent]))
+        for agent in agents:
+            # No agent can be taken out of a ParallelEnv, so an option that ends one's episode cuts the others' short.
+            truncated[agent] = truncated[agent] or (self._stopped and not terminated[agent])
+            if terminated[agent] or truncated[agent]:
+                self._playing.remove(agent)
+                if self.masa_spec is not None and not (member := self._member(agent)).monitor.move.ended:
+                    rewards[agent], infos[agent] = member.cut_short(rewards[agent], infos[agent])
+        if self._team is not None:
+            self._gather(agents, infos)
+            over, cut = not self._playing, any(truncated.values())
+            team = _relayed(self._team, raw[0], raw[1], over and not cut, over and cut, raw[4])
+            _share(team.step(actions)[4], agents, infos)
+        self._running = bool(self._playing)
+        return obs, rewards, terminated, truncated, infos
+
+    def _member(self, agent: Any) -> MonitoredEnv:
+        if agent not in self._members:
+            assert self.masa_spec is not None
+            relay = _Relay(None if self._obs_type is None else self.env.observation_space(agent))
+            self._members[agent] = MonitoredEnv(relay, self.masa_spec, self._label_fn, self._obs_type, **self._options)
+        return self._members[agent]
+
+    def _begin(self, agent: Any, obs: Any, info: Info) -> tuple[Any, Info]:
+        if self.masa_spec is None:
+            return obs, self._labelled(obs, info, None)
+        return _relayed(self._member(agent), obs, info).reset()
+
+    def _labelled(self, obs: Any, info: Info, action: Any) -> Info:
+        """For an agent with no spec of its own."""
+        if self._label_fn is not None:
+            return info | {"labels": label_set(self._label_fn(obs, info, action))}
+        return info | {"labels": label_set(info["labels"])} if "labels" in info else dict(info)
+
+    def _gather(self, agents: list[Any], infos: ByAgent) -> None:
+        assert self._team is not None
+        vocabulary = self._team.masa_spec.program.vocabulary
+        if vocabulary.declared and any("labels" not in infos[agent] for agent in agents):
+            raise LabelError('the team spec declares labels, but there is no `label_fn` or info["labels"] to supply them')
+        named = (f"{agent}.{name}" for agent in agents for name in infos[agent].get("labels", ()))
+        self._team_labels = frozenset(named if vocabulary.declared else ())
+
+    def _labels_of_team(self, obs: Any) -> frozenset[str]:
+        return self._team_labels
+
+    def _check_team_labels(self, team: Spec) -> None:
+        """With `labels ...`, a misspelt agent or label would otherwise never hold."""
+        agents = [str(agent) for agent in getattr(self.env, "possible_agents", ())]
+        own = None if self.masa_spec is None or self.masa_spec.program.module.open else self.masa_spec.labels
+        for name in team.program.vocabulary.declared if agents else ():
+            suffixes = own or [name.split(".", dots)[-1] for dots in range(1, name.count(".") + 2)]
+            possible = [f"{agent}.{suffix}" for agent in agents for suffix in suffixes]
+            if name not in possible:
+                raise UsageError(f"no agent can emit the team label `{name}`; {did_you_mean(name, possible)}")
+
+
+def _relayed(member: MonitoredEnv, *result: Any) -> MonitoredEnv:
+    member.env.result = result  # type: ignore[attr-defined]
+    return member
+
+
+def _share(report: Mapping[str, Any], agents: list[Any], infos: ByAgent) -> None:
+    keys = ("labels", "cost", "costs", "violated", "episode_spec")
+    for agent in agents:
+        infos[agent]["team"] = {key: report[key] for key in keys if key in report}

@@ -1,0 +1,137 @@
+"""`attach` for a Gymnasium vector environment."""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import gymnasium as gym
+import numpy as np
+from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
+
+from masa_spec.diagnostics import UsageError
+from masa_spec.runtime.batch.labelling import row_of
+from masa_spec.spec import Spec
+from masa_spec.wrappers import batched
+from masa_spec.wrappers.batched import Infos
+from masa_spec.wrappers.labelling import check_raw_readings
+from masa_spec.wrappers.options import Options
+from masa_spec.wrappers.single import NoEpisodeError
+from masa_spec.wrappers.vector_monitor import Position, VectorMonitor
+
+
+class MonitoredVectorEnv(gym.vector.VectorWrapper):
+    """Made by `attach`. This follows the autoreset mode, and leaves the monitoring to `VectorMonitor`.
+
+    `monitor[name]` has a property's fields as arrays, and `masa_spec` is the spec.
+    """
+
+    def __init__(
+        self,
+        env: gym.vector.VectorEnv,
+        spec: Spec,
+        label_fn: Callable[..., Any] | None = None,
+        obs_type: str | None = None,
+        batch_label_fn: Callable[..., Any] | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(env)
+        base: Any = env.unwrapped
+        self.masa_spec, self.options = spec, Options(spec.program, options)
+        # The attribute comes first, since environments of one class can share, and overwrite, one metadata dict.
+        self._mode = AutoresetMode(getattr(base, "autoreset_mode", env.metadata.get("autoreset_mode", "NextStep")))
+        self._native = not isinstance(base, SyncVectorEnv | AsyncVectorEnv)
+        if self._native and (self.options.fatal or self.options.goals):
+            raise UsageError(_CANNOT_RESET_ONE.format("the terminate_on options"))
+        members = base.envs if isinstance(base, SyncVectorEnv) and self._mode is not AutoresetMode.SAME_STEP else None
+        self._watcher = VectorMonitor(env, spec, label_fn, batch_label_fn, members, obs_type, self.options)
+        check_raw_readings(env, spec, self._watcher.labeller.each or self._watcher.labeller.whole)
+        self.monitor = self._watcher.batch
+        if self._watcher.augmenter is not None:
+            self.single_observation_space = self._watcher.augmenter.space
+            self.observation_space = gym.vector.utils.batch_space(self.single_observation_space, self.num_envs)
+        if not self._native:
+            base._add_info = batched.WideningBatcher(base)
+        self._nobody = np.zeros(self.num_envs, bool)
+        self._finished = self._nobody  # and not yet reset
+        self._stopped: np.ndarray | None = None  # those of them that the options ended, unknown to the environment
+        self._running = False
+
+    def reset(self, *, seed: Any = None, options: Infos | None = None) -> tuple[Any, Infos]:
+        mask = None if options is None else options.get("reset_mask")
+        if mask is not None and self._native and not np.all(mask):
+            raise UsageError(_CANNOT_RESET_ONE.format("reset_mask"))
+        if mask is not None and not self._running and not np.all(mask):
+            raise NoEpisodeError
+        obs, infos = self.env.reset(seed=seed, options=copy.copy(options))  # which takes the mask out of its options
+        self._running, rows = False, ~self._nobody if mask is None else np.array(mask)
+        added = self._watcher.start(obs, infos, rows)
+        self._finished = self._finished & ~rows
+        self._stopped = None if self._stopped is None or not (left := self._stopped & ~rows).any() else left
+        self._running = True
+        return self._watcher.observe(obs), _with(infos, added)
+
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Infos]:
+        if not self._running:
+            raise NoEpisodeError
+        if self._mode is AutoresetMode.DISABLED and self._finished.any():
+            raise NoEpisodeError(f"environment {self._finished.argmax()} has finished: reset it with a reset_mask")
+        position = self._step_inner(actions) if self._stopped is None else self._step_stopped(actions, self._stopped)
+        self._running = False  # until the monitors have read this position
+        if self._mode is AutoresetMode.SAME_STEP:
+            result = self._arrive_and_reset(position)
+        else:
+            added, rewards, terminated, self._stopped = self._watcher.arrive(position, self._finished)
+            self._finished = self.monitor.ended
+            result = self._watcher.observe(position.obs), rewards, terminated, position.truncated, _with(position.info, added)
+        self._running = True
+        return result
+
+    def _step_inner(self, actions: Any) -> Position:
+        obs, rewards, terminated, truncated, infos = self.env.step(actions)
+        return Position(obs, infos, np.asarray(actions) if type(actions) is list else actions, rewards, terminated, truncated)
+
+    def _step_stopped(self, actions: Any, rows: np.ndarray) -> Position:
+        """No step can leave an environment out, so the stopped ones take it, are reset, and get their generators back."""
+        base: Any = self.env.unwrapped
+        before = [copy.deepcopy(rng) if row else None for rng, row in zip(base.get_attr("np_random"), rows, strict=True)]
+        obs, infos, actions, rewards, terminated, truncated = self._step_inner(actions)
+        base.set_attr("np_random", [old or new for old, new in zip(before, base.get_attr("np_random"), strict=True)])
+        obs, infos = self._reset_rows(obs, infos, rows)
+        return Position(obs, infos, actions, np.where(rows, 0.0, rewards), terminated & ~rows, truncated & ~rows)
+
+    def _reset_rows(self, obs: Any, infos: Infos, rows: np.ndarray) -> tuple[Any, Infos]:
+        obs = batched.spliced(obs, self._nobody, int)  # a copy, as the reset may write into the same arrays
+        fresh_obs, fresh_infos = self.env.reset(options={"reset_mask": rows.copy()})
+        obs = batched.spliced(obs, rows, lambda row: row_of(fresh_obs, row))
+        return obs, batched.joined(batched.only(infos, ~rows), fresh_infos)
+
+    def _arrive_and_reset(self, position: Position) -> tuple[Any, Any, Any, Any, Infos]:
+        """An environment that finished has already been reset: its last position is in `final_obs` and `final_info`."""
+        watcher, obs, done = self._watcher, position.obs, position.terminated | position.truncated
+        infos = {key: value for key, value in position.info.items() if key.lstrip("_") not in ("final_obs", "final_info")}
+        if done.any():
+            if "final_obs" not in position.info:
+                raise UsageError('in the SAME_STEP mode, the environment must give info["final_obs"]')
+            arrived = batched.spliced(obs, done, position.info["final_obs"].__getitem__)
+            reported = batched.joined(batched.only(infos, ~done), batched.only(position.info.get("final_info", {}), done))
+            position = position._replace(obs=arrived, info=reported)
+        added, rewards, terminated, stopped = watcher.arrive(position, self._nobody)
+        seen, reported, done = watcher.observe(position.obs), _with(position.info, added), self.monitor.ended
+        if not done.any():
+            return seen, rewards, terminated, position.truncated, reported
+        final = {"final_obs": batched.boxed_rows(seen, done), "final_info": batched.only(reported, done)}
+        if stopped is not None:
+            obs, infos = self._reset_rows(obs, infos, stopped)
+        infos = batched.joined(batched.only(reported, ~done), _with(batched.only(infos, done), watcher.start(obs, infos, done)))
+        infos |= final | {"_final_obs": done.copy(), "_final_info": done.copy()}
+        return watcher.observe(obs), rewards, terminated, position.truncated, infos
+
+
+_CANNOT_RESET_ONE = 'a native vector environment cannot reset one member, as {} would need: use vectorization_mode="sync"'
+
+
+def _with(inner: Infos, added: Infos) -> Infos:
+    if not inner:
+        return added
+    moved = {f"{prefix}env_cost": inner[f"{prefix}cost"] for prefix in ("", "_") if f"{prefix}cost" in inner}
+    return inner | moved | added
