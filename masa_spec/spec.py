@@ -19,6 +19,7 @@ from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.batch.arrays import Array, arrays_for
 from masa_spec.runtime.batch.engine import Engine
 from masa_spec.runtime.batch.pure import State
+from masa_spec.runtime.batch.readings import Position
 from masa_spec.runtime.batch.status import BatchStatus
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.monitor import Monitor
@@ -245,7 +246,7 @@ class Spec:
 
         `first` marks the rows at position 0; with no `action`, all are. `labels` supplies the declared labels.
         """
-        return self.engine.label_array((obs, info, action, reward, terminated, truncated), first, labels)
+        return self.engine.label_array(Position(obs, info, action, reward, terminated, truncated), first, labels)
 
     def signal_arrays(
         self,
@@ -259,7 +260,7 @@ class Spec:
         first: Any = None,
     ) -> dict[str, Array]:
         """`signals_of` for a batch."""
-        return self.engine.read((obs, info, action, reward, terminated, truncated), first)[3]
+        return self.engine.read(Position(obs, info, action, reward, terminated, truncated), first)[3]
 
     @cached_property
     def engine(self) -> Engine:

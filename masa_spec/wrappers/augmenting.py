@@ -69,7 +69,7 @@ class _AsDict(Augmenter):
     def many(self, obs: Any, states: np.ndarray, shares: np.ndarray) -> Any:
         result = dict(obs) if self._merge else {"orig": obs}
         if self._automata:
-            result["automaton"] = (states[:, 0] if self._automata == 1 else states).astype(np.int64)
+            result["automaton"] = (states[:, 0] if self._automata == 1 else states).astype(np.int64, order="C")
         if self.budgets:
             result["budget"] = shares.astype(np.float32)
         return result
@@ -107,7 +107,9 @@ class _AsBox(Augmenter):
     def many(self, obs: Any, states: np.ndarray, shares: np.ndarray) -> Any:
         result = np.zeros((len(states), self._length), np.float32)
         _flatten_rows(self.original, obs, result[:, : self._states_at])
-        np.put_along_axis(result, states + self._offsets, 1, axis=1)
+        rows = np.arange(0, result.size, self._length)
+        for offset, column in zip(self._offsets, states.T, strict=True):  # three times quicker than put_along_axis
+            result.ravel()[rows + offset + column] = 1
         result[:, self._budgets_at :] = shares
         return result
 

@@ -16,7 +16,8 @@ from masa_spec.wrappers.batched import Infos
 from masa_spec.wrappers.labelling import check_raw_readings
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.single import NoEpisodeError
-from masa_spec.wrappers.vector_monitor import Position, VectorMonitor
+from masa_spec.wrappers.vector_monitor import VectorMonitor
+from masa_spec.runtime.batch.readings import Position
 
 
 class MonitoredVectorEnv(gym.vector.VectorWrapper):

@@ -7,6 +7,7 @@ import numpy as np
 
 from masa_spec.runtime.batch import kernels
 from masa_spec.runtime.batch.labelling import BatchLabeller
+from masa_spec.runtime.batch.readings import Position
 from masa_spec.runtime.batch.running import Batch
 from masa_spec.spec import Spec
 from masa_spec.wrappers import batched
@@ -15,15 +16,9 @@ from masa_spec.wrappers.batched import Infos
 from masa_spec.wrappers.options import Options
 
 
-class Position(NamedTuple):
-    """What a step gives, under the names that a spec reads it by."""
-
-    obs: Any
-    info: Infos
-    action: Any
-    reward: Any
-    terminated: Any
-    truncated: Any
+def _spans(rows: np.ndarray) -> np.ndarray:
+    """Each marked environment reads its own row, and the others nothing."""
+    return np.stack([np.arange(len(rows)), np.arange(len(rows)) + rows])
 
 
 def _in_environment(row: int) -> str:
@@ -52,7 +47,6 @@ class VectorMonitor:
         self._keys = [(name, f"_{name}", row) for name, row in self._row.items()]
         self._shown = np.array(list(self._row.values()))
         self._counted = np.isin(np.arange(len(self.batch.cum_costs)), [self._row[name] for name in options.cost])
-        self._starts, self._ends = np.arange(size), np.arange(size) + 1
         self._nobody, self._everybody = np.zeros(size, bool), np.ones(size, bool)
         self._owed = np.zeros(size)  # what the reset earned, to be paid with the first step
         self._paid = {name: np.zeros(size, bool) for name in options.rewards}
@@ -60,8 +54,8 @@ class VectorMonitor:
     def start(self, obs: Any, infos: Infos, rows: np.ndarray) -> Infos:
         """Reads position 0 in the marked environments, and gives the infos of just those."""
         position = Position(obs, infos, None, None, self._nobody, self._nobody)
-        labels, signals = self.labeller(position._asdict(), rows, rows, _in_environment)
-        spans, ended = (self._starts, self._starts + rows), self.batch.ended & ~rows
+        labels, signals = self.labeller(position, rows, rows, _in_environment)
+        spans, ended = _spans(rows), self.batch.ended & ~rows
         costs = self.batch.advance(labels, signals, spans, rows, self._nobody, _in_environment)
         self.batch.ended = ended
         self._owed = np.where(rows, self._earned(costs, rows, rows), self._owed)
@@ -74,14 +68,14 @@ class VectorMonitor:
         """
         batch, rewards, terminated, stopped = self.batch, position.reward, position.terminated, None
         last = np.logical_or(terminated, position.truncated)
-        labels, signals = self.labeller(position._asdict(), fresh, None, _in_environment)
-        costs = batch.advance(labels, signals, (self._starts, self._ends), fresh, last, _in_environment)
+        labels, signals = self.labeller(position, fresh, None, _in_environment)
+        costs = batch.advance(labels, signals, None, fresh, last, _in_environment)
         if self.options.fatal or self.options.goals:
             decided = self._decided() & ~fresh
             terminated = terminated | decided
             if (decided & ~last).any():
                 stopped, last = decided & ~last, last | decided
-                costs += batch.advance(labels, signals, (self._starts,) * 2, self._nobody, last, _in_environment)
+                costs += batch.advance(labels, signals, _spans(self._nobody), self._nobody, last, _in_environment)
         if self.options.penalties or self.options.rewards:
             earned = self._earned(costs, fresh, self._everybody)
             rewards, self._owed = rewards + np.where(fresh, 0.0, earned + self._owed), np.where(fresh, earned, 0.0)
@@ -90,7 +84,7 @@ class VectorMonitor:
     def observe(self, obs: Any) -> Any:
         if self.augmenter is None:
             return obs
-        shares = np.empty((len(self._starts), len(self.program.budgets)))
+        shares = np.empty((len(self._nobody), len(self.program.budgets)))
         for i, budget in enumerate(self.program.budgets):
             shares[:, i] = budget.share_left(self.batch.value(budget))
         return self.augmenter.many(obs, self.batch.states(), shares)
@@ -117,9 +111,13 @@ class VectorMonitor:
 
     def _infos(self, labels: np.ndarray, costs: np.ndarray, ended: np.ndarray) -> Infos:
         batch, everybody = self.batch, self._everybody.copy()
-        cost, violated, satisfied, totals, places = kernels.summarise(
-            self._shown, self._counted, costs, batch.violated_at, batch.cum_costs, ended
-        )
+        size, shape = len(ended), (len(self._keys), len(ended))
+        cost, violated = np.zeros(size), np.zeros(size, bool)
+        satisfied, totals, places = np.zeros(shape, bool), np.zeros(shape), np.zeros(shape, np.int64)
+        kernels.summarise(
+            self._shown, self._counted, costs, batch.violated_at, batch.cum_costs, ended,
+            cost, violated, satisfied, totals, places,
+        )  # fmt: skip
         each: Infos = {}
         for name, mask, row in self._keys:
             each[name], each[mask] = costs[row], everybody

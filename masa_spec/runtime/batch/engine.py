@@ -5,16 +5,16 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from masa_spec.diagnostics import LabelError, UsageError, listed
-from masa_spec.ir.readings import SOURCES
 from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.arrays import Array, Arrays, arrays_of
 from masa_spec.runtime.batch.pure import State, Stepper
-from masa_spec.runtime.batch.readings import BatchReader, Columns, row_count
+from masa_spec.runtime.batch.readings import BatchReader, Columns, Position, row_count
 from masa_spec.runtime.batch.tables import Tables
 from masa_spec.runtime.program import Program
 
 if TYPE_CHECKING:
+    from masa_spec.runtime.batch.compiled_labels import CompiledLabels
     from masa_spec.runtime.batch.running import Plan
 
 
@@ -40,6 +40,12 @@ class Engine:
 
         return Plan(self.tables)
 
+    @cached_property
+    def compiled_labels(self) -> "CompiledLabels":
+        from masa_spec.runtime.batch.compiled_labels import CompiledLabels
+
+        return CompiledLabels(self.program.module)
+
     def stepper(self, arrays: Arrays) -> Stepper:
         if arrays not in self._steppers:
             self._steppers[arrays] = Stepper(self.tables, arrays)
@@ -58,15 +64,14 @@ class Engine:
                 self._readers[arrays] = BatchReader(self.program.module, arrays)
         return self._readers[arrays]
 
-    def read(self, position: tuple[Any, ...], first: Any) -> tuple[Arrays, int, Columns, Columns]:
-        """`position` has a batch for each of `SOURCES`. With no action, every row is at position 0."""
-        sources = dict(zip(SOURCES, position, strict=True))
-        arrays, rows = arrays_of(*_leaves(position), first), row_count(sources["obs"])
-        first = sources["action"] is None or (first is not None and inputs.truths("first", first, (rows,), arrays))
+    def read(self, position: Position, first: Any) -> tuple[Arrays, int, Columns, Columns]:
+        """With no action, every row is at position 0."""
+        arrays, rows = arrays_of(*_leaves(position), first), row_count(position.obs)
+        first = position.action is None or (first is not None and inputs.truths("first", first, (rows,), arrays))
         with arrays.wide():
-            return arrays, rows, *self.reader(arrays).read(sources, rows, first)
+            return arrays, rows, *self.reader(arrays).read(position, rows, first)
 
-    def label_array(self, position: tuple[Any, ...], first: Any, supplied: Any) -> Array:
+    def label_array(self, position: Position, first: Any, supplied: Any) -> Array:
         arrays, rows, labels, _ = self.read(position, first)
         vocabulary = self.program.vocabulary
         if supplied is None and vocabulary.declared:

@@ -32,12 +32,15 @@ class StateNumbers:
             columns = (arrays.constant(np.ascontiguousarray(column), int64) for column in (keys, states))
             self.joins.append(_Join(left, right, *columns, join.get(VIOLATED, 0)))  # type: ignore[call-arg]
 
-    def __call__(self, table: Array, entries: list[Array], read: Array) -> Array:
+    def __call__(self, table: Array, entries: list[Array]) -> Array:
+        """For episodes that have read something."""
         look_up, xp = self.arrays.look_up, self.arrays.xp
         states = [look_up(table, (entry >> FLAG_BITS) + INDEX) for entry in entries]
+        if not self.joins:
+            return look_up(self.numbers, states[0])
         slots = [look_up(rename, state) for rename, state in zip(self.renames, states, strict=True)]
         for left, right, keys, joined, violated in self.joins:
             key = (slots[left] << 32) + slots[right]
             at = xp.searchsorted(keys, key) % keys.shape[0]
             slots.append(xp.where(look_up(keys, at) == key, look_up(joined, at), violated))
-        return look_up(self.numbers, slots[-1]) * (read > 0)
+        return look_up(self.numbers, slots[-1])

@@ -1,7 +1,10 @@
-"""The compiled loops. Episode e reads the rows `starts[e]` to `ends[e]`, after starting anew if it is `fresh`.
+"""The compiled loops.
+
+Episode e starts anew if it is `fresh`, and reads the rows from `spans[0, e]` up to `spans[1, e]`, or with no spans, row e.
 
 They are serial: threads would cost more than they save on a step, and break forked vector environments. They check no
-bounds, so their caller does. Unsigned indices spare numba the test for a negative one.
+bounds, so their caller does. Unsigned indices spare numba the test for a negative one. What differs from one episode
+to the next is done by arithmetic, not branches: those would be mispredicted, and double the time of a single step.
 """
 
 from collections.abc import Callable
@@ -13,6 +16,10 @@ from numba import uint64
 
 from masa_spec.runtime.batch import status
 from masa_spec.runtime.batch.tables import DEAD, FLAG_BITS, RESTART
+
+# What a scan of a rule finds in an episode's rows: its flags after them, how often it is violated, whether it is at the
+# latest, and how many come after the first violation.
+FLAGS, _COUNT, _LATEST, _AFTER = FINDINGS = range(4)
 
 
 def _kernel(function: Callable[..., Any]) -> Any:
@@ -26,92 +33,129 @@ _is_violated, _is_unsatisfied = _kernel(status.is_violated), _kernel(status.is_u
 _is_under = _kernel(status.is_under)
 
 
-@numba.njit(inline="always")
-def _code(labels: Any, row: Any, columns: Any, stage: Any) -> Any:
-    """`columns[stage]` holds how many labels the stage has, and then their columns."""
-    code = uint64(0)
-    for bit in range(uint64(columns[stage, 0])):
-        code |= uint64(labels[row, uint64(columns[stage, bit + uint64(1)])]) << bit
-    return code
+@_kernel
+def _span(spans: Any, e: Any) -> tuple[Any, Any]:
+    if spans is None:
+        return e, e + uint64(1)
+    return uint64(spans[0, e]), uint64(spans[1, e])
+
+
+@_kernel
+def _scan_part(labels: Any, spans: Any, table: Any, columns: Any, entries: Any, found: Any) -> None:
+    """For the usual rule: one part, one stage, and nothing more to learn once it is violated."""
+    width = uint64(columns[0])
+    first, second, mask = uint64(columns[1]), uint64(columns[min(2, columns[0])]), uint64(min(3, 2 * columns[0] - 1))
+    for e in range(uint64(len(entries))):
+        entry, (row, end) = entries[e], _span(spans, e)
+        while row < end:
+            code = (uint64(labels[row, first]) | uint64(labels[row, second]) << uint64(1)) & mask
+            for bit in range(uint64(2), width):
+                code |= uint64(labels[row, uint64(columns[bit + uint64(1)])]) << bit
+            entry = table[uint64(entry >> FLAG_BITS) + code]
+            row += uint64(1)
+            if (row == end) | (entry & DEAD):
+                break
+        entries[e] = found[FLAGS, e] = entry
+        found[_COUNT, e], found[_AFTER, e] = entry & DEAD, np.int64(end - row)
+
+
+@_kernel
+def _scan_parts(
+    labels: Any, spans: Any, table: Any, rule: Any, parts: Any, columns: Any,
+    entries: Any, found: Any, broken: Any,
+) -> None:  # fmt: skip
+    first_part, end_part, recovering, negated, mark = uint64(rule[0]), uint64(rule[1]), rule[2], rule[3] != 0, rule[4]
+    for e in range(uint64(entries.shape[1])):
+        flags, count, after = found[FLAGS, e], 0, 0
+        broke, (start, end) = False, _span(spans, e)
+        for row in range(start, end):
+            flags = 0
+            for p in range(first_part, end_part):
+                entry = entries[p, e]
+                for stage in range(uint64(parts[p, 0]), uint64(parts[p, 1])):
+                    at = uint64(entry >> FLAG_BITS)
+                    for bit in range(uint64(columns[stage, 0])):
+                        at += uint64(labels[row, uint64(columns[stage, bit + uint64(1)])]) << bit
+                    entry = table[at]
+                entries[p, e] = entry
+                flags |= entry
+            broke = _is_violated(flags, negated)
+            if broke:
+                if count == 0:
+                    after = np.int64(end - row) - 1
+                count += 1
+                if recovering:
+                    for p in range(first_part, end_part):
+                        entries[p, e] = table[(entries[p, e] >> FLAG_BITS) + RESTART]
+                if mark >= 0:
+                    broken[mark, row] = True
+        found[FLAGS, e], found[_COUNT, e], found[_AFTER, e] = flags, count, after
+        found[_LATEST, e] = broke
+
+
+@_kernel
+def _record(
+    fresh: Any, last: Any, read: Any, found: Any, recovering: bool, negated: bool,
+    violated_at: Any, cum_costs: Any, costs: Any,
+) -> None:  # fmt: skip
+    flags, count, latest, after = found[FLAGS], found[_COUNT], found[_LATEST], found[_AFTER]
+    for e in range(uint64(len(read))):
+        at = violated_at[e] | -np.int64(fresh[e])
+        first = (at < 0) & (count[e] > 0)
+        failed = (at < 0) & (count[e] == 0) & last[e] & _is_unsatisfied(flags[e], negated)
+        violated_at[e] = at + ((read[e] & -np.int64(first | failed)) - (after[e] & -np.int64(first)))
+        costs[e] = (first & (after[e] == 0)) | failed
+    if recovering:
+        for e in range(uint64(len(read))):
+            cum_costs[e], costs[e] = cum_costs[e] * (not fresh[e]) + count[e], latest[e]
+    else:
+        for e in range(uint64(len(read))):
+            cum_costs[e] = violated_at[e] >= 0
 
 
 @_kernel
 def read_rules(
-    labels: Any, starts: Any, ends: Any, fresh: Any, last: Any,
+    labels: Any, spans: Any, fresh: Any, last: Any,
     table: Any, rules: Any, parts: Any, columns: Any,
-    read: Any, entries: Any, flags: Any, violated_at: Any, cum_costs: Any, costs: Any, broken: Any,
+    read: Any, entries: Any, found: Any, violated_at: Any, cum_costs: Any, costs: Any, broken: Any,
 ) -> None:  # fmt: skip
     """A row of `rules` is (first part, end part, recovering, negated, its row in `broken` or -1).
 
-    A row of `parts` is (first stage, end stage, start entry). `costs` gets the cost of each episode's latest position.
+    A row of `parts` is (first stage, end stage, start entry), and one of `columns` is how many labels a stage has
+    and then their columns. `costs` gets the cost of each episode's latest position.
     """
-    for e in range(len(starts)):
-        read[e] = (0 if fresh[e] else read[e]) + ends[e] - starts[e]
+    for e in range(uint64(len(read))):
+        start, end = _span(spans, e)
+        read[e] = read[e] * (not fresh[e]) + np.int64(end - start)
+    for p in range(rules[-1, 1] if len(rules) else 0):
+        initial, own = parts[p, 2], entries[p]
+        for e in range(uint64(len(read))):
+            own[e] += (initial - own[e]) * fresh[e]
     for r in range(len(rules)):
-        first_part, end_part, recovering, negated, mark = rules[r]
-        first_stage, end_stage = parts[first_part, 0], parts[end_part - 1, 1]
-        simple = end_stage - first_stage == 1 and not negated
-        for e in range(len(starts)):
-            if fresh[e]:
-                violated_at[r, e], cum_costs[r, e], flags[r, e] = -1, 0.0, 0
-                for p in range(first_part, end_part):
-                    entries[p, e] = parts[p, 2]
-            row, end, cost, seen = uint64(starts[e]), uint64(ends[e]), 0.0, flags[r, e]
-            while row < end and (recovering or violated_at[r, e] < 0 or not simple):
-                if simple:  # the usual rule runs in registers, up to its next violation
-                    seen = entries[first_part, e]
-                    while True:
-                        seen = table[uint64(seen >> FLAG_BITS) + _code(labels, row, columns, first_stage)]
-                        row += uint64(1)
-                        if seen & DEAD or row == end:
-                            break
-                    entries[first_part, e] = seen
-                else:
-                    seen = 0
-                    for p in range(first_part, end_part):
-                        entry = entries[p, e]
-                        for stage in range(parts[p, 0], parts[p, 1]):
-                            entry = table[uint64(entry >> FLAG_BITS) + _code(labels, row, columns, stage)]
-                        entries[p, e] = entry
-                        seen |= entry
-                    row += uint64(1)
-                if _is_violated(seen, negated != 0) and (recovering or violated_at[r, e] < 0):
-                    cost = 1.0 if row == end else 0.0
-                    cum_costs[r, e] += 1.0
-                    if violated_at[r, e] < 0:
-                        violated_at[r, e] = read[e] - 1 - np.int64(end - row)
-                    if mark >= 0:
-                        broken[mark, row - uint64(1)] = True
-                    for p in range(first_part, end_part if recovering else 0):
-                        entries[p, e] = table[(entries[p, e] >> FLAG_BITS) + RESTART]
-            if last[e] and violated_at[r, e] < 0 and _is_unsatisfied(seen, negated != 0):
-                violated_at[r, e], cum_costs[r, e], cost = read[e] - 1, 1.0, 1.0
-            flags[r, e], costs[r, e] = seen, cost
+        part, end_part, recovering, negated = rules[r, 0], rules[r, 1], rules[r, 2] != 0, rules[r, 3] != 0
+        stage = parts[part, 0]
+        if parts[end_part - 1, 1] == stage + 1 and columns[stage, 0] and not recovering and not negated:
+            _scan_part(labels, spans, table, columns[stage], entries[part], found[r])
+        else:
+            _scan_parts(labels, spans, table, rules[r], parts, columns, entries, found[r], broken)
+        _record(fresh, last, read, found[r], recovering, negated, violated_at[r], cum_costs[r], costs[r])
 
 
-@_kernel
-def read_budget(
-    amounts: Any, starts: Any, ends: Any, fresh: Any, last: Any, read: Any,
-    limit: Any, scale: float, discount: float, window: int,
-    exact: bool, mean: bool, strict: bool, final: bool, enforced: bool,
-    totals: Any, aggregates: Any, recent: Any, violated_at: Any, cum_costs: Any, costs: Any,
+@numba.njit(inline="always")
+def _charge(
+    amounts: Any, spans: Any, read: Any,
+    limit: Any, scale: float, discount: float, window: int, strict: bool, final: bool,
+    totals: Any, aggregates: Any, recent: Any, violated_at: Any, costs: Any,
 ) -> int:  # fmt: skip
-    """Returns the first row whose amount is NaN, or -1. With no discount or no window, that argument is 0.
-
-    A row of `recent` has the amounts since the position last was a multiple of the window, after them the totals from
-    each older one to that point, and last the total of the newer ones: so nothing is ever subtracted. One row serves all
-    episodes if they come one after another.
-    """
-    for e in range(len(starts)):
-        if fresh[e]:
-            totals[e], aggregates[e], violated_at[e] = 0, 0, -1
-        total, aggregate, at, ring = totals[e], aggregates[e], violated_at[e], e if len(recent) > 1 else 0
-        position, amount = read[e] - (ends[e] - starts[e]), amounts.dtype.type(0)
-        slot = position % window if window else 0
-        for row in range(starts[e], ends[e]):
+    for e in range(uint64(len(read))):
+        total, aggregate, at = totals[e], aggregates[e], violated_at[e]
+        start, end = _span(spans, e)
+        position, amount = read[e] - np.int64(end - start), amounts.dtype.type(0)
+        ring, slot = e if len(recent) > 1 else uint64(0), position % window if window else 0
+        for row in range(start, end):
             amount = amounts[row]
             if amount != amount:
-                return row
+                return np.int64(row)
             total += amount
             if window:
                 if slot == 0:
@@ -126,33 +170,66 @@ def read_budget(
                 aggregate += amount / scale * discount ** float(position) if amount else 0.0
             else:
                 aggregate = total
-            if final and at < 0 and not _is_under(aggregate, limit, strict):
-                at = position
             position += 1
-        if last[e] and enforced and at < 0:
-            if mean and not exact:
-                within = _is_under(aggregate / position, limit, strict)
-            else:
-                within = _is_under(aggregate, limit * position if mean else limit, strict)
-            at = -1 if within else position - 1
-        totals[e], aggregates[e], violated_at[e] = total, aggregate, at
-        cum_costs[e], costs[e] = total / scale, amount / scale
+            at += (final & (at < 0) & (not _is_under(aggregate, limit, strict))) * position
+        totals[e], aggregates[e], violated_at[e], costs[e] = total, aggregate, at, amount
     return -1
 
 
 @_kernel
+def read_budget(
+    amounts: Any, spans: Any, fresh: Any, last: Any, read: Any,
+    limit: Any, scale: float, discount: float, window: int,
+    exact: bool, mean: bool, strict: bool, final: bool, enforced: bool,
+    totals: Any, aggregates: Any, recent: Any, violated_at: Any, cum_costs: Any, costs: Any,
+) -> int:  # fmt: skip
+    """Returns the first row whose amount is NaN, or -1. With no discount or no window, that argument is 0.
+
+    A row of `recent` has the amounts since the position last was a multiple of the window, after them the totals from
+    each older one to that point, and last the total of the newer ones: so nothing is ever subtracted. One row serves
+    all episodes if they come one after another.
+    """
+    for e in range(uint64(len(read))):
+        total, aggregate = totals[e], aggregates[e]
+        totals[e], aggregates[e] = 0 if fresh[e] else total, 0 if fresh[e] else aggregate
+        violated_at[e] |= -np.int64(fresh[e])
+    if window or discount:
+        bad_row = _charge(
+            amounts, spans, read, limit, scale, discount, window, strict, final,
+            totals, aggregates, recent, violated_at, costs,
+        )  # fmt: skip
+    else:  # the same with constants, which compiles to a much tighter loop
+        bad_row = _charge(
+            amounts, spans, read, limit, scale, 0.0, 0, strict, final,
+            totals, aggregates, recent, violated_at, costs,
+        )  # fmt: skip
+    for e in range(uint64(len(read))):
+        cum_costs[e], costs[e] = totals[e] / scale, costs[e] / scale
+    if enforced and not final:
+        for e in np.flatnonzero(last):
+            if mean and not exact:
+                within = _is_under(aggregates[e] / read[e], limit, strict)
+            else:
+                within = _is_under(aggregates[e], limit * read[e] if mean else limit, strict)
+            violated_at[e] = -1 if within else read[e] - 1
+    return bad_row
+
+
+@_kernel
 def summarise(
-    shown: Any, weights: Any, costs: Any, violated_at: Any, cum_costs: Any, ended: Any
-) -> tuple[Any, ...]:
-    """Each episode's weighted cost and whether it is violated, and for those that ended, their `episode_spec`."""
-    shape = len(shown), len(ended)
-    cost, violated = np.zeros(len(ended)), np.zeros(len(ended), np.bool_)
-    satisfied, totals, places = np.empty(shape, np.bool_), np.empty(shape), np.empty(shape, np.int64)
-    for i, r in enumerate(shown):
-        for e in range(len(ended) if weights[r] else 0):
-            cost[e] += costs[r, e]
-        for e in range(len(ended)):
-            at, total = violated_at[r, e], cum_costs[r, e]
-            violated[e] |= at >= 0
-            satisfied[i, e], totals[i, e], places[i, e] = ended[e] & (at < 0), total if ended[e] else 0.0, at * ended[e]
-    return cost, violated, satisfied, totals, places
+    shown: Any, counted: Any, costs: Any, violated_at: Any, cum_costs: Any, ended: Any,
+    cost: Any, violated: Any, satisfied: Any, totals: Any, places: Any,
+) -> None:  # fmt: skip
+    """Into zeros: each episode's cost and whether it is violated and, for those that ended, their `episode_spec`."""
+    size = uint64(len(ended))
+    for r in shown:
+        at, own_cost = violated_at[r], costs[r]
+        for e in range(size if counted[r] else uint64(0)):
+            cost[e] += own_cost[e]
+        for e in range(size):
+            violated[e] |= at[e] >= 0
+    for e in range(size):
+        if ended[e]:
+            for i in range(uint64(len(shown))):
+                r = uint64(shown[i])
+                satisfied[i, e], totals[i, e], places[i, e] = violated_at[r, e] < 0, cum_costs[r, e], violated_at[r, e]

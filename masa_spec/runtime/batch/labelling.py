@@ -9,8 +9,10 @@ from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.arrays import NUMPY
 from masa_spec.runtime.batch.engine import Engine
-from masa_spec.runtime.batch.readings import Columns, Where
+from masa_spec.runtime.batch.readings import Columns, Position, Where
 from masa_spec.runtime.labelling import LabelFunction, no_label_source
+
+_WORTH_COMPILING = 128  # rows
 
 
 def row_of(batch: Any, row: int) -> Any:
@@ -57,29 +59,30 @@ class BatchLabeller:
         self._defines = bool(module.definitions or module.signals)
 
     def __call__(
-        self, sources: Mapping[str, Any], first: np.ndarray, active: np.ndarray | None, where: Where
+        self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
     ) -> tuple[np.ndarray, Columns]:
         """`first` marks the rows at position 0. If some are `active`, what the others get means nothing."""
-        vocabulary, rows, signals = self._vocabulary, len(first), {}
+        vocabulary, rows = self._vocabulary, len(first)
+        signals: Columns = {}
         columns: Columns = {}
         if self.each is not None or (self.whole is None and vocabulary.declared):
-            labels = self._row_by_row(sources, first, active, where)
+            labels = self._row_by_row(position, first, active, where)
         else:
             labels = np.empty((rows, len(self._columns)), bool)
         if self.whole is not None:
-            given = self.whole(sources["obs"], sources["info"], sources["action"], self.env)
+            given = self.whole(position.obs, position.info, position.action, self.env)
             columns = inputs.label_columns(vocabulary, given, vocabulary.declared, (rows,), NUMPY)
-        if self._defines:
+        if self._defines and not (len(first) >= _WORTH_COMPILING and self.engine.compiled_labels.filled(position.obs, labels)):
             with NUMPY.wide():
-                at_start = True if sources["action"] is None else first
-                defined, signals = self.engine.reader(NUMPY).read(sources, rows, at_start, active, where)
+                at_start = True if position.action is None else first
+                defined, signals = self.engine.reader(NUMPY).read(position, rows, at_start, active, where)
             columns |= defined
         for name, column in columns.items():
             labels[:, self._columns[name]] = column
         return labels, signals
 
-    def _row_by_row(self, sources: Mapping[str, Any], first: np.ndarray, active: np.ndarray | None, where: Where) -> np.ndarray:
-        obs, info, action, each = sources["obs"], sources["info"], sources["action"], self.each
+    def _row_by_row(self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where) -> np.ndarray:
+        obs, info, action, each = position.obs, position.info, position.action, self.each
         found, row = [bytes(len(self._columns))] * len(first), 0
         plain = each is not None and not each.extras and isinstance(obs, np.ndarray)
         try:

@@ -164,7 +164,7 @@ class Stepper:
         with arrays.wide():
             for rule, numbers in enumerate(self._numbers):
                 entries = [state.parts[..., self.parts.index(self.tables.parts[i])] for i in self.tables.parts_of(rule)]
-                number = numbers(self.table, entries, state.read)
+                number = numbers(self.table, entries) * (state.read > 0)
                 columns.append(number[..., None] == arrays.array(np.arange(numbers.size)))
             for budget, held in zip(self.program.budgets, state.budgets, strict=True):
                 value = status.value_of(budget, self._aggregate(budget, held), state.read, arrays)

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,17 @@ from masa_spec.runtime.readings import Definitions, Need
 
 Columns = dict[str, Array]
 Where = Callable[[int], str]
+
+
+class Position(NamedTuple):
+    """A batch of what a step gives, under the names that a spec reads it by."""
+
+    obs: Any
+    info: Any
+    action: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
 
 
 def in_row(row: int) -> str:
@@ -36,25 +47,25 @@ class BatchReader:
             raise LabelError("a comparison in a defined label has too many digits for 64 bits: round its numbers")
 
     def read(
-        self, sources: Mapping[str, Any], rows: int, first: Any, active: Any = None, where: Where = in_row
+        self, position: Position, rows: int, first: Any, active: Any = None, where: Where = in_row
     ) -> tuple[Columns, Columns]:
         """The labels and signals. `first` marks the rows at position 0, and only `active` rows must be readable.
 
         A mapping in `info` may hold Gymnasium's mask `_key` beside a `key`.
         """
         xp, stepped = self.arrays.xp, first ^ True
-        present = {flag: stepped if flag is STEPPED else self._has(sources["info"], flag.value.steps) for flag in self.flags}
+        present = {flag: stepped if flag is STEPPED else self._has(position.info, flag.value.steps) for flag in self.flags}
         values = []
         for need in self.needs:
             there = True if need.presence is None else present[need.presence]
             if there is not True and need.presence is not STEPPED and stepped is not False:
                 lacking = (there ^ True) & stepped & (True if active is None else active)
                 if lacking is not True:
-                    self.arrays.refuse(lacking, lambda row, n=need: self._absent(n, sources, where(row)))  # type: ignore[misc]
+                    self.arrays.refuse(lacking, lambda row, n=need: self._absent(n, position, where(row)))  # type: ignore[misc]
                 else:
                     there = True  # so that fetching it says what is missing
             absent = there is False
-            values.append(self._zeros(rows, need) if absent else self._fetch(sources[need.reading.source], need, rows, xp))
+            values.append(self._zeros(rows, need) if absent else self._fetch(getattr(position, need.reading.source), need, rows, xp))
         return self.evaluate(values, list(present.values()), rows, active, where)
 
     def evaluate(
@@ -95,8 +106,8 @@ class BatchReader:
             there, info = there & info.get(f"_{key}", True), info[key]
         return there
 
-    def _absent(self, need: Need, sources: Mapping[str, Any], place: str) -> Exception:
-        readings.follow(sources["info"], need, _item)  # says more, if no row has it
+    def _absent(self, need: Need, position: Position, place: str) -> Exception:
+        readings.follow(position.info, need, _item)  # says more, if no row has it
         return readings.unreadable(need, f"it is missing{place}")
 
     def _fetch(self, source: Any, need: Need, rows: int, xp: Any) -> Array:

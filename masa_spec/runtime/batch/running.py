@@ -7,12 +7,15 @@ import numpy as np
 
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.batch import kernels, status
-from masa_spec.runtime.batch.amounts import amounts_of
+from masa_spec.runtime.batch.amounts import Amounts, amounts_of
 from masa_spec.runtime.batch.arrays import NUMPY
 from masa_spec.runtime.batch.features import StateNumbers
 from masa_spec.runtime.batch.status import BatchStatus, Fields
 from masa_spec.runtime.batch.tables import Tables, bounded_limit
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.program import Program
+
+_NO_MARKS = np.zeros((0, 0), bool)
 
 
 class Plan:
@@ -33,7 +36,7 @@ class Plan:
         columns = bounds[:-1], bounds[1:], [*tables.recovering, 0], [*tables.negated, 0], [*marks, -1]
         self.rules = np.array(columns, np.int64).T[: len(program.rules) + bool(bounds[-1] > bounds[-2])].copy()
         self.row = program.index | {budget.name: len(self.rules) + i for i, budget in enumerate(program.budgets)}
-        self.amounts = [amounts_of(budget, program, NUMPY) for budget in program.budgets]
+        self.amounts = [_amounts(budget, program) for budget in program.budgets]
         self.settings = [_settings(budget) for budget in program.budgets]
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -41,6 +44,11 @@ class Plan:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Plan":
         return self
+
+
+def _amounts(budget: BudgetProperty, program: Program) -> Amounts:
+    amounts = amounts_of(budget, program, NUMPY)
+    return amounts if budget.exact else np.errstate(all="ignore")(amounts)
 
 
 def _settings(budget: BudgetProperty) -> tuple[Any, ...]:
@@ -61,8 +69,8 @@ class Batch:
         rows = len(plan.rules) + len(budgets)
         self._rules = plan.rules if checked else plan.rules[: len(plan.program.rules)]
         self.read, self.ended = np.zeros(size, np.int64), np.zeros(size, bool)
-        self.entries = np.repeat(plan.parts[:, 2:], size, axis=1)
-        self.flags = np.zeros((len(plan.rules), size), np.int64)
+        self.entries = np.repeat(plan.parts[:, 2:], size, axis=1).astype(np.int32)
+        self._found = np.zeros((len(plan.rules), len(kernels.FINDINGS), size), np.int32)
         self.violated_at, self.cum_costs = np.full((rows, size), -1), np.zeros((rows, size))
         self.totals = [np.zeros(size, np.int64 if budget.exact else np.float64) for budget in budgets]
         self.aggregates = [np.zeros(size, type(settings[0])) for settings in plan.settings]
@@ -72,41 +80,41 @@ class Batch:
         ]
         self._numbers: list[StateNumbers] | None = None
 
+    @property
+    def flags(self) -> np.ndarray:
+        return self._found[:, kernels.FLAGS]
+
     def advance(
         self,
         labels: np.ndarray,
         signals: Mapping[str, np.ndarray],
-        spans: tuple[np.ndarray, np.ndarray],
+        spans: np.ndarray | None,
         fresh: np.ndarray,
         last: np.ndarray,
         where: Callable[[int], str],
     ) -> np.ndarray:
         """Each episode reads its span of the rows of `labels`. Gives the costs of each one's latest position."""
         plan, program, costs = self.plan, self.plan.program, np.empty(self.cum_costs.shape)
-        broken = np.zeros((len(plan.counted), len(labels)), bool)
+        broken = np.zeros((len(plan.counted), len(labels)), bool) if plan.counted else _NO_MARKS
         kernels.read_rules(
-            labels, *spans, fresh, last, plan.tables.table, self._rules, plan.parts, plan.columns,
-            self.read, self.entries, self.flags, self.violated_at, self.cum_costs, costs, broken,
+            labels, spans, fresh, last, plan.tables.table, self._rules, plan.parts, plan.columns,
+            self.read, self.entries, self._found, self.violated_at, self.cum_costs, costs, broken,
         )  # fmt: skip
         self.ended = last
         if len(self._rules) > len(program.rules) and self.violated_at[len(program.rules)].max(initial=-1) >= 0:
             episode = np.argmax(self.violated_at[len(program.rules)] >= 0)
-            row = spans[1][episode] - (self.read[episode] - self.violated_at[len(program.rules), episode])
+            end = episode + 1 if spans is None else spans[1, episode]
+            row = end - (self.read[episode] - self.violated_at[len(program.rules), episode])
             letter = sum(1 << int(column) for column in np.flatnonzero(labels[row]))
             raise LabelError(program.vocabulary.infeasibility(letter) + where(row))
         if plan.tables.most_positions < 1 << 40 and self.read.max(initial=0) > plan.tables.most_positions:
             raise UsageError(f"past {plan.tables.most_positions:,} positions, a budget's exact total would overflow")
         marks = dict(zip(plan.counted, broken, strict=True)) if plan.counted else {}
         for i, budget in enumerate(program.budgets):
-            if budget.exact:
-                amounts = plan.amounts[i](labels, marks, signals)
-            else:
-                with NUMPY.wide():
-                    amounts = plan.amounts[i](labels, marks, signals)
-            r = len(plan.rules) + i
+            amounts, r = plan.amounts[i](labels, marks, signals), len(plan.rules) + i
             row = kernels.read_budget(
-                np.require(amounts, requirements="CW") if not amounts.flags.carray else amounts,
-                *spans, fresh, last, self.read, *plan.settings[i],
+                amounts if amounts.flags.carray else amounts.copy(),
+                spans, fresh, last, self.read, *plan.settings[i],
                 self.totals[i], self.aggregates[i], self.recent[i], self.violated_at[r], self.cum_costs[r], costs[r],
             )  # fmt: skip
             if row >= 0:
@@ -120,7 +128,7 @@ class Batch:
         self.recent = other.recent
 
     def _state(self) -> list[np.ndarray]:
-        return [self.read, self.entries, self.flags, self.violated_at, self.cum_costs, *self.totals, *self.aggregates]
+        return [self.read, self.entries, self._found, self.violated_at, self.cum_costs, *self.totals, *self.aggregates]
 
     def __getitem__(self, name: str) -> Fields:
         """A snapshot."""
@@ -160,7 +168,7 @@ class Batch:
         tables, rules = self.plan.tables, self.plan.program.shown_rules
         if self._numbers is None:
             self._numbers = [StateNumbers(rule, NUMPY) for rule in rules]
-        states = np.empty((len(self.read), len(rules)), np.int64)
+        states = np.empty((len(rules), len(self.read)), np.int64).T
         for rule, numbers in enumerate(self._numbers):
-            states[:, rule] = numbers(tables.table, list(self.entries[slice(*self.plan.rules[rule, :2])]), self.read)
+            states[:, rule] = numbers(tables.table, list(self.entries[slice(*self.plan.rules[rule, :2])]))
         return states

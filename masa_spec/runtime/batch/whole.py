@@ -28,7 +28,7 @@ def run_batch(plan: Plan, labels: Any, lengths: Any, signals: Any) -> BatchStatu
         batch.advance(
             np.require(labels[chunk].reshape(len(counts) * positions, width), requirements="CW"),
             {name: column[chunk].ravel() for name, column in signals.items()},
-            (starts, starts + counts),
+            np.stack([starts, starts + counts]),
             every,
             every,
             lambda row, first=first: f" at position {row % positions} of episode {first + row // positions}",  # type: ignore[misc]
