@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from masa_spec.analysis.evaluation import evaluate
+    from masa_spec.analysis.recorded import run_log
     from masa_spec.constraints.dfa import DFA
     from masa_spec.constraints.guards import And, Atom, Implies, Neg, Or, Truth
     from masa_spec.constraints.labelled_env import LabelledEnv
@@ -36,11 +37,13 @@ __all__ = [
     "evaluate",
     "load",
     "make_env",
+    "run_log",
 ]
 
 # Names are imported on first use, so that compiling a spec never waits for Gymnasium.
 _HOMES = {
     "analysis.evaluation": "evaluate",
+    "analysis.recorded": "run_log",
     "constraints.dfa": "DFA",
     "constraints.guards": "And Atom Implies Neg Or Truth",
     "constraints.labelled_env": "LabelledEnv",

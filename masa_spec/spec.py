@@ -26,6 +26,7 @@ from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.program import Program, Property
 from masa_spec.runtime.readings import Reader, Readout
 from masa_spec.runtime.rules import RuleProperty
+from masa_spec.runtime.status import ByName
 from masa_spec.runtime.table import Table
 from masa_spec.runtime.vocabulary import Labels, Vocabulary
 from masa_spec.syntax.builder import exact
@@ -193,7 +194,7 @@ class Spec:
         if monitor.position < 0:
             raise LabelError("the episode is empty: it has at least position 0, which is what `reset` shows")
         monitor.finish()
-        return {name: monitor[name] for name in self.names}
+        return ByName({name: monitor[name] for name in self.names})
 
     def run_batch(self, labels: Any, lengths: Any = None, signals: Any = None) -> BatchStatus:
         """Whole episodes, from bool[episodes, positions, len(labels)]. What lies past an episode's length is ignored."""

@@ -5,6 +5,7 @@ import typer
 from masa_spec.cli.check import check
 from masa_spec.cli.common import reporting_errors
 from masa_spec.cli.evaluate import evaluate
+from masa_spec.cli.run import run
 
 app = typer.Typer(
     help="Safety rules, tasks and budgets for reinforcement learning.\n\n"
@@ -14,6 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command("check")(reporting_errors(check))
+app.command("run")(reporting_errors(run))
 app.command("eval")(reporting_errors(evaluate))
 
 

@@ -4,7 +4,7 @@ from collections import Counter
 from typing import Any
 
 from masa_spec.automata.workshop import MAX_STATES
-from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile, load_spec, print_json, print_table
+from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile, counted, load_spec, print_json, print_table
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Property
 
@@ -33,5 +33,5 @@ def _size(facts: dict[str, Any]) -> str:
         return f"1 accumulator, limit {facts['limit']:.15g}"
     sizes = facts["states"]
     if len(sizes) <= 1:
-        return f"{sizes[0]} state{'s' * (sizes[0] != 1)}" if sizes else "no monitor (nested P)"
+        return counted(sizes[0], "state") if sizes else "no monitor (nested P)"
     return f"{len(sizes)} automata: " + ", ".join(f"{count} of {size} states" for size, count in Counter(sizes).items())

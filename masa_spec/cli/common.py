@@ -103,6 +103,10 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], notes: It
         console.print(Text(printable(note)))
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def print_json(data: Any) -> None:
     print(json.dumps(_finite(data)))
 

@@ -69,5 +69,5 @@ def evaluate(
         for name, finding in report.items()
     ]
     headers = ["property", "kind", "satisfied", "mean cost", f"{confidence * 100:g}% interval", "holds"]
-    common.print_table(headers, rows, ["", f"{report.episodes} episode{'s' * (report.episodes != 1)}.", *report.notes])
+    common.print_table(headers, rows, ["", f"{common.counted(report.episodes, 'episode')}.", *report.notes])
     return report.holds

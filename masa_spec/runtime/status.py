@@ -1,9 +1,23 @@
 """What a monitor reports about one property. Each is a snapshot."""
 
 from dataclasses import dataclass, field
+from typing import TypeVar
 
+from masa_spec.diagnostics import UnknownNameError, did_you_mean
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.rules import RuleProperty, States
+
+T = TypeVar("T")
+
+
+class ByName(dict[str, T]):
+    """Something for each property. An unknown name gets the closest known one, and it has no truth value."""
+
+    def __missing__(self, name: str) -> T:
+        raise UnknownNameError(f"there is no property {name!r}; {did_you_mean(name, self)}")
+
+    def __bool__(self) -> bool:
+        raise TypeError("results are neither true nor false: read `.satisfied` or `.holds`")
 
 
 @dataclass(frozen=True)

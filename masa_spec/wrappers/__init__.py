@@ -4,4 +4,11 @@ from masa_spec.wrappers.lists import DummyVecWrapper, VecWrapper
 from masa_spec.wrappers.normalising import NormWrapper, VecNormWrapper
 from masa_spec.wrappers.observations import FlattenDictObsWrapper, OneHotObsWrapper
 
-__all__ = ["DummyVecWrapper", "FlattenDictObsWrapper", "NormWrapper", "OneHotObsWrapper", "VecNormWrapper", "VecWrapper"]
+__all__ = [
+    "DummyVecWrapper",
+    "FlattenDictObsWrapper",
+    "NormWrapper",
+    "OneHotObsWrapper",
+    "VecNormWrapper",
+    "VecWrapper",
+]

@@ -22,14 +22,18 @@ class VecWrapper:
             raise UsageError("VecWrapper has the same environment twice: make a new one for each place")
         self.n_envs = len(self.envs)
         self.observation_space, self.action_space = self.envs[0].observation_space, self.envs[0].action_space
-        if any((env.observation_space, env.action_space) != (self.observation_space, self.action_space) for env in envs):
+        if any(
+            (env.observation_space, env.action_space) != (self.observation_space, self.action_space) for env in envs
+        ):
             raise UsageError("the environments of a VecWrapper must have the same spaces")
 
     def reset(self, *, seed: int | None = None, options: Options = None) -> tuple[Any, list[Any]]:
         """Environment i gets `seed + i`."""
         return self.reset_done([True] * self.n_envs, seed=seed, options=options)
 
-    def reset_done(self, dones: Sequence[bool], seed: int | None = None, options: Options = None) -> tuple[Any, list[Any]]:
+    def reset_done(
+        self, dones: Sequence[bool], seed: int | None = None, options: Options = None
+    ) -> tuple[Any, list[Any]]:
         """Resets the marked environments. The others have None and {} in the lists."""
         results = [
             env.reset(seed=None if seed is None else seed + i, options=options) if done else (None, {})

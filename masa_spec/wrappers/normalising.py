@@ -84,7 +84,9 @@ class VecNormWrapper(_Normaliser, VecWrapper):
         observations, infos = super().reset(seed=seed, options=options)
         return np.stack(observations) if self.norm_obs else observations, infos
 
-    def reset_done(self, dones: Sequence[bool], seed: int | None = None, options: Options = None) -> tuple[Any, list[Any]]:
+    def reset_done(
+        self, dones: Sequence[bool], seed: int | None = None, options: Options = None
+    ) -> tuple[Any, list[Any]]:
         observations, infos = self.env.reset_done(dones, seed=seed, options=options)
         if rows := np.flatnonzero(dones).tolist():
             self.returns[rows] = 0

@@ -105,7 +105,9 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         obs, rewards, terminated, truncated, infos = map(dict, raw)
         agents = [agent for agent in obs if agent in terminated]
         if silent := self._playing.difference(agents):
-            raise LabelError(f"the environment gave no observation for {min(map(repr, silent))}, which has not finished")
+            raise LabelError(
+                f"the environment gave no observation for {min(map(repr, silent))}, which has not finished"
+            )
         for agent in agents:
             info = infos.get(agent, {})
             if agent not in self._playing:  # it has just joined, so this is its position 0
@@ -114,7 +116,9 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             elif self.masa_spec is None:
                 infos[agent] = self._labelled(obs[agent], info, actions.get(agent))
             else:
-                member = _relayed(self._member(agent), obs[agent], rewards[agent], terminated[agent], truncated[agent], info)
+                member = _relayed(
+                    self._member(agent), obs[agent], rewards[agent], terminated[agent], truncated[agent], info
+                )
                 obs[agent], rewards[agent], terminated[agent], _, infos[agent] = member.step(actions.get(agent))
                 self._stopped |= bool(terminated[agent] and not (raw[2][agent] or raw[3][agent]))
         for agent in agents:
@@ -154,7 +158,9 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         assert self._team is not None
         vocabulary = self._team.masa_spec.program.vocabulary
         if vocabulary.declared and any("labels" not in infos[agent] for agent in agents):
-            raise LabelError('the team spec declares labels, but there is no `label_fn` or info["labels"] to supply them')
+            raise LabelError(
+                'the team spec declares labels, but there is no `label_fn` or info["labels"] to supply them'
+            )
         named = (f"{agent}.{name}" for agent in agents for name in infos[agent].get("labels", ()))
         self._team_labels = frozenset(named if vocabulary.declared else ())
 

@@ -83,18 +83,28 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         else:
             added, rewards, terminated, self._stopped = self._watcher.arrive(position, self._finished)
             self._finished = self.monitor.ended
-            result = self._watcher.observe(position.obs), rewards, terminated, position.truncated, _with(position.info, added)
+            result = (
+                self._watcher.observe(position.obs),
+                rewards,
+                terminated,
+                position.truncated,
+                _with(position.info, added),
+            )
         self._running = True
         return result
 
     def _step_inner(self, actions: Any) -> Position:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
-        return Position(obs, infos, np.asarray(actions) if type(actions) is list else actions, rewards, terminated, truncated)
+        return Position(
+            obs, infos, np.asarray(actions) if type(actions) is list else actions, rewards, terminated, truncated
+        )
 
     def _step_stopped(self, actions: Any, rows: np.ndarray) -> Position:
         """No step can leave an environment out, so the stopped ones take it, are reset, and get their generators back."""
         base: Any = self.env.unwrapped
-        before = [copy.deepcopy(rng) if row else None for rng, row in zip(base.get_attr("np_random"), rows, strict=True)]
+        before = [
+            copy.deepcopy(rng) if row else None for rng, row in zip(base.get_attr("np_random"), rows, strict=True)
+        ]
         obs, infos, actions, rewards, terminated, truncated = self._step_inner(actions)
         base.set_attr("np_random", [old or new for old, new in zip(before, base.get_attr("np_random"), strict=True)])
         obs, infos = self._reset_rows(obs, infos, rows)
@@ -109,12 +119,16 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
     def _arrive_and_reset(self, position: Position) -> tuple[Any, Any, Any, Any, Infos]:
         """An environment that finished has already been reset: its last position is in `final_obs` and `final_info`."""
         watcher, obs, done = self._watcher, position.obs, position.terminated | position.truncated
-        infos = {key: value for key, value in position.info.items() if key.lstrip("_") not in ("final_obs", "final_info")}
+        infos = {
+            key: value for key, value in position.info.items() if key.lstrip("_") not in ("final_obs", "final_info")
+        }
         if done.any():
             if "final_obs" not in position.info:
                 raise UsageError('in the SAME_STEP mode, the environment must give info["final_obs"]')
             arrived = batched.spliced(obs, done, position.info["final_obs"].__getitem__)
-            reported = batched.joined(batched.only(infos, ~done), batched.only(position.info.get("final_info", {}), done))
+            reported = batched.joined(
+                batched.only(infos, ~done), batched.only(position.info.get("final_info", {}), done)
+            )
             position = position._replace(obs=arrived, info=reported)
         added, rewards, terminated, stopped = watcher.arrive(position, self._nobody)
         seen, reported, done = watcher.observe(position.obs), _with(position.info, added), self.monitor.ended
@@ -123,12 +137,16 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         final = {"final_obs": batched.boxed_rows(seen, done), "final_info": batched.only(reported, done)}
         if stopped is not None:
             obs, infos = self._reset_rows(obs, infos, stopped)
-        infos = batched.joined(batched.only(reported, ~done), _with(batched.only(infos, done), watcher.start(obs, infos, done)))
+        infos = batched.joined(
+            batched.only(reported, ~done), _with(batched.only(infos, done), watcher.start(obs, infos, done))
+        )
         infos |= final | {"_final_obs": done.copy(), "_final_info": done.copy()}
         return watcher.observe(obs), rewards, terminated, position.truncated, infos
 
 
-_CANNOT_RESET_ONE = 'a native vector environment cannot reset one member, as {} would need: use vectorization_mode="sync"'
+_CANNOT_RESET_ONE = (
+    'a native vector environment cannot reset one member, as {} would need: use vectorization_mode="sync"'
+)
 
 
 def _with(inner: Infos, added: Infos) -> Infos:

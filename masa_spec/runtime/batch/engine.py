@@ -77,7 +77,9 @@ class Engine:
         if supplied is None and vocabulary.declared:
             raise LabelError(f"the spec declares {listed(vocabulary.declared)}: pass `labels=`, with an array for each")
         arrays = arrays_of(*labels.values(), *_leaves(supplied), *_leaves(position))
-        labels |= inputs.label_columns(vocabulary, {} if supplied is None else supplied, vocabulary.declared, (rows,), arrays)
+        labels |= inputs.label_columns(
+            vocabulary, {} if supplied is None else supplied, vocabulary.declared, (rows,), arrays
+        )
         return inputs.stacked([labels[name] for name in self.program.module.labels], (rows,), arrays)
 
 

@@ -28,7 +28,9 @@ def label_columns(
 ) -> dict[str, Array]:
     """A column for each of `names`, from a mapping that must have them all."""
     if not isinstance(given, Mapping):
-        raise LabelError(f"expected a mapping from each of {listed(names)} to a bool array, not a {type(given).__name__}")
+        raise LabelError(
+            f"expected a mapping from each of {listed(names)} to a bool array, not a {type(given).__name__}"
+        )
     if len(given) != len(names) or not all(name in given for name in names):
         vocabulary.check_names(given)
         if missing := [name for name in names if name not in given]:
@@ -58,18 +60,18 @@ def signal_columns(program: Program, given: Any, shape: tuple[int, ...], arrays:
 
 
 class LabelRows:
-    """Label sets to rows of a bool array. The defined labels' columns are left false."""
+    """Label sets to rows of a bool array. One instance is for sets `with_defined` labels, or for sets without."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self._rows: dict[frozenset[str], bytes] = {}
 
-    def row(self, labels: Any) -> bytes:
+    def row(self, labels: Any, with_defined: bool = False) -> bytes:
         labels = frozenset(labels) if type(labels) in (set, frozenset) else self.vocabulary.label_set(labels)
         row = self._rows.get(labels)
         if row is None:
             self.vocabulary.check_names(labels)
-            self.vocabulary.check_not_defined(labels)
+            self.vocabulary.check_not_defined(() if with_defined else labels)
             if len(self._rows) > 10_000:
                 self._rows.clear()
             row = self._rows[labels] = bytes(name in labels for name in self.vocabulary.module.labels)

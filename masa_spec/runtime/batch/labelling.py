@@ -72,7 +72,9 @@ class BatchLabeller:
         if self.whole is not None:
             given = self.whole(position.obs, position.info, position.action, self.env)
             columns = inputs.label_columns(vocabulary, given, vocabulary.declared, (rows,), NUMPY)
-        if self._defines and not (len(first) >= _WORTH_COMPILING and self.engine.compiled_labels.filled(position.obs, labels)):
+        if self._defines and not (
+            len(first) >= _WORTH_COMPILING and self.engine.compiled_labels.filled(position.obs, labels)
+        ):
             with NUMPY.wide():
                 at_start = True if position.action is None else first
                 defined, signals = self.engine.reader(NUMPY).read(position, rows, at_start, active, where)

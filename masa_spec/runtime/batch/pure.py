@@ -70,7 +70,10 @@ class Stepper:
         self.membership = arrays.constant(owners[:, None] == np.arange(rules + 1), xp.float32)
         self.owners = arrays.constant(np.minimum(owners, rules - 1))
         self.restarts = arrays.constant(np.append(tables.recovering, False)[owners])
-        self.recovering, self.negated = arrays.constant(tables.recovering, arrays.index), arrays.constant(tables.negated)
+        self.recovering, self.negated = (
+            arrays.constant(tables.recovering, arrays.index),
+            arrays.constant(tables.negated),
+        )
         self.amounts = [amounts_of(budget, program, arrays) for budget in program.budgets]
 
     def initial(self, shape: tuple[int, ...]) -> State:
@@ -109,7 +112,9 @@ class Stepper:
         arrays, program, shape = self.arrays, self.program, state.read.shape
         names = program.module.labels
         if isinstance(labels, Mapping):
-            labels = inputs.stacked([*inputs.label_columns(program.vocabulary, labels, names, shape, arrays).values()], shape, arrays)
+            labels = inputs.stacked(
+                [*inputs.label_columns(program.vocabulary, labels, names, shape, arrays).values()], shape, arrays
+            )
         labels = inputs.truths("labels", labels, (*shape, len(names)), arrays)
         if last is not None:
             last = arrays.xp.broadcast_to(arrays.array(last), shape) if isinstance(last, bool) else last
@@ -203,7 +208,9 @@ class Stepper:
         intact = state.intact & ~broke if self.recovers else state.intact - broke
         violations = state.violations + broke if self.recovers else None
         ended = state.ended if last is None else state.ended | last
-        return State(state.read + 1, ended, invalid, parts, intact, state.clean + intact, violations, state.budgets), broke
+        return State(
+            state.read + 1, ended, invalid, parts, intact, state.clean + intact, violations, state.budgets
+        ), broke
 
     def _advance(self, parts: Array, labels: Array) -> Array:
         arrays, results, part, stage = self.arrays, [], 0, 0
@@ -229,7 +236,9 @@ class Stepper:
         )
         return sum(planes)[..., : len(self.program.rules) + self.checks_feasibility]
 
-    def _charge(self, budget: BudgetProperty, old: BudgetState, amount: Array, cost: Array, read: Array, last: Array) -> BudgetState:
+    def _charge(
+        self, budget: BudgetProperty, old: BudgetState, amount: Array, cost: Array, read: Array, last: Array
+    ) -> BudgetState:
         arrays, xp, accumulator = self.arrays, self.arrays.xp, budget.accumulator
         partial = None if old.partial is None else arrays.unpack(old.partial, self._partial_type(budget))
         if accumulator.window:

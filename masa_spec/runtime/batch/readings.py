@@ -54,7 +54,9 @@ class BatchReader:
         A mapping in `info` may hold Gymnasium's mask `_key` beside a `key`.
         """
         xp, stepped = self.arrays.xp, first ^ True
-        present = {flag: stepped if flag is STEPPED else self._has(position.info, flag.value.steps) for flag in self.flags}
+        present = {
+            flag: stepped if flag is STEPPED else self._has(position.info, flag.value.steps) for flag in self.flags
+        }
         values = []
         for need in self.needs:
             there = True if need.presence is None else present[need.presence]
@@ -65,7 +67,11 @@ class BatchReader:
                 else:
                     there = True  # so that fetching it says what is missing
             absent = there is False
-            values.append(self._zeros(rows, need) if absent else self._fetch(getattr(position, need.reading.source), need, rows, xp))
+            values.append(
+                self._zeros(rows, need)
+                if absent
+                else self._fetch(getattr(position, need.reading.source), need, rows, xp)
+            )
         return self.evaluate(values, list(present.values()), rows, active, where)
 
     def evaluate(
@@ -118,7 +124,9 @@ class BatchReader:
             value = self.arrays.array(_unboxed(value), xp.float64)
         except (TypeError, ValueError):
             raise readings.unreadable(need, "it is not a number, or an array of one size in every row") from None
-        if value.ndim == 0 and (need.reading.source in ("terminated", "truncated") or isinstance(steps and steps[-1], Get)):
+        if value.ndim == 0 and (
+            need.reading.source in ("terminated", "truncated") or isinstance(steps and steps[-1], Get)
+        ):
             value = xp.broadcast_to(value, (rows,))
         if value.ndim == 0 or value.shape[0] != rows:
             raise readings.unreadable(need, f"it has the shape {tuple(value.shape)}, and the batch has {rows} rows")

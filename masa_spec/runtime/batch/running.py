@@ -121,14 +121,22 @@ class Batch:
                 raise LabelError(f"the cost of budget `{budget.name}` meets a NaN{where(row)}")
         return costs
 
+    def sliced(self, episodes: slice) -> "Batch":
+        """A copy of some `consecutive` episodes, for `continue_from` or for reading their fields."""
+        part = Batch(self.plan, len(self.read[episodes]), consecutive=True)
+        for mine, theirs in zip(part._state(), self._state(), strict=True):
+            mine[...] = theirs[..., episodes]
+        part.recent, part.ended = self.recent, self.ended[episodes]
+        return part
+
     def continue_from(self, other: "Batch") -> None:
-        """Makes the first episode here the last of `other`. Both are `consecutive`."""
+        """Makes the first episode here the one episode of `other`."""
         for mine, theirs in zip(self._state(), other._state(), strict=True):
-            mine[..., 0] = theirs[..., -1]
+            mine[..., :1] = theirs
         self.recent = other.recent
 
     def _state(self) -> list[np.ndarray]:
-        return [self.read, self.entries, self._found, self.violated_at, self.cum_costs, *self.totals, *self.aggregates]
+        return [self.read, self.entries, self.flags, self.violated_at, self.cum_costs, *self.totals, *self.aggregates]
 
     def __getitem__(self, name: str) -> Fields:
         """A snapshot."""

@@ -57,7 +57,9 @@ def is_within(budget: BudgetProperty, aggregate: Array, read: Array, arrays: Arr
 def value_of(budget: BudgetProperty, aggregate: Array, read: Array, arrays: Arrays) -> Array:
     accumulator = budget.accumulator
     scale = float(accumulator.scale if accumulator.discount is None else 1)
-    return arrays.divide(aggregate, scale * arrays.array(read + (read == 0), arrays.xp.float64) if accumulator.mean else scale)
+    return arrays.divide(
+        aggregate, scale * arrays.array(read + (read == 0), arrays.xp.float64) if accumulator.mean else scale
+    )
 
 
 def verdicts(violated: Array, assured: Array, arrays: Arrays) -> Array:

@@ -54,7 +54,9 @@ class Tables:
             for machine in rule.parts:
                 self._add(index, machine, [column[name] for name in rule.workshop.order], not rule.definition.finite)
         for constraint in alphabet.constraints:
-            self._add(len(program.rules), _feasibility(alphabet, constraint), [column[n] for n in constraint.labels], True)
+            self._add(
+                len(program.rules), _feasibility(alphabet, constraint), [column[n] for n in constraint.labels], True
+            )
         if self._size >= 1 << 31 - FLAG_BITS:
             raise UsageError("these automata are too large for one batch table: select fewer properties")
         self.table = np.concatenate([np.zeros(0), *self._pieces], dtype=np.int32, casting="unsafe")
@@ -86,7 +88,9 @@ class Tables:
         # One more row for state 0, as it is before it has read anything.
         blocks[0] = np.vstack([blocks[0], blocks[0][0]])
         widths = [blocks[0].shape[1] + 2, *(block.shape[1] for block in blocks[1:])]
-        offsets = list(accumulate((len(block) * w for block, w in zip(blocks, widths, strict=True)), initial=self._size))
+        offsets = list(
+            accumulate((len(block) * w for block, w in zip(blocks, widths, strict=True)), initial=self._size)
+        )
         verdicts = np.array([*machine.verdicts, Verdict.PENDING])
         flags = DEAD * (verdicts == Verdict.VIOLATED) + OPEN * (verdicts != Verdict.SATISFIED)
         flags += UNSATISFIED * ~np.array([*machine.satisfied, starts_satisfied])

@@ -54,7 +54,9 @@ def _checked(plan: Plan, labels: Any, lengths: Any) -> tuple[np.ndarray, np.ndar
         raise LabelError(f"{expected}, not {labels.dtype} of shape {labels.shape}")
     episodes, positions, _ = labels.shape
     if not episodes or not positions:
-        raise LabelError(f"labels of shape {labels.shape} are empty: there must be an episode, with at least position 0")
+        raise LabelError(
+            f"labels of shape {labels.shape} are empty: there must be an episode, with at least position 0"
+        )
     lengths = np.full(episodes, positions) if lengths is None else np.asarray(lengths)
     if lengths.shape != (episodes,) or lengths.dtype.kind not in "iu" or lengths.min() < 1 or lengths.max() > positions:
         raise LabelError(f"lengths must be {episodes} whole numbers from 1 to {positions}")
@@ -62,6 +64,8 @@ def _checked(plan: Plan, labels: Any, lengths: Any) -> tuple[np.ndarray, np.ndar
         odd = (labels != 0) & (labels != 1) & (np.arange(positions) < lengths[:, None])[..., None]
         for episode, position, column in np.argwhere(odd)[:1]:
             value = labels[episode, position, column]
-            raise LabelError(f"label `{names[column]}` is {value} at position {position} of episode {episode}, not 0 or 1")
+            raise LabelError(
+                f"label `{names[column]}` is {value} at position {position} of episode {episode}, not 0 or 1"
+            )
         labels = labels == 1
     return labels, lengths.astype(np.int64, copy=False)

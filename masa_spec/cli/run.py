@@ -1,0 +1,74 @@
+"""`masa-spec run`."""
+
+import json
+import math
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+from typing import IO, Annotated, Any
+
+import typer
+
+from masa_spec.automata.workshop import MAX_STATES
+from masa_spec.cli import common
+from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+from masa_spec.ir.properties import Verdict
+
+
+def run(
+    file: SpecFile,
+    log: Annotated[Path, typer.Argument(help="A CSV or JSON Lines file of recorded episodes.")],
+    const: Consts = None,
+    max_states: MaxStates = MAX_STATES,
+    as_json: Json = False,
+) -> bool:
+    """Check recorded episodes, and report how many fail each property, and where first."""
+    spec = common.load_spec(file, const, max_states)
+    from masa_spec.analysis.recorded import run_log
+
+    # JSON waits in a file, so that memory stays flat and an error leaves no half of it behind.
+    with tempfile.TemporaryFile("w+") as spool:
+        with common.progress_bar("reading", log.stat().st_size if log.is_file() else None) as advance:
+            write = (lambda _, fields: _write_episodes(spool, fields)) if as_json else None
+            report = run_log(spec, log, on_episodes=write, progress=advance)
+        if as_json:
+            spool.seek(len(", "))
+            sys.stdout.write('{"episodes": [')
+            shutil.copyfileobj(spool, sys.stdout)
+            sys.stdout.write("]}\n")
+            return report.holds
+    rows, notes = (
+        [],
+        ["", f"{common.counted(report.episodes, 'episode')}, {common.counted(report.positions, 'position')}."],
+    )
+    for name, finding in report.items():
+        first = "episode {}, position {}".format(*finding.first_failure) if finding.first_failure else ""
+        holds = {True: "true", False: "false", None: "query"}[finding.holds]
+        rows.append([name, finding.kind, f"{finding.failed:,}", f"{finding.mean_cost:.4g}", holds, first])
+        if finding.mean_value is not None and spec[name].definition.expected:
+            notes.append(
+                f"{name}: the mean over these episodes is {finding.mean_value:.6g}; the limit is {spec[name].limit:g}."
+            )
+        if finding.kind == "pctl" and finding.holds is False:
+            notes.append(f"{name}: a log shows failures, not probabilities; `masa-spec eval` decides the bound.")
+    common.print_table(["property", "kind", "failed", "mean cost", "holds", "first failure"], rows, notes)
+    return report.holds
+
+
+def _write_episodes(spool: IO[str], properties: dict[str, Any]) -> None:
+    columns = []
+    for name, fields in properties.items():
+        starts = [
+            f'{json.dumps(name)}: {{"satisfied": {json.dumps(verdict is Verdict.SATISFIED)}, "verdict": "{verdict.name}"'
+            for verdict in Verdict
+        ]
+        rows = zip(fields.verdict.tolist(), fields.cum_cost.tolist(), fields.violated_at.tolist(), strict=True)
+        columns.append(
+            [
+                f'{starts[verdict]}, "cum_cost": {cost if math.isfinite(cost) else "null"}, '
+                f'"violated_at": {at if at >= 0 else "null"}}}'
+                for verdict, cost, at in rows
+            ]
+        )
+    spool.writelines(f", {{{', '.join(episode)}}}" for episode in zip(*columns, strict=True))

@@ -1,0 +1,1 @@
+"""Recorded episodes to arrays of labels, a chunk at a time."""

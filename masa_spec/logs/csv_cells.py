@@ -1,0 +1,68 @@
+"""Columns of CSV text to truth values and numbers."""
+
+import math
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_BLANKS = ("", "na", "n/a", "none", "null")
+_GROUPED = r"^[-+]?[1-9]\d{0,2},\d{3}$"  # could be a decimal comma, or thousands
+
+
+class BadCell(Exception):
+    def __init__(self, row: int, text: str, problem: str) -> None:
+        self.row, self.text, self.problem = row, text, problem
+
+
+def distinct(column: Any) -> tuple[list[str], np.ndarray]:
+    """The different texts, stripped, and each row's index among them. Python then looks at each text just once."""
+    encoded = column.dictionary_encode()
+    return [
+        text.decode(errors="replace").strip() for text in encoded.dictionary.to_pylist()
+    ], encoded.indices.to_numpy()
+
+
+def truths(column: Any) -> np.ndarray:
+    def truth(text: str) -> float | None:
+        value = _number(text.replace(",", ".")) if not re.match(_GROUPED, text) else None
+        return value if value in (0, 1) else None
+
+    return _converted(column, truth, "not true or false") == 1
+
+
+def numbers(column: Any, separator: str) -> np.ndarray:
+    """A blank cell is NaN. A comma is a decimal one, unless the column leaves that in doubt."""
+    if (commas := pc.match_substring(column, ",")).true_count:
+        row = pc.index(commas, True).as_py()
+        grouped = pc.match_substring_regex(column, _GROUPED).true_count == commas.true_count
+        if pc.match_substring(column, ".").true_count or (grouped and separator != ";"):
+            text = column[row].as_py().decode(errors="replace")
+            raise BadCell(row, text, "ambiguous: write numbers with one kind of decimal mark, and no thousands marks")
+        column = pc.replace_substring(column, ",", ".")
+    try:
+        text = pc.ascii_trim_whitespace(column.cast(pa.string()))
+        return pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).to_numpy(zero_copy_only=False)
+    except pa.ArrowInvalid:
+        return _converted(column, _number, "not a number")
+
+
+def _number(text: str) -> float | None:
+    text = text.lower().strip('"').replace("−", "-")
+    try:
+        return math.nan if text in _BLANKS else _WORDS[text] if text in _WORDS else float(text)
+    except ValueError:
+        return None
+
+
+def _converted(column: Any, convert: Callable[[str], float | None], problem: str) -> np.ndarray:
+    texts, indices = distinct(column)
+    values = [convert(text) for text in texts]
+    if None in values:
+        bad = values.index(None)
+        raise BadCell(int(np.argmax(indices == bad)), texts[bad], problem)
+    return np.array(values)[indices]
