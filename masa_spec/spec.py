@@ -37,20 +37,23 @@ Consts = Mapping[str, int | float | str | Decimal | Fraction]
 
 def compile(text: str, *, consts: Consts | None = None, max_states: int = MAX_STATES) -> "Spec":
     """Compiles the text of a spec, or raises `SpecError`. `consts` replace the values of its `const` names."""
-    if not isinstance(text, str):
+    if not isinstance(text, str) or (text.endswith(".masa") and ":" not in text[2:]):
         raise UsageError(f"compile takes the text of a spec, not {shorten(repr(text))}; for a file, use load")
     return _compile(_source(text, "<spec>"), consts, max_states)
 
 
 def load(path: str | os.PathLike[str], *, consts: Consts | None = None, max_states: int = MAX_STATES) -> "Spec":
     """As `compile`, for a UTF-8 file."""
+    if not isinstance(path, str | os.PathLike):
+        raise UsageError(f"load takes a path, not {shorten(repr(path))}")
     name = os.fsdecode(path)
     try:
         with open(name, "rb") as file:
             data = file.read(MAX_BYTES + 1)
-    except FileNotFoundError:
-        hint = "; for the text of a spec, use compile" if "\n" in name else ""
-        raise MissingFileError(f"there is no spec file {shorten(name, 200)!r}{hint}") from None
+    except OSError as error:
+        hint = "; for the text of a spec, use ms.compile" if ": " in name else ""
+        kind = MissingFileError if isinstance(error, FileNotFoundError) else UsageError
+        raise kind(f"there is no spec file {shorten(name, 200)!r} to read ({error.strerror}){hint}") from None
     if len(data) > MAX_BYTES:
         raise Source("", name).error(too_long())
     try:
@@ -72,7 +75,9 @@ def _source(text: str, name: str) -> Source:
 
 
 def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
-    if not isinstance(max_states, numbers.Integral) or max_states < 1:
+    if consts is not None and not isinstance(consts, Mapping):
+        raise UsageError(f"consts={shorten(repr(consts))} is not a mapping from names to numbers")
+    if not isinstance(max_states, numbers.Real) or max_states < 1 or max_states % 1 != 0:
         raise UsageError(f"max_states={max_states!r} is not a positive whole number")
     overrides = {name: _const(name, value) for name, value in (consts or {}).items()}
     with room_to_recurse():
@@ -197,7 +202,7 @@ class Spec:
         return ByName({name: monitor[name] for name in self.names})
 
     def run_batch(self, labels: Any, lengths: Any = None, signals: Any = None) -> BatchStatus:
-        """Whole episodes, from bool[episodes, positions, len(labels)]. What lies past an episode's length is ignored."""
+        """Whole episodes, from bool[episodes, positions, len(labels)]. Padding past `lengths` is ignored."""
         from masa_spec.runtime.batch.whole import run_batch  # which loads numba
 
         return run_batch(self.engine.plan, labels, lengths, signals)
@@ -208,13 +213,19 @@ class Spec:
             raise UsageError(f"n={n!r} is not a positive whole number")
         return self.engine.stepper(arrays_for(xp, device)).initial((int(n),))
 
-    def step(self, state: State, labels: Any, last: Any = None, signals: Any = None) -> tuple[State, Array]:
+    def step(
+        self, state: State, labels: Any, last: Any = None, signals: Any = None, where: Any = None
+    ) -> tuple[State, Array]:
         """The state after one more position, and its costs as float[n, len(names)]. It changes no argument.
 
-        `labels` is bool[n, len(labels)], or a mapping from every label to bool[n]. `last` is bool[n].
+        `labels` is bool[n, len(labels)], or a mapping from every label to bool[n]. `last` is bool[n], and so is
+        `where`, outside which rows read nothing.
         """
         stepper, state = self.engine.stepper_for(state, labels)
-        return stepper.step(state, labels, last, signals)
+        new, costs = stepper.step(state, labels, last, signals)
+        if where is None:
+            return new, costs
+        return stepper.chosen(where, new, state), stepper.chosen(where, costs, stepper.arrays.xp.zeros_like(costs))
 
     def reset(self, state: State, mask: Any) -> State:
         """`state`, in which the marked rows have read nothing."""
@@ -280,5 +291,7 @@ class Spec:
 
     def _read(self, obs: Any, info: Any, action: Any, *rest: Any) -> Readout:
         if action is None:
+            if rest[0] is not None and rest[0] != 0 and "reward" in self.reader.sources:
+                raise LabelError("with no `action` this is position 0, which has no reward: pass the action too")
             return self.reader.read_carefully(obs, info, action, *rest, stepped=False)
         return self.reader.read(obs, info, action, *rest)

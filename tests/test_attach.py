@@ -149,6 +149,9 @@ def test_what_is_decided_at_reset_or_only_at_the_end():
         ({"penalti": 1}, "did you mean `penalty`"),
         ({"penalty": {"x": 1}}, "no property"),
         ({"penalty": float("nan")}, "finite"),
+        ({"penalty": -1}, "subtracted"),
+        ({"terminate_on_violation": {"s": False}}, "list of property names"),
+        ({"label_fn": lambda obs, reward: ()}, "may also name"),
         ({"cost": ["ss"]}, "did you mean `s`"),
         ({"task_reward": {"s": 1}}, "not a `task`"),
         ({"obs_type": "Dict"}, "did you mean `dict`"),
@@ -159,6 +162,16 @@ def test_what_is_decided_at_reset_or_only_at_the_end():
 def test_bad_options(options, words):
     with pytest.raises(ms.MasaError, match=words):
         ms.attach(Script(), SPEC, **options)
+
+
+def test_stacked_specs_hide_nothing_from_each_other():
+    defining = ms.compile("label late = obs > 0 safety p: never late")
+    with pytest.raises(ms.UsageError, match="`a` would never hold"):
+        ms.attach(ms.attach(Script("", "a"), defining), SPEC)
+    with pytest.raises(ms.UsageError, match="attach first"):
+        ms.attach(ms.attach(Script("", "a"), SPEC.select("s"), obs_type="discrete"), defining)
+    stacked = ms.attach(ms.attach(Script("a", "", ""), SPEC.select("s")), SPEC.select("w"))
+    assert column(play(stacked), "violated") == [False, True, True]
 
 
 def test_normalised_readings_are_refused():

@@ -32,7 +32,7 @@ BAD = [
     ("label x = obs §= 1 safety p: never x", "syntax", "`==`"),
     ("label x = ob§[0] > 1 safety p: never x", "syntax", "`obs`"),
     ("cost d = 2 * §!a budget p: sum(d) <= 1", "syntax", "parentheses"),
-    ("budget p: sum(a) <= 0§,5", "syntax", "point"),
+    ("budget p: sum(a) <= 0§,5", "syntax", "`0.5`"),
     ("reach_avoid p: reach a §avoids b", "syntax", "`avoid`"),
     ("safety p: §a -> F<=3 b", "position-zero", "always (a -> F<=3 b)"),
     ("safety p: never a | §b", "position-zero", "never (a | b)"),
@@ -90,6 +90,36 @@ BAD = [
     ("label x = obs > 2 label y = obs < 1 assume x assume §y safety p: G c", "contradiction", "definitions"),
     ("safety p: G a test t: {§d} expect p violated", "unknown-name", "`d`"),
     ("safety p: G a test t: {a} expect §q violated", "unknown-name", "`p`"),
+    ("label top = obs §// 9 == 0\nsafety p: never top", "syntax", "floor division"),
+    ("const N = 100 budget p: sum(a) <= 500 §// N", "syntax", "floor division"),
+    ("label left = obs §% 9 == 0 safety p: never left", "syntax", "remainder"),
+    ("pctl p: P>=99§% [ G a ]", "syntax", "0.99"),
+    ("safety p: §always a -> F<=3 b", "not-safety", "write `always (a -> F<=3 b)`"),
+    ("safety p: never (a §<- b)", "syntax", "`b -> a`"),
+    ("safety p: never §True", "unknown-name", "`true`"),
+    ("label x = §done safety p: never x", "unknown-name", "`terminated`"),
+    ("label x = §cos(obs) > 0 safety p: never x", "unknown-name", "the functions are"),
+    ('label x = info.mode == §"crash" safety p: never x', "unknown-name", "text cannot be compared"),
+    ("label x = obs[0§, 1] > 0 safety p: never x", "syntax", "obs[0][1]"),
+    ("signal s = obs label x = s§[0] > 1 safety p: never x", "syntax", "only `obs`"),
+    ("safety p: G (a §xor b)", "syntax", "oneof"),
+    ("safety p: G (if §a then b)", "syntax", "a -> b"),
+    ("safety p: never (a§, b)", "syntax", "`|` or `&`"),
+    ("safety p: G (a -> F(0§,3) b)", "syntax", "F[0:3]"),
+    ("safety p: G (a -> eventually b §within 3)", "syntax", "F<=3"),
+    ("const K = 2 safety p: G<=K-1 §a", "syntax", "(K - 1)"),
+    ("safety p: §[] !a", "syntax", "`G`"),
+    ("safety p: G (a -§-> b)", "syntax", "write `->`"),
+    ("task p: §a", "position-zero", "eventually (a)"),
+    ("task p: reach §a avoid b", "syntax", "`reach_avoid`"),
+    ("§reach-avoid p: reach a", "syntax", "`reach_avoid`"),
+    ("pctl p: §G !a", "syntax", "P>=0.99 ["),
+    ("safety p: §P>=0.9 [ G !a ]", "misplaced", "`pctl`"),
+    ("safety §recovering p: never a", "syntax", "`recovering safety`"),
+    ("label x§, y safety p: never x", "syntax", "`labels a, b`"),
+    ("labels x §= obs > 1 safety p: never x", "syntax", "`label NAME"),
+    ("budget p: sum(§!a + b) <= 1", "type", "(!a) + b"),
+    ("budget p: §E(sum(a)) <= 1", "budget", "E[sum"),
     ("safety p: G<=§1000001 a", "limit", "1,000,000"),
     ("const k = §1e999999999 safety p: G a", "limit", "300 digits"),
     ("const k = 1e200 const j = §k * k safety p: G a", "limit", "300 digits"),
@@ -146,6 +176,11 @@ def test_missing_file_and_empty_spec():
     assert isinstance(caught.value, ms.MasaError)
     with pytest.raises(ms.SpecError, match="no property"):
         ms.compile("# nothing\n")
+
+
+def test_comments_end_at_any_line_end_and_may_hold_numbers():
+    text = "labels a // 2 kinds\nconst K = 10 // 10-step deadline\n# note\u2028safety p: G<=K a // 3\x85task q: F a"
+    assert ms.compile(text).names == ("p", "q")
 
 
 def test_consts():

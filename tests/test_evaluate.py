@@ -52,6 +52,17 @@ def test_truncated_episodes_count_for_neither_side():
     assert report["no"].holds is False and report["no"].interval[1] == 1
 
 
+def test_an_episode_that_an_option_ended_is_undecided():
+    spec = spec_of("safety quick: G<=1 false pctl p: P>=0.5 [ G !b ]")
+    report = ms.evaluate(None, lambda: ms.attach(Coin(), spec, terminate_on_violation=["quick"]), episodes=50)
+    assert (report["p"].holds, report["p"].undecided) == (None, 50)
+
+
+def test_a_label_that_never_held_is_pointed_out():
+    report = ms.evaluate(ms.compile("labels bleu, ... safety p: never bleu"), "colour_grid_world", episodes=20)
+    assert "`bleu` never held, and undeclared `blue`" in str(report)
+
+
 def global_policy(obs):
     return (random.randrange(5) + np.random.randint(5)) % 5
 
@@ -67,7 +78,7 @@ def test_the_result_is_the_same_for_any_number_of_jobs(policy):
         ms.evaluate("examples/tour.masa", "colour_grid_world", policy, episodes=64, max_steps=30, n_jobs=n)
         for n in (1, 2)
     )
-    assert one.findings == two.findings and 0 < one["no_blue"].satisfied_share < 1
+    assert one == two and 0 < one["no_blue"].satisfied_share < 1
     assert random.getstate() == state
 
 

@@ -15,7 +15,6 @@ import masa_spec as ms
 from masa_spec.cli import app
 
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
-OPTIONAL = {"jax_training.py": "jax"}
 
 
 def blocks(page, language):
@@ -32,8 +31,6 @@ def check_inline_tests(spec):
 
 @pytest.mark.parametrize("path", sorted(Path("examples").glob("*.py")), ids=str)
 def test_example_runs(path, capsys):
-    if path.name in OPTIONAL:
-        pytest.importorskip(OPTIONAL[path.name])
     runpy.run_path(str(path), run_name="__main__")
     assert capsys.readouterr().out
 

@@ -37,6 +37,7 @@ class Episode(NamedTuple):
     steps: int
     cut: bool  # by `max_steps`, rather than by the environment
     outcomes: dict[str, Outcome]
+    labels: frozenset[str]  # all that held at some position
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,13 @@ class Player:
     def __exit__(self, *error: object) -> None:
         self.env.close()
 
+    def labels(self) -> tuple[Sequence[str], Sequence[str]]:
+        """Those that the properties read, and all that are declared or defined."""
+        if isinstance(self.monitored, ConstraintEnv):
+            return (self.monitored.constraint.labels,) * 2
+        spec = self.monitored.masa_spec
+        return list(dict.fromkeys(label for name in spec.names for label in spec[name].labels)), spec.labels
+
     def play(self, seeds: Sequence[int]) -> list[Episode]:
         with _global_generators_kept():
             return [self._episode(seed) for seed in seeds]
@@ -94,13 +102,15 @@ class Player:
         steps, terminated, truncated = 0, False, False
         try:
             obs, info = self.env.reset(seed=seed)
+            seen = set(info.get("labels", ()))
             while not (terminated or truncated) and steps < self.horizon:
                 steps += 1
                 obs, _, terminated, truncated, info = step(policy(obs))
+                seen.update(info.get("labels", ()))
         except LabelError as error:
             raise LabelError(f"at position {steps} of the episode with seed {seed}: {error}") from None
         cut = self._cuts and not terminated and steps == self.horizon
-        return Episode(seed, steps, cut, self._outcomes(info, bool(terminated)))
+        return Episode(seed, steps, cut, self._outcomes(info, bool(terminated)), frozenset(seen))
 
     def _seeded_policy(self, seed: int) -> Callable[[Any], Any]:
         policy, space = self.policy, self.env.action_space
@@ -123,6 +133,8 @@ class Player:
             cost = float(metrics.get("cum_cost", metrics.get("cum_unsafe", metrics.get("violated"))))
             return {self.monitored.constraint.name: Outcome(bool(metrics["satisfied"]), False, cost, cost)}
         monitor, program = self.monitored.monitor, self.monitored.masa_spec.program
+        # Only the environment's own end is a state that it stays in.
+        terminated &= not any(layer.stopped for layer in layers(self.env) if isinstance(layer, MonitoredEnv))
         if not monitor.move.ended:  # a time limit outside the monitor
             monitor.finish()
         return {name: _outcome(program, monitor, name, terminated) for name in program.names}

@@ -2,8 +2,7 @@
 
 import numbers
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -12,35 +11,25 @@ from joblib import Parallel, delayed, effective_n_jobs
 from masa_spec.analysis.episodes import Episode, Player, Setup, episode_seeds, play
 from masa_spec.analysis.findings import Finding, Question
 from masa_spec.constraints.make import ConstraintEnv
-from masa_spec.diagnostics import UnknownNameError, UsageError, did_you_mean
+from masa_spec.diagnostics import UsageError, listed
+from masa_spec.runtime.status import ByName
 from masa_spec.spec import Spec, as_spec
 
 _FIRST_LOOK = 32
 
 
-@dataclass(frozen=True)
-class Report(Mapping[str, Finding]):
-    """`report[name]` is a `Finding`. `cut` episodes were stopped at `max_steps` steps, not by their environment."""
+class Report(ByName[Finding]):
+    """`report[name]` is a `Finding`. `cut` episodes were stopped at `max_steps` steps, not by their environment.
 
-    findings: dict[str, Finding]
+    `unseen` are the labels that a property reads and that never held, and `undeclared` those that `...` let pass.
+    """
+
     episodes: int
     confidence: float
     max_steps: int
     cut: int
-
-    def __getitem__(self, name: str) -> Finding:
-        if name not in self.findings:
-            raise UnknownNameError(f"there is no property {name!r}; {did_you_mean(name, self.findings)}")
-        return self.findings[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.findings)
-
-    def __len__(self) -> int:
-        return len(self.findings)
-
-    def __bool__(self) -> bool:
-        raise TypeError("a report is neither true nor false: read `.holds`")
+    unseen: list[str]
+    undeclared: list[str]
 
     @property
     def holds(self) -> bool:
@@ -51,18 +40,24 @@ class Report(Mapping[str, Finding]):
     def notes(self) -> list[str]:
         """What is missing, and what to do about it."""
         notes = [f"{self.cut} episodes were cut at {self.max_steps} steps; `max_steps` changes that."] * bool(self.cut)
+        if self.unseen and self.undeclared:
+            notes.append(
+                f"Check the spelling: {listed(self.unseen)} never held, and undeclared {listed(self.undeclared)} did."
+            )
+        elif self.unseen:
+            notes.append(f"These episodes never met {listed(self.unseen)}, so they say little about rules on that.")
         for name, finding in self.items():
             if finding.undecided:
                 notes.append(
-                    f"{name}: {finding.undecided} episodes were truncated before they decided it, which widens its "
-                    f"interval. Give its path a bound, such as `G<={self.max_steps}` or `F<={self.max_steps}`."
+                    f"{name}: {finding.undecided} episodes were cut off before they decided it, which widens its "
+                    f"interval. Give its path a bound, such as `G<={self.max_steps}`; if it has one, allow more steps."
                 )
             if finding.holds is None and not finding.is_query:
                 more = finding.more_episodes
-                cure = (
-                    f"about {more:,} more episodes would decide it" if more else "more like these would not decide it"
-                )
+                cure = f"it would take about {more:,} more episodes" if more else "more like these would not decide it"
                 notes.append(f"{name}: not enough evidence; {cure}.")
+            if finding.claim in ("Pmin=?", "Pmax=?"):
+                notes.append(f"{name}: this is the probability under this policy, which only bounds the optimum.")
             if finding.holds is False and finding.seeds:
                 notes.append(f"{name}: to replay a failure, run one episode with seed {finding.seeds[0]}.")
         return notes
@@ -104,6 +99,8 @@ def evaluate(
             raise UsageError(f"{name}={value!r} is not a whole number of at least {least}")
     if not isinstance(confidence, numbers.Real) or not 0 < confidence < 1:
         raise UsageError(f"confidence={confidence!r} is not between 0 and 1, as 0.99 is")
+    if not isinstance(n_jobs, numbers.Integral) or n_jobs == 0:
+        raise UsageError(f"n_jobs={n_jobs!r} is not a number of workers, or -1 for one a core")
     if policy is not None and not callable(policy):
         raise UsageError(f"policy={policy!r} is not a function from an observation to an action")
     if spec is None and label_fn is not None:
@@ -123,7 +120,12 @@ def evaluate(
             findings = {question.name: question.answer(played, risk) for question in _questions(player, played)}
             if all(findings[question.name].holds is not None for question in bounded):
                 break
-    return Report(findings, len(played), confidence, player.horizon, sum(episode.cut for episode in played))
+    report = Report(findings)
+    report.episodes, report.confidence, report.max_steps = len(played), confidence, player.horizon
+    report.cut, seen = sum(episode.cut for episode in played), set().union(*(episode.labels for episode in played))
+    read, known = player.labels()
+    report.unseen, report.undeclared = [name for name in read if name not in seen], sorted(seen - set(known))
+    return report
 
 
 def _questions(player: Player, played: list[Episode]) -> list[Question]:

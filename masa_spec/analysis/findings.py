@@ -62,6 +62,7 @@ class Question:
     expected: bool = False
     cost_range: Interval | None = None
     value_range: Interval | None = None
+    operator: str = "P"
 
     @classmethod
     def about(cls, prop: Property, horizon: int) -> "Question":
@@ -71,10 +72,9 @@ class Question:
             if budget.expected:
                 return cls(prop.name, prop.kind, "<" if budget.strict else "<=", budget.limit, True, costs, values)
             return cls(prop.name, prop.kind, cost_range=costs)
-        _, comparison, bound = prop.definition.probability or (None, None, None)
-        return cls(
-            prop.name, prop.kind, comparison, bound, cost_range=(0, positions if prop.definition.recovering else 1)
-        )
+        operator, comparison, bound = prop.definition.probability or ("P", None, None)
+        costs = 0, positions if prop.definition.recovering else 1
+        return cls(prop.name, prop.kind, comparison, bound, cost_range=costs, operator=operator)
 
     @classmethod
     def about_constraint(cls, constraint: Constraint, horizon: int) -> "Question":
@@ -101,7 +101,7 @@ class Question:
             self.kind,
             self._claim(),
             holds,
-            passed / total,
+            float(satisfied.mean()),
             probability(1),
             float(costs.mean()),
             self._mean(costs, self.cost_range, risk)(1),
@@ -113,7 +113,7 @@ class Question:
 
     def _claim(self) -> str:
         if self.bound is None:
-            return "" if self.comparison is None else "P=?"
+            return "" if self.comparison is None else f"{self.operator}=?"
         return f"{'E' if self.expected else 'P'}{self.comparison}{float(self.bound):.15g}"
 
     def _mean(self, sample: np.ndarray, known: Interval | None, risk: float) -> Callable[[float], Interval]:

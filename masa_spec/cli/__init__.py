@@ -1,5 +1,10 @@
 """The `masa-spec` command. Each subcommand imports what it needs when it runs, so that `check` starts quickly."""
 
+import atexit
+import gc
+from importlib.metadata import version
+from typing import Annotated
+
 import typer
 
 from masa_spec.cli.check import check
@@ -19,5 +24,21 @@ app.command("run")(reporting_errors(run))
 app.command("eval")(reporting_errors(evaluate))
 
 
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(version("masa-spec"))
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
+) -> None:
+    pass
+
+
 def main() -> None:
+    # Collecting while numba and the rest are imported, and again at exit, would take a fifth of a short run.
+    gc.set_threshold(200_000)
+    atexit.register(gc.freeze)
     app(prog_name="masa-spec")

@@ -62,7 +62,7 @@ def reporting_errors(command: Callable[..., bool]) -> Callable[..., None]:
     def run(*args: Any, **kwargs: Any) -> None:
         try:
             holds = command(*args, **kwargs)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             message = str(error) if isinstance(error, MasaError | OSError) else _foreign(error)
             prefix = "" if hasattr(error, "diagnostics") else "error: "
             print(prefix + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
@@ -72,7 +72,7 @@ def reporting_errors(command: Callable[..., bool]) -> Callable[..., None]:
     return run
 
 
-def _foreign(error: Exception) -> str:
+def _foreign(error: BaseException) -> str:
     """For an error in a user's function or environment: what it was, and where."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} (in {frame.name}, {frame.filename}, line {frame.lineno})"

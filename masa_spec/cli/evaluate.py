@@ -52,10 +52,8 @@ def evaluate(
             progress=advance,
         )
     if as_json:
-        summary = asdict(report)
-        common.print_json(
-            {"properties": summary.pop("findings"), **summary, "holds": report.holds, "notes": report.notes}
-        )
+        properties = {name: asdict(finding) for name, finding in report.items()}
+        common.print_json({"properties": properties, **vars(report), "holds": report.holds, "notes": report.notes})
         return report.holds
     rows = [
         [

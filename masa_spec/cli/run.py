@@ -38,18 +38,17 @@ def run(
             shutil.copyfileobj(spool, sys.stdout)
             sys.stdout.write("]}\n")
             return report.holds
+    size = f"{common.counted(report.episodes, 'episode')}, {common.counted(report.positions, 'position')}"
     rows, notes = (
         [],
-        ["", f"{common.counted(report.episodes, 'episode')}, {common.counted(report.positions, 'position')}."],
+        ["", f"{size}."],
     )
     for name, finding in report.items():
         first = "episode {}, position {}".format(*finding.first_failure) if finding.first_failure else ""
         holds = {True: "true", False: "false", None: "query"}[finding.holds]
         rows.append([name, finding.kind, f"{finding.failed:,}", f"{finding.mean_cost:.4g}", holds, first])
         if finding.mean_value is not None and spec[name].definition.expected:
-            notes.append(
-                f"{name}: the mean over these episodes is {finding.mean_value:.6g}; the limit is {spec[name].limit:g}."
-            )
+            notes.append(f"{name}: the mean is {finding.mean_value:.6g}, and the limit {spec[name].limit:g}.")
         if finding.kind == "pctl" and finding.holds is False:
             notes.append(f"{name}: a log shows failures, not probabilities; `masa-spec eval` decides the bound.")
     common.print_table(["property", "kind", "failed", "mean cost", "holds", "first failure"], rows, notes)
@@ -59,10 +58,8 @@ def run(
 def _write_episodes(spool: IO[str], properties: dict[str, Any]) -> None:
     columns = []
     for name, fields in properties.items():
-        starts = [
-            f'{json.dumps(name)}: {{"satisfied": {json.dumps(verdict is Verdict.SATISFIED)}, "verdict": "{verdict.name}"'
-            for verdict in Verdict
-        ]
+        fixed = [json.dumps({"satisfied": v is Verdict.SATISFIED, "verdict": v.name}) for v in Verdict]
+        starts = [f"{json.dumps(name)}: {text.removesuffix('}')}" for text in fixed]
         rows = zip(fields.verdict.tolist(), fields.cum_cost.tolist(), fields.violated_at.tolist(), strict=True)
         columns.append(
             [

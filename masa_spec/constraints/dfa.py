@@ -19,6 +19,8 @@ class DFA:
     """Accepting states are the unsafe ones. With no matching edge, the automaton stays where it is."""
 
     def __init__(self, states: Iterable[Hashable], initial: Hashable, accepting: Iterable[Hashable]) -> None:
+        if not isinstance(states, Iterable) or not isinstance(accepting, Iterable):
+            raise UsageError(f"states={states!r} and accepting={accepting!r} must both be lists of states")
         self.states, self.initial, self.accepting = list(states), initial, list(accepting)
         self._edges: dict[Hashable, dict[Hashable, int]] = {state: {} for state in self.states}
         if len(self._edges) < len(self.states):
@@ -33,6 +35,10 @@ class DFA:
     @property
     def num_automaton_states(self) -> int:
         return len(self.states)
+
+    @property
+    def labels(self) -> tuple[str, ...]:
+        return tuple(self._levels)
 
     def add_edge(self, parent: Hashable, child: Hashable, guard: Guard) -> None:
         """A second guard between the same states is or-ed with the first. One that overlaps another's is an error."""

@@ -28,6 +28,7 @@ class Constraint:
     """`update` returns `info["constraint"]`."""
 
     name: str
+    labels: tuple[str, ...] = ()  # those that it is known to look for
 
     def reset(self) -> None:
         raise NotImplementedError
@@ -111,6 +112,7 @@ class ReachAvoid(Constraint):
         if not isinstance(avoid_label, str) or not isinstance(reach_label, str):
             raise OptionError(f"avoid_label={avoid_label!r} and reach_label={reach_label!r} must be strings")
         self.avoid_label, self.reach_label = avoid_label, reach_label
+        self.labels = avoid_label, reach_label
         self._by_fold = {fold(avoid_label): avoid_label, fold(reach_label): reach_label}
         self._checked = {avoid_label, reach_label}
         self.monitor = compile("labels good, bad reach_avoid p: reach good avoid bad").monitor()
@@ -150,14 +152,14 @@ class LtlSafety(Constraint):
         self.dfa = dfa.rule if isinstance(dfa, Automaton) else dfa
         if isinstance(self.dfa, DFA):
             self.states: list[Any] = list(self.dfa.states)
-            self._unsafe = frozenset(self.dfa.accepting)
+            self._unsafe, self.labels = frozenset(self.dfa.accepting), self.dfa.labels
         elif isinstance(self.dfa, RuleProperty):
             rule = self.dfa
             if defined := rule.vocabulary.module.definitions.keys() & rule.labels:
                 raise UsageError(
                     f"`{rule.name}` uses the defined label `{min(defined)}`, which only `attach` works out"
                 )
-            self.states = list(range(rule.canonical.size))
+            self.states, self.labels = list(range(rule.canonical.size)), rule.labels
             self.monitor = Spec(Program(rule.vocabulary, [rule], [rule.name])).monitor()
         else:
             raise OptionError(f'dfa={shorten(repr(dfa))} is not a DFA, or a compiled property such as spec["no_blue"]')

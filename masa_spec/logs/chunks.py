@@ -44,7 +44,7 @@ class EpisodeOrder:
         number = int(name) if name.isdecimal() and len(name) < 19 else None
         if name in self._others or (number is not None and number in self._counted):
             raise LogError(
-                f"episode {shorten(name)} comes back{where(row)}: sort the log so that each episode's rows stand together"
+                f"episode {shorten(name)} comes back{where(row)}: sort the log, so that an episode's rows are together"
             )
         if number is not None and (not self._counted or number == self._counted.stop):
             self._counted = range(self._counted.start if self._counted else number, number + 1)

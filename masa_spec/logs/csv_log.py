@@ -22,6 +22,8 @@ from masa_spec.spec import Spec
 
 Where = Callable[[int], str]
 
+_BLOCK = 1 << 20  # bytes
+
 
 def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterator[Chunk]:
     """`progress` is told how many more bytes have been read."""
@@ -107,7 +109,7 @@ def _episodes(table: Any, header: Header, order: EpisodeOrder, where: Where) -> 
 
 def _tables(header: Header, progress: Callable[[int], object]) -> Iterator[Any]:
     """Blocks of rows, as bytes, without the blank rows."""
-    names, size = [str(i) for i in range(len(header.headings))], 1 << 20
+    names = [str(i) for i in range(len(header.headings))]
     if header.offset == os.path.getsize(header.path):
         return
     blank = f' \t"{header.separator}'
@@ -120,14 +122,14 @@ def _tables(header: Header, progress: Callable[[int], object]) -> Iterator[Any]:
     with pa.OSFile(header.path) as file:
         file.seek(header.offset)
         try:
-            reading = csv.ReadOptions(column_names=names, block_size=size, use_threads=False)
+            reading = csv.ReadOptions(column_names=names, block_size=_BLOCK, use_threads=False)
             for table in csv.open_csv(file, reading, parsing, as_bytes):
                 empty = np.ones(table.num_rows, bool)
                 for column in table.columns:
                     empty = empty & _blank(column) if empty.any() else empty
                 if not empty.all():
                     yield table.filter(~empty) if empty.any() else table
-                progress(size)
+                progress(_BLOCK)
         except pa.ArrowInvalid as error:
             for line, cells in header.rows():
                 if len(cells) != len(names):

@@ -41,6 +41,14 @@ def chain(expr: Expr, operands: list[Value]) -> Value:
 
 def comparison(expr: Expr, operands: list[Value]) -> Value:
     left, right = map(as_number, operands)
+    if (
+        expr.value == "<"
+        and expr.head.end == expr.args[1].span.start
+        and expr.args[1].value == "-"
+        and right.args
+        and right.op is Op.LINEAR
+    ):
+        raise Mistake("syntax", expr.head, "there is no operator `<-`", "write `b -> a`, or to compare, `a < -b`")
     build = linear.compare if left.op is Op.LINEAR and right.op is Op.LINEAR else readings.comparison
     return Value(build(expr.value, left, right), merged(operands), expr.span)
 

@@ -42,6 +42,8 @@ def lower_budget(statement: tree.Budget, expressions: Expressions) -> Budget:
 
 
 def _options(call: Expr) -> dict[str, Expr]:
+    if call.value == "E":
+        raise Mistake("budget", call.head, "an expectation takes square brackets", "write `E[sum(COST)]`")
     if call.value not in _OPTIONS:
         raise Mistake("budget", call.head, f"unknown aggregate `{call.value}`", did_you_mean(call.value, _OPTIONS))
     if not call.args or call.args[0].kind == "option":

@@ -10,25 +10,33 @@ from masa_spec.syntax.words import FUTURE
 _BOOLEAN = ("&", "|", "->", "<->")
 
 
-def position_zero(source: Source, expr: Expr, value: Value) -> Iterator[Mistake]:
+def position_zero(source: Source, expr: Expr, value: Value, task: bool = False) -> Iterator[Mistake]:
     bare = value.marks.get(Mark.BARE)
     if bare is None:
         return
     if not _inside(bare, expr.span):  # it came from a macro or a cost
         bare = expr.span
     message = f"`{source.quote(bare, 40)}` has no future operator above it, so it is checked at position 0 only"
-    fixes = [*_regroupings(source, expr, bare), f"always {_parenthesised(source, expr)}"]
-    hint = f"write `{fixes[0]}`; if position 0 is meant, write `initially` before it"
+    whole = _parenthesised(source, expr)
+    fix = next(
+        _regroupings(source, expr, bare), f"eventually {whole}` or `always {whole}" if task else f"always {whole}"
+    )
+    hint = f"write `{fix}`; if position 0 is meant, write `initially` before it"
     yield Mistake("position-zero", bare, message, hint)
 
 
-def safety(source: Source, value: Value) -> Iterator[Mistake]:
+def safety(source: Source, expr: Expr, value: Value) -> Iterator[Mistake]:
     if (span := value.marks.get(Mark.EVENTUALLY)) is not None:
         operator = source.quote(span)
         negated = operator not in ("F", "U", "eventually", "until")
         message = f"{'negated, ' * negated}this `{operator}` can wait for ever, so no episode could be seen to break it"
         bounded = "U<=10" if operator == "W" else f"{operator}<=10"
-        yield Mistake("not-safety", span, message, f"give it a bound, as in `{bounded}`, or make the property a `task`")
+        hint = f"give it a bound, as in `{bounded}`, or make the property a `task`"
+        # In `always a -> F<=3 b`, a bound or a task would only hide the slip.
+        if _is(expr, ("->",)) and (trigger := _open_to_the_right(expr.args[0])) and trigger.head == span:
+            widened = _with_parentheses(source, expr, [Span(trigger.operands[-1].span.start, expr.span.end)])
+            hint = f"it stops before the `->`: write `{widened}`"
+        yield Mistake("not-safety", span, message, hint)
 
 
 def probability_path(source: Source, expr: Expr, value: Value) -> Iterator[Mistake]:

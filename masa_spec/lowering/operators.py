@@ -15,6 +15,10 @@ _UNIVERSAL = frozenset({"WX", "G", "never", "R", "W", "H"})
 
 
 def boolean(expr: Expr, operands: list[Value]) -> Value:
+    if expr.value == "!" and expr.args[0].kind == "chain":
+        raise Mistake(
+            "type", expr.span, "this `!` covers the whole sum or product", "write `(!a) + b`, or `!(a + b > 0)`"
+        )
     formulas, marks = [as_formula(operand) for operand in operands], merged(operands)
     match expr.value:
         case "&":

@@ -3,17 +3,18 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from masa_spec.diagnostics import Mistake, Source, Span, closest, shorten
+from masa_spec.diagnostics import Mistake, Source, Span, closest, listed, shorten
 from masa_spec.ir.readings import SOURCES
 from masa_spec.lowering.values import Value
-from masa_spec.syntax.errors import operator_hint
 from masa_spec.syntax.parser import MAX_MISTAKES, MAX_NESTING, too_deep
+from masa_spec.syntax.slips import operator_hint, word_hint
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.syntax.words import FUNCTIONS, FUTURE, PAST, written
 
 MAX_NODES = 1_000_000
 
 _NESTING_OPERATORS = FUTURE | PAST | {"!", "initially", "->", "<->"}
+_WITHOUT_VALUE = ("safety", "task", "reach_avoid", "budget", "pctl", "test")
 
 Extent = tuple[int, int]  # nodes and nesting depth, after macros expand
 
@@ -79,15 +80,25 @@ class Scope:
             return Mistake("unknown-name", span, f"`{name}` is used before its definition", f"move line {line} up")
         if later is not None:
             return Mistake("recursion", span, f"`{name}` is used in its own definition", "there is no recursion")
-        match = closest(name, [*self.symbols, *extra])
-        hint = f"did you mean `{written(match)}`?" if match else operator_hint(name)
+        return Mistake(
+            "unknown-name", span, f"unknown name `{shorten(name)}`", word_hint(name) or self._advice(name, span, extra)
+        )
+
+    def _advice(self, name: str, span: Span, extra: tuple[str, ...]) -> str:
+        before, after = self.source.text[max(0, span.start - 4) : span.start], self.source.text[span.end : span.end + 1]
+        usable = [other for other, symbol in self.symbols.items() if symbol.kind not in _WITHOUT_VALUE]
+        match = closest(name, [*usable, *extra])
+        guess = f"did you mean `{written(match)}`?" if match else operator_hint(name)
+        if after == "(":
+            return guess or f"the functions are {listed(FUNCTIONS)}; for a macro, write a `def` above"
+        if self.source.text[span.start] == '"' and before.rstrip().endswith(("==", "!=")):
+            return "quotes make a name, and text cannot be compared: work out such a label in a `label_fn`"
         declare = f"`labels {written(shorten(name))}`"
-        hint = (
-            f"{hint} If it is a new label, declare it: {declare}"
-            if hint
+        return (
+            f"{guess} If it is a new label, declare it: {declare}"
+            if guess
             else f"if it is a label, declare it: {declare}"
         )
-        return Mistake("unknown-name", span, f"unknown name `{shorten(name)}`", hint)
 
     def _names_resolve(self, root: Expr, parameters: tuple[str, ...]) -> bool:
         sound, reported, stack = True, set[str](), [(root, 0)]

@@ -174,10 +174,11 @@ class _Lowering:
         name, span, value = statement.name.value, statement.name.span, self._value(statement.body)
         finite, recovering = statement.keyword == "task", statement.keyword == "recovering safety"
         formula = as_formula(value)
-        self.mistakes += fragments.position_zero(self.source, statement.body, value)
-        forbid(value, "a formula", Mark.PROBABILITY, *_NOT_OF_LABELS)
+        forbid(value, "a formula", Mark.PROBABILITY)
+        self.mistakes += fragments.position_zero(self.source, statement.body, value, task=finite)
+        forbid(value, "a formula", *_NOT_OF_LABELS)
         if not finite:
-            self.mistakes += fragments.safety(self.source, value)
+            self.mistakes += fragments.safety(self.source, statement.body, value)
         self.properties[name] = Rule(name, statement.keyword, span, formula, finite=finite, recovering=recovering)
         return Value(linear.indicator(make(Op.BROKEN, (), name)), {Mark.RULE: span}, span) if recovering else None
 

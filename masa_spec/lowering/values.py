@@ -89,7 +89,7 @@ def as_formula(value: Value) -> Node:
     if value.node.op in (Op.READ, Op.SIGNAL):
         return readings.comparison("!=", value.node, constant(0))
     if value.node.op in NUMBER_OPS:
-        raise Mistake("type", value.span, "this is a number, where a formula is needed", "compare it, as in `cost > 0`")
+        raise Mistake("type", value.span, "this is a number, where a formula is needed", "compare it, as in `x > 0`")
     return value.node
 
 

@@ -17,12 +17,18 @@ class LabelFunction:
         if not callable(function):
             raise UsageError(f"{what}={function!r} is not a function")
         try:
-            names = list(inspect.signature(function).parameters)
+            signature = inspect.signature(function)
+            names = list(signature.parameters)
         except ValueError:  # a built-in, such as a list's __getitem__
-            names = ["obs"]
+            signature, names = None, ["obs"]
         self.function = function
         self.extras = [name for name in _EXTRAS if name in names]
         self.takes_obs = not names or names[0] not in _EXTRAS
+        try:
+            if signature is not None:
+                signature.bind(*[None] * self.takes_obs, **dict.fromkeys(self.extras))
+        except TypeError:
+            raise UsageError(f"{what}{signature} must take `obs` first, and may also name {listed(_EXTRAS)}") from None
 
     def __call__(self, obs: Any, info: Any, action: Any, env: Any) -> Any:
         if not self.extras:

@@ -1,13 +1,13 @@
 """Says what a syntax error most likely is, in the user's terms."""
 
-import re
 from collections.abc import Collection
 
 from lark import Token
 
 from masa_spec.diagnostics import Mistake, Span, closest, listed, shorten
 from masa_spec.syntax.builder import check_name, span_of
-from masa_spec.syntax.words import OPERATOR_WORDS, RESERVED, STATEMENT_FORMS
+from masa_spec.syntax.slips import operator_hint, pattern_hint
+from masa_spec.syntax.words import RESERVED, STATEMENT_FORMS
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _SHOWN = {
@@ -27,49 +27,38 @@ _SHOWN = {
     "SATISFIED": "`satisfied`",
     "UNSATISFIED": "`unsatisfied`",
 }
-_PARENTHESISE = "inside arithmetic a formula needs parentheses, as in `2 * (!a)`"
-_STRAY_HINTS = {
-    '"': 'a quoted name ends on the same line, with another `"`',
-    "'": 'names are quoted with `"`',
-    "%": "write a share as a decimal, such as 0.99",
-    "^": "there is no power or exclusive or: write `x * x` or `oneof(a, b)`",
-    "\0": "the file may be UTF-16: save it as UTF-8",
-}
 
 
 def starts_line(previous: Token, token: Token) -> bool:
     return previous.line != token.line or previous == ";"
 
 
-def operator_hint(word: str) -> str:
-    """For a name that looks like one or more operators."""
-    if re.fullmatch(r"(WX|[XFGYOH])+", word):
-        return f"operators are separate words: write `{' '.join(re.findall('WX|.', word))}`"
-    match = closest(word, OPERATOR_WORDS, cutoff=0.75)
-    return f"did you mean `{match}`?" if match else ""
-
-
-def explain(read: list[Token], token: Token | None, expected: Collection[str], ended: bool) -> Mistake:
-    """`read` is the statement so far. `token` does not fit; if `ended`, it starts the next statement, if any."""
+def explain(read: list[Token], rest: list[Token], expected: Collection[str], ended: bool) -> Mistake:
+    """`read` is the statement so far. The first of `rest` does not fit; if `ended`, it starts the next statement."""
+    token, hint = rest[0] if rest else None, pattern_hint(read, rest)
     form = f"the form is `{STATEMENT_FORMS[read[0]]}`" if read and read[0] in STATEMENT_FORMS else ""
     if token is None or (ended and starts_line(read[-1], token)):
-        return _unfinished(read, token, expected, form)
+        return _unfinished(read, token, expected, pattern_hint(read, []) or form)
     span, shown = span_of(token), shorten(token, 40)
     if token.type == "STRAY":
-        return Mistake("syntax", span, f"unexpected character `{shown}`", _STRAY_HINTS.get(token, ""))
+        return Mistake("syntax", span, f"unexpected character `{shown}`", hint)
     if token.type == "NAME":
         check_name(token)
+    if not hint and (mistake := _recognised(read, token, expected, ended)):
+        return mistake
+    message = f"expected {_expectation(expected)}, found `{shown}`"
+    return Mistake("syntax", span, message, hint or _guess(read, token, expected) or form)
+
+
+def _recognised(read: list[Token], token: Token, expected: Collection[str], ended: bool) -> Mistake | None:
     if token in RESERVED and "NAME" in expected and (ended or "NUMBER" not in expected):
         return _reserved(token)
     if read and read[-1] in RESERVED and read[-1].type == "PREFIX":
         hint = f'if `{read[-1]}` is meant as a name, it must be quoted: `"{read[-1]}"`'
-        return Mistake("syntax", span, f"expected a formula after `{read[-1]}`, found `{shown}`", hint)
-    if unknown := _unknown_statement(read, token):
-        return unknown
-    if token.type in ("_SEMICOLON", "RPAR", "RBRACKET") and (unclosed := _unclosed(read, token)):
-        return unclosed
-    message = f"expected {_expectation(expected)}, found `{shown}`"
-    return Mistake("syntax", span, message, _guess(read, token, expected) or form)
+        message = f"expected a formula after `{read[-1]}`, found `{shorten(token, 40)}`"
+        return Mistake("syntax", span_of(token), message, hint)
+    closes = token.type in ("_SEMICOLON", "RPAR", "RBRACKET")
+    return _unknown_statement(read, token) or (_unclosed(read, token) if closes else None)
 
 
 def _reserved(token: Token) -> Mistake:
@@ -119,45 +108,27 @@ def _expectation(expected: Collection[str]) -> str:
         return "a formula" if "PREFIX" in expected else "a number or a name"
     if "NAME" in expected:
         return "a name"
-    if "_AND" in expected or "PLUS" in expected:
+    if "_AND" in expected or "PLUS" in expected or "IFF" in expected:
         return "an operator"
-    shown = [
-        text for name, text in _SHOWN.items() if name in expected and not (name == "SAFETY" and "TASK" in expected)
-    ]
+    keywords = "TASK" in expected
+    shown = [text for name, text in _SHOWN.items() if name in expected and not (name == "SAFETY" and keywords)]
     return " or ".join(shown) or "the next statement"
 
 
 def _guess(read: list[Token], token: Token, expected: Collection[str]) -> str:
+    """From the words on either side of the place."""
     last = read[-1]
-    if last.type == "NAME" and token.type in ("LBRACKET", "FIELD", "COMPARE") and (hint := operator_hint(last)):
-        return hint
-    if token.type == "NAME" and "NAME" not in expected and "_AND" in expected:
-        return operator_hint(last) or operator_hint(token) or _clause_hint(read, token)
-    if last.type == "NAME" and "_AND" in expected:
-        if token.type in ("LBRACKET", "FIELD"):
-            match = closest(last, ("obs", "info", "action"))
-            return f"did you mean `{match}`?" if match else "only `obs`, `info` and `action` have items and fields"
-        if token.type == "PREFIX":
-            return operator_hint(last)
     if token in RESERVED and "NAME" in expected:
-        if token.type == "PREFIX":
-            return _PARENTHESISE
         return f'if `{token}` is meant as a name, it must be quoted: `"{token}"`'
-    if token.type == "PREFIX" and "NUMBER" in expected:
-        return _PARENTHESISE
-    if token.type == "COMPARE" and "_AND" in expected:
-        return "comparisons do not chain: write `0 < x & x < 1`"
-    if token.type == "_EQUALS" and "_AND" in expected:
-        return "to compare, write `==`"
-    if last.type == "TIMES" and token.type == "TIMES":
-        return _STRAY_HINTS["^"]
-    if read[0] == "labels" and token.type in ("MINUS", "LPAR", "FIELD"):
-        return 'a name with other characters than letters, digits and `_` goes in double quotes: `"near-wall"`'
-    if last.type == "NUMBER" and token.type == "_COMMA" and read[0] in ("budget", "const", "cost", "pctl"):
-        return "decimals are written with a point, as in `0.5`"
-    return ""
-
-
-def _clause_hint(read: list[Token], token: Token) -> str:
+    if "_AND" not in expected:
+        return ""
+    if last.type == "NAME" and token.type in ("LBRACKET", "FIELD"):
+        match = closest(last, ("obs", "info", "action"))
+        sources = f"did you mean `{match}`?" if match else "only `obs`, `info` and `action` have items and fields"
+        return (operator_hint(last) if last.isupper() or len(last) > 1 else "") or sources
+    if hint := (last.type == "NAME" and operator_hint(last)) or (token.type == "NAME" and operator_hint(token)):
+        return hint
+    if token.type != "NAME":
+        return ""
     match = closest(token, ("avoid", "within")) if read[0] == "reach_avoid" else None
     return f"did you mean `{match}`?" if match else "join two formulas with an operator such as `&`"

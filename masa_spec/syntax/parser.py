@@ -8,6 +8,7 @@ from lark import Lark, Token, UnexpectedToken
 from masa_spec.diagnostics import Mistake, Source, Span
 from masa_spec.syntax.builder import TreeBuilder, span_of
 from masa_spec.syntax.errors import explain, starts_line
+from masa_spec.syntax.slips import floor_division
 from masa_spec.syntax.tree import Statement, Unreadable
 from masa_spec.syntax.words import STATEMENT_FORMS
 
@@ -33,10 +34,15 @@ def parse(source: Source) -> list[Statement]:
         raise source.error(too_long())
     tokens = list(_lark().parse_interactive(source.text, "start").lexer_thread.lex(None))
     statements: list[Statement] = []
+    consts: set[str] = set()
     start = failures = 0
+    commented = "//" in source.text
     while start < len(tokens) and failures < MAX_MISTAKES:
         end = _statement_end(tokens, start)
+        consts.update(tokens[start + 1 : start + 2] if tokens[start] == "const" else ())
         try:
+            if commented and (slip := floor_division(source.text, tokens[start:end], consts)):
+                raise slip
             statements += _parse_statement(tokens, start, end)
         except Mistake as mistake:
             while end < len(tokens) and not _surely_starts_statement(tokens, end):
@@ -75,8 +81,7 @@ def _parse_statement(tokens: list[Token], start: int, end: int) -> list[Statemen
         at = end
         return parser.feed_eof(tokens[end - 1])
     except UnexpectedToken as error:
-        following = tokens[at] if at < len(tokens) else None
-        raise explain(tokens[start:at], following, error.expected, ended=at == end) from None
+        raise explain(tokens[start:at], tokens[at : at + 3], error.expected, ended=at == end) from None
 
 
 def _surely_starts_statement(tokens: list[Token], at: int) -> bool:

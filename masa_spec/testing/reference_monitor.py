@@ -104,6 +104,8 @@ _FUNCTIONS: dict[str, Callable[..., Any]] = {
 def _number(cost: Node, letter: Letter, signals: Mapping[str, float]) -> Any:
     """A Fraction, or a float if it uses a signal."""
     if cost.op is Op.SIGNAL:
+        if cost.value not in signals:
+            raise UsageError(f"a budget needs the signal `{cost.value}`: pass `signals=` to ReferenceMonitor.run")
         return float(signals[cost.value])
     if cost.op is not Op.LINEAR:
         return _FUNCTIONS[cost.value](*(float(_number(arg, letter, signals)) for arg in cost.args))

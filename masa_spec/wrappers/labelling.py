@@ -1,20 +1,18 @@
 """Where the labels of a position come from."""
 
-import inspect
 from collections.abc import Callable, Iterator
 from typing import Any
 
 import gymnasium as gym
 
-from masa_spec.diagnostics import LabelError, UsageError, listed
+from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.labelling import LabelFunction, no_label_source
 from masa_spec.runtime.readings import Readout
-from masa_spec.runtime.vocabulary import Vocabulary
 from masa_spec.spec import Spec
 
 _RESCALERS = {
     "obs": ("NormalizeObservation", "RescaleObservation"),
-    "reward": ("NormalizeReward",),
+    "reward": ("NormalizeReward", "ClipReward"),
 }
 
 
@@ -70,11 +68,21 @@ def check_raw_readings(env: Any, spec: Spec | None, label_fn: LabelFunction | No
     for layer in layers(env):
         kinds = {kind.__name__ for kind in type(layer).__mro__}
         for source in read & _RESCALERS.keys():
-            if kinds.intersection(_RESCALERS[source]) or source in vars(layer).get("normalised", ()):
+            if kinds.intersection(_RESCALERS[source]) or source in vars(layer).get("rescales", ()):
                 raise UsageError(
                     f"the labels would read `{source}` after {type(layer).__name__} has changed it: "
-                    "attach first, and normalise outside"
+                    "attach first, and change it outside"
                 )
+
+
+def check_labels_survive(env: Any, spec: Spec) -> None:
+    """An inner spec that only defines labels replaces the environment's `info["labels"]` with its own."""
+    for inner in (vars(layer)["masa_spec"] for layer in layers(env) if vars(layer).get("hides_labels")):
+        if lost := [name for name in spec.program.vocabulary.declared if name not in inner.labels]:
+            raise UsageError(
+                f"the spec that is already attached hides the environment's labels, so `{lost[0]}` would never hold: "
+                "put all the properties in one spec, or pass a `label_fn`"
+            )
 
 
 def layers(env: Any) -> Iterator[Any]:

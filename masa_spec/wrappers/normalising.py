@@ -28,7 +28,7 @@ class _Normaliser:
         """Gives the new observation space."""
         if self.norm_obs and not isinstance(space, gym.spaces.Box):
             raise UsageError(f"only a Box observation can be normalised, not {space}: use OneHotObsWrapper first")
-        self.normalised = ("obs",) * self.norm_obs + ("reward",) * self.norm_rew
+        self.rescales = ("obs",) * self.norm_obs + ("reward",) * self.norm_rew
         self.obs_rms, self.rew_rms = RunningMeanStd(shape=space.shape or ()), RunningMeanStd()
         self.returns = np.zeros(count)
         return gym.spaces.Box(-self.clip_obs, self.clip_obs, space.shape) if self.norm_obs else space
@@ -52,7 +52,7 @@ class _Normaliser:
 
 
 class NormWrapper(gym.Wrapper, _Normaliser, gym.utils.RecordConstructorArgs):
-    """For one environment. The options are `norm_obs`, `norm_rew`, `training`, `clip_obs`, `clip_rew`, `gamma`, `eps`."""
+    """For one environment. Options: `norm_obs`, `norm_rew`, `training`, `clip_obs`, `clip_rew`, `gamma` and `eps`."""
 
     def __init__(self, env: gym.Env, *args: Any, **options: Any) -> None:
         gym.Wrapper.__init__(self, env)

@@ -47,11 +47,12 @@ class Options:
                 raise UsageError(f"{option} needs a `task` or `reach_avoid` property, and the spec has none")
             if other := next((name for name in names if name not in tasks), None):
                 raise UsageError(f"{option} names `{other}`, which is not a `task` or `reach_avoid` property")
+        self.pays = bool(self.penalties or self.rewards)
         self.plain = self.cost == program.counted and not (self.penalties or self.rewards or self.fatal or self.goals)
 
 
 def _names(program: Program, option: str, value: Any) -> tuple[str, ...]:
-    if not isinstance(value, Iterable):
+    if not isinstance(value, Iterable) or isinstance(value, Mapping):
         raise UsageError(f"{option}={value!r} is not a list of property names")
     return tuple(program[name].name for name in ([value] if isinstance(value, str) else value))
 
@@ -66,6 +67,10 @@ def _weights(program: Program, option: str, value: Any, everything: Iterable[str
     for weight in value.values() if isinstance(value, Mapping) else [value]:
         if not isinstance(weight, numbers.Real) or not math.isfinite(weight):
             raise UsageError(f"{option}={value!r} is not a finite number, or a mapping from property names to such")
+        if option == "penalty" and weight < 0:
+            raise UsageError(
+                f"penalty={value!r} would pay for violations: a penalty is subtracted, so give a positive one"
+            )
     weights = {program[name].name: w for name, w in value.items()} if isinstance(value, Mapping) else None
     return {
         name: float(w) for name, w in (dict.fromkeys(everything, value) if weights is None else weights).items() if w

@@ -70,7 +70,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             self._check_team_labels(self._team.masa_spec)
 
     @property
-    def agents(self) -> list[Any]:  # type: ignore[override]
+    def agents(self) -> list[Any]:
         return [] if self._stopped else self.env.agents
 
     @property

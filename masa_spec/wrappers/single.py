@@ -7,13 +7,13 @@ import gymnasium as gym
 import numpy as np
 
 from masa_spec.diagnostics import MasaError
+from masa_spec.runtime.labelling import LabelFunction
 from masa_spec.runtime.table import Move
 from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
 from masa_spec.wrappers.augmenting import StateView, augmenter
 from masa_spec.wrappers.incentives import Incentives
-from masa_spec.runtime.labelling import LabelFunction
-from masa_spec.wrappers.labelling import Labeller, check_raw_readings
+from masa_spec.wrappers.labelling import Labeller, check_labels_survive, check_raw_readings
 from masa_spec.wrappers.options import Options
 
 Info = dict[str, Any]
@@ -46,6 +46,12 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         check_raw_readings(env, spec, function)
         self.masa_spec, self.monitor, self.options = spec, spec.monitor(), Options(program, options)
         self._labeller = Labeller(spec, function, env)
+        if function is None:
+            check_labels_survive(env, spec)
+        # For the checks of a spec that is attached around this one.
+        self.hides_labels = not self._labeller.supplied
+        self.rescales = ("obs",) * (obs_type == "discrete") + ("reward",) * self.options.pays
+        self.stopped = False  # whether an option, and not the environment, ended the latest episode
         self._label_fn, self._read = self._labeller.shortcuts()
         self._incentives = None if self.options.plain else Incentives(self.options, program)
         self._augmenter = None
@@ -140,8 +146,8 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _conclude(self, move: Move, reward: Any, terminated: bool, truncated: bool) -> tuple[Move, Any, bool]:
         incentives = self._incentives
-        if incentives is not None and not terminated and incentives.ends_episode(self.monitor):
-            terminated = True
+        self.stopped = incentives is not None and not terminated and incentives.ends_episode(self.monitor)
+        terminated = terminated or self.stopped
         if terminated or truncated:
             move, self._running = self.monitor.finish(), False
         return move, reward if incentives is None else incentives.adjust(reward, move), terminated
@@ -149,7 +155,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def _info(self, inner: Info, move: Move) -> Info:
         monitor, info = self.monitor, {**inner, **move.report}
         info["costs"] = costs = move.costs.copy()
-        info["violated"] = monitor.violated
+        info["violated"] = monitor.violated or ("costs" in inner and inner.get("violated") is True)  # an inner spec's
         if self._incentives is not None and not move.quiet:
             info["cost"] = sum([costs[name] for name in self.options.cost], 0.0)
         if "cost" in inner:

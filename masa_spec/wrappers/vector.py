@@ -10,14 +10,14 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.batch.labelling import row_of
+from masa_spec.runtime.batch.readings import Position
 from masa_spec.spec import Spec
 from masa_spec.wrappers import batched
 from masa_spec.wrappers.batched import Infos
-from masa_spec.wrappers.labelling import check_raw_readings
+from masa_spec.wrappers.labelling import check_labels_survive, check_raw_readings
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.single import NoEpisodeError
 from masa_spec.wrappers.vector_monitor import VectorMonitor
-from masa_spec.runtime.batch.readings import Position
 
 
 class MonitoredVectorEnv(gym.vector.VectorWrapper):
@@ -46,6 +46,8 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         members = base.envs if isinstance(base, SyncVectorEnv) and self._mode is not AutoresetMode.SAME_STEP else None
         self._watcher = VectorMonitor(env, spec, label_fn, batch_label_fn, members, obs_type, self.options)
         check_raw_readings(env, spec, self._watcher.labeller.each or self._watcher.labeller.whole)
+        if label_fn is None and batch_label_fn is None:
+            check_labels_survive(env, spec)
         self.monitor = self._watcher.batch
         if self._watcher.augmenter is not None:
             self.single_observation_space = self._watcher.augmenter.space
@@ -100,7 +102,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         )
 
     def _step_stopped(self, actions: Any, rows: np.ndarray) -> Position:
-        """No step can leave an environment out, so the stopped ones take it, are reset, and get their generators back."""
+        """No step can leave a member out, so the stopped ones take it, get their generators back, and are reset."""
         base: Any = self.env.unwrapped
         before = [
             copy.deepcopy(rng) if row else None for rng, row in zip(base.get_attr("np_random"), rows, strict=True)

@@ -1,7 +1,7 @@
 """The monitors of a vector environment, with the options' effects and the infos that they give."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -76,7 +76,7 @@ class VectorMonitor:
             if (decided & ~last).any():
                 stopped, last = decided & ~last, last | decided
                 costs += batch.advance(labels, signals, _spans(self._nobody), self._nobody, last, _in_environment)
-        if self.options.penalties or self.options.rewards:
+        if self.options.pays:
             earned = self._earned(costs, fresh, self._everybody)
             rewards, self._owed = rewards + np.where(fresh, 0.0, earned + self._owed), np.where(fresh, earned, 0.0)
         return self._infos(labels, costs, last), rewards, terminated, stopped
@@ -121,13 +121,14 @@ class VectorMonitor:
         each: Infos = {}
         for name, mask, row in self._keys:
             each[name], each[mask] = costs[row], everybody
-        infos = {
+        infos: Infos = {
             "labels": labels, "_labels": everybody, "cost": cost, "_cost": everybody,
             "costs": each, "_costs": everybody, "violated": violated, "_violated": everybody,
         }  # fmt: skip
         if np.count_nonzero(ended):
             infos["_episode_spec"] = ended = ended.copy()
-            infos["episode_spec"] = summary = {}
+            summary: Infos = {}
+            infos["episode_spec"] = summary
             for i, (name, mask, _) in enumerate(self._keys):
                 summary[name], summary[mask] = {
                     "satisfied": satisfied[i], "_satisfied": ended, "cum_cost": totals[i], "_cum_cost": ended,

@@ -13,7 +13,7 @@ Amounts = Callable[[Array, Mapping[str, Array], Mapping[str, Array]], Array]
 
 
 def amounts_of(budget: BudgetProperty, program: Program, arrays: Arrays) -> Amounts:
-    """A function of the labels, the rules just violated and the signals. It gives NaN where the arithmetic meets one."""
+    """A function of the labels, the rules just violated and the signals. It is NaN where the arithmetic meets one."""
 
     def leaf(node: Node, spread: bool) -> str | None:
         if node.op is Op.LABEL:

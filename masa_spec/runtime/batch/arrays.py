@@ -171,7 +171,7 @@ def _named(name: str, device: Any, given: Any) -> Arrays:
     if name.startswith("jax"):
         import jax
 
-        return _jax(bool(jax.config.jax_enable_x64))  # type: ignore[attr-defined]
+        return _jax(bool(jax.config.jax_enable_x64))
     if name.startswith("torch"):
         return _torch(device)
     if name != "numpy":

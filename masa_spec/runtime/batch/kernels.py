@@ -1,6 +1,7 @@
 """The compiled loops.
 
-Episode e starts anew if it is `fresh`, and reads the rows from `spans[0, e]` up to `spans[1, e]`, or with no spans, row e.
+Episode e starts anew if it is `fresh`, and reads the rows from `spans[0, e]` up to `spans[1, e]`; with no spans,
+it reads row e.
 
 They are serial: threads would cost more than they save on a step, and break forked vector environments. They check no
 bounds, so their caller does. Unsigned indices spare numba the test for a negative one. What differs from one episode
@@ -11,8 +12,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numba
-import numpy as np
-from numba import uint64
+from numba import int64, uint64
 
 from masa_spec.runtime.batch import status
 from masa_spec.runtime.batch.tables import DEAD, FLAG_BITS, RESTART
@@ -56,7 +56,7 @@ def _scan_part(labels: Any, spans: Any, table: Any, columns: Any, entries: Any, 
             if (row == end) | (entry & DEAD):
                 break
         entries[e] = found[FLAGS, e] = entry
-        found[_COUNT, e], found[_AFTER, e] = entry & DEAD, np.int64(end - row)
+        found[_COUNT, e], found[_AFTER, e] = entry & DEAD, int64(end - row)
 
 
 @_kernel
@@ -82,7 +82,7 @@ def _scan_parts(
             broke = _is_violated(flags, negated)
             if broke:
                 if count == 0:
-                    after = np.int64(end - row) - 1
+                    after = int64(end - row) - 1
                 count += 1
                 if recovering:
                     for p in range(first_part, end_part):
@@ -100,10 +100,10 @@ def _record(
 ) -> None:  # fmt: skip
     flags, count, latest, after = found[FLAGS], found[_COUNT], found[_LATEST], found[_AFTER]
     for e in range(uint64(len(read))):
-        at = violated_at[e] | -np.int64(fresh[e])
+        at = violated_at[e] | -int64(fresh[e])
         first = (at < 0) & (count[e] > 0)
         failed = (at < 0) & (count[e] == 0) & last[e] & _is_unsatisfied(flags[e], negated)
-        violated_at[e] = at + ((read[e] & -np.int64(first | failed)) - (after[e] & -np.int64(first)))
+        violated_at[e] = at + ((read[e] & -int64(first | failed)) - (after[e] & -int64(first)))
         costs[e] = (first & (after[e] == 0)) | failed
     if recovering:
         for e in range(uint64(len(read))):
@@ -126,7 +126,7 @@ def read_rules(
     """
     for e in range(uint64(len(read))):
         start, end = _span(spans, e)
-        read[e] = read[e] * (not fresh[e]) + np.int64(end - start)
+        read[e] = read[e] * (not fresh[e]) + int64(end - start)
     for p in range(rules[-1, 1] if len(rules) else 0):
         initial, own = parts[p, 2], entries[p]
         for e in range(uint64(len(read))):
@@ -150,12 +150,12 @@ def _charge(
     for e in range(uint64(len(read))):
         total, aggregate, at = totals[e], aggregates[e], violated_at[e]
         start, end = _span(spans, e)
-        position, amount = read[e] - np.int64(end - start), amounts.dtype.type(0)
+        position, amount = read[e] - int64(end - start), amounts.dtype.type(0)
         ring, slot = e if len(recent) > 1 else uint64(0), position % window if window else 0
         for row in range(start, end):
             amount = amounts[row]
             if amount != amount:
-                return np.int64(row)
+                return int64(row)
             total += amount
             if window:
                 if slot == 0:
@@ -192,7 +192,7 @@ def read_budget(
     for e in range(uint64(len(read))):
         total, aggregate = totals[e], aggregates[e]
         totals[e], aggregates[e] = 0 if fresh[e] else total, 0 if fresh[e] else aggregate
-        violated_at[e] |= -np.int64(fresh[e])
+        violated_at[e] |= -int64(fresh[e])
     if window or discount:
         bad_row = _charge(
             amounts, spans, read, limit, scale, discount, window, strict, final,
@@ -206,7 +206,9 @@ def read_budget(
     for e in range(uint64(len(read))):
         cum_costs[e], costs[e] = totals[e] / scale, costs[e] / scale
     if enforced and not final:
-        for e in np.flatnonzero(last):
+        for e in range(len(last)):
+            if not last[e]:
+                continue
             if mean and not exact:
                 within = _is_under(aggregates[e] / read[e], limit, strict)
             else:

@@ -1,10 +1,11 @@
 """Pure steps, for numpy, JAX and torch: a state and labels in, a new state and costs out.
 
-Every array's leading axes are the batch, and may be none at all, as under `vmap`. Nothing branches on an array's values.
+Every array's leading axes are the batch, and may be none at all, as under `vmap`. Nothing branches on their values.
 """
 
+import functools
+import operator
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from itertools import groupby
 from typing import Any, NamedTuple
 
@@ -101,12 +102,13 @@ class Stepper:
             )
 
     def reset(self, state: State, mask: Any) -> State:
-        mask = inputs.truths("mask", mask, state.read.shape, self.arrays)
+        return self.chosen(mask, self._blank if self.arrays is NUMPY else self.initial(()), state)
 
-        def chosen(new: Array, old: Array) -> Array:
-            return self.arrays.xp.where(mask[(..., *[None] * (old.ndim - mask.ndim))], new, old)
-
-        return map_state(chosen, self.initial(()) if self.arrays is not NUMPY else self._blank, state)
+    def chosen(self, mask: Any, new: Any, old: Any) -> Any:
+        """`new` in the marked rows, and `old` in the others."""
+        rows = old.read.shape if isinstance(old, State) else old.shape[:-1]
+        mask = inputs.truths("the mask", mask, rows, self.arrays)
+        return map_state(lambda a, b: self.arrays.xp.where(mask[(..., *[None] * (b.ndim - mask.ndim))], a, b), new, old)
 
     def step(self, state: State, labels: Any, last: Any, signals: Any) -> tuple[State, Array]:
         arrays, program, shape = self.arrays, self.program, state.read.shape
@@ -183,11 +185,11 @@ class Stepper:
         at_home = type(state.read) is type(self.table) and getattr(state.read, "device", None) == self.table.device
         return state if at_home else map_state(self.arrays.array, state)
 
-    @cached_property
+    @functools.cached_property
     def _blank(self) -> State:
         return self.initial(())
 
-    @cached_property
+    @functools.cached_property
     def _numbers(self) -> list[StateNumbers]:
         return [StateNumbers(rule, self.arrays) for rule in self.program.shown_rules]
 
@@ -234,7 +236,7 @@ class Stepper:
             arrays.cast(arrays.cast(parts & bit, arrays.xp.float32) @ self.membership > 0, arrays.index) * bit
             for bit in (DEAD, OPEN, UNSATISFIED)
         )
-        return sum(planes)[..., : len(self.program.rules) + self.checks_feasibility]
+        return functools.reduce(operator.or_, planes)[..., : len(self.program.rules) + self.checks_feasibility]
 
     def _charge(
         self, budget: BudgetProperty, old: BudgetState, amount: Array, cost: Array, read: Array, last: Array

@@ -101,7 +101,7 @@ class BatchReader:
     def _zeros(self, rows: int, need: Need) -> Array:
         return self.arrays.array(np.zeros((rows, 1) if need.spread else rows))
 
-    def _has(self, info: Any, keys: tuple[str, ...]) -> Any:
+    def _has(self, info: Any, keys: tuple[Any, ...]) -> Any:
         """True, False, or a mask."""
         there = True
         for key in keys:

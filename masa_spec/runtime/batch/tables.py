@@ -74,7 +74,8 @@ class Tables:
         level = np.array(machine.level + [-1] * count)
         low, high = (np.array(children + list(range(-count, 0))) for children in (machine.low, machine.high))
         unread, references = sorted(set(machine.level)), np.array(machine.roots)
-        stages, blocks = [], []
+        stages: list[list[int]] = []
+        blocks = []
         while not stages or unread:
             width = min(_WIDEST_STAGE, max(2, (_STAGE_ENTRIES // len(references)).bit_length() - 1))
             at = references[:, None]

@@ -26,7 +26,7 @@ def run_batch(plan: Plan, labels: Any, lengths: Any, signals: Any) -> BatchStatu
         starts, every = np.arange(0, len(counts) * positions, positions), np.ones(len(counts), bool)
         batch = Batch(plan, len(counts), consecutive=True)
         batch.advance(
-            np.require(labels[chunk].reshape(len(counts) * positions, width), requirements="CW"),
+            np.require(labels[chunk].reshape(len(counts) * positions, width), requirements=["C", "W"]),
             {name: column[chunk].ravel() for name, column in signals.items()},
             np.stack([starts, starts + counts]),
             every,

@@ -1,0 +1,236 @@
+"""Every way of running a batch gives what one monitor gives."""
+
+import math
+import pickle
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import numpy as np
+import pytest
+from formulas import specs, traces
+from helpers import Script, as_rows, play, spec_of
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from test_readings import POSITION, VALUES, defining
+from test_semantics import EVERY_LETTER
+
+import masa_spec as ms
+from masa_spec.runtime.batch import whole
+
+FIELDS = ("verdict", "satisfied", "cum_cost", "violated_at")
+MIXED = """assume !(a & b & c)  safety s: G (a -> F<=2 b) & G (c -> X !c)
+    recovering safety r: G (c -> Y a) & G !(a & b)
+    budget w: sum(0.1 * a + r, window=3) <= 1.2  task t: F a & F b  budget d: sum(b, discount=0.9) <= 2
+    pctl p: P<0.5 [ (G<=3 !a) & (G<=4 !b) ]  budget m: mean(c - 0.5 * a) < 0.1"""
+
+
+@pytest.fixture(params=["numpy", "jax.numpy", "torch"])
+def xp(request):
+    return pytest.importorskip(request.param)
+
+
+def feasible(spec):
+    vocabulary = spec.program.vocabulary
+    return [x for x in EVERY_LETTER if not vocabulary.infeasibility(sum(vocabulary.alphabet.bit[name] for name in x))]
+
+
+def assert_row(status, row, expected, tolerance=1e-12):
+    for name in expected:
+        one = expected[name]
+        wanted = [
+            *(float(getattr(one, field)) for field in FIELDS[:3]),
+            -1 if one.violated_at is None else one.violated_at,
+        ]
+        assert [float(getattr(status[name], f)[row]) for f in FIELDS] == pytest.approx(wanted, tolerance, tolerance), (
+            name
+        )
+        if hasattr(one, "value"):
+            assert float(status[name].value[row]) == pytest.approx(one.value, tolerance, tolerance), name
+
+
+def check_steps(spec, trace, xp, step, signals=None):
+    """Row 0 goes on, and row 1 ends at each position."""
+    state, monitor, tolerance = spec.initial_state(2, xp=xp), spec.monitor(), 1e-12 if xp is np else 1e-5
+    for at, (labels, row) in enumerate(zip(trace, as_rows(spec, trace), strict=True)):
+        rows, ending, one = xp.asarray(np.stack([row, row])), monitor.copy(), signals and {"v": signals[at]}
+        many = signals and {"v": xp.asarray([signals[at]] * 2)}
+        ended, costs = step(state, rows, last=xp.asarray([False, True]), signals=many)
+        monitor.step(labels, signals=one)
+        ending.step(labels, last=True, signals=one)
+        for i, expected in enumerate((monitor, ending)):
+            assert_row(spec.status(ended), i, expected, tolerance)
+            assert np.allclose(np.asarray(costs)[i], [expected[name].cost for name in spec.names])
+        state, _ = step(state, rows, signals=many)
+
+
+@given(specs(), st.data())
+def test_run_batch_and_numpy_steps_agree_with_the_monitor(text, data):
+    spec = ms.compile(text)
+    episodes = data.draw(st.lists(traces(feasible(spec)), min_size=1, max_size=4))
+    padded = np.ones((len(episodes), 10, 3), bool)
+    for row, trace in zip(padded, episodes, strict=True):
+        row[: len(trace)] = as_rows(spec, trace)
+    result = spec.run_batch(padded, [len(trace) for trace in episodes])
+    for row, trace in enumerate(episodes):
+        assert_row(result, row, spec.run(trace))
+    check_steps(spec, episodes[0], np, spec.step)
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(specs(), st.data())
+def test_features_are_what_the_box_observation_appends(text, data):
+    spec = ms.compile(text)
+    trace, state = data.draw(traces(feasible(spec))) * 2, spec.initial_state(1)
+    for row, (obs, *_) in zip(as_rows(spec, trace), play(ms.attach(Script(*trace), spec, obs_type="box")), strict=True):
+        state, _ = spec.step(state, row[None])
+        assert np.allclose(spec.features(state)[0], obs[100:])
+
+
+def test_each_library_agrees_with_the_monitor(xp):
+    spec = spec_of(MIXED + " signal v = obs budget e: sum(v * a + abs(v), window=2) <= 3 budget f: mean(v) <= 0.3")
+    rng = np.random.default_rng(0)
+    trace = [feasible(spec)[i] for i in rng.integers(7, size=14)]
+    step = jax.jit(spec.step) if xp is jax.numpy else spec.step
+    check_steps(spec, trace, xp, step, (rng.integers(-4, 8, size=14) / 4).tolist())
+
+
+def test_jax_transformations():
+    spec, jnp = spec_of(MIXED), jax.numpy
+    labels = np.random.default_rng(1).random((3, 12, 4, 3)) < [0.5, 0.4, 0.2]
+    labels[..., 2] &= ~labels[..., 0]
+
+    def episode(labels):
+        def step(state, inputs):
+            state, costs = spec.step(state, *inputs)
+            return spec.reset(state, inputs[1]), (costs, spec.status(state), spec.features(state))
+
+        return jax.lax.scan(
+            step, spec.initial_state(4, xp=jnp), (labels, jnp.tile(jnp.arange(12)[:, None] % 6 == 5, 4))
+        )[1]
+
+    _, status, features = jax.jit(jax.vmap(episode))(labels)
+    expected = spec.run_batch(labels[:, 6:].transpose(0, 2, 1, 3).reshape(12, 6, 3))
+    for name in spec.names:
+        assert np.array_equal(status[name].violated_at[:, -1].ravel(), expected[name].violated_at)
+    state, costs = jax.vmap(spec.step)(spec.initial_state(4, xp=jnp), labels[0, 0])
+    assert np.allclose(costs, spec.step(spec.initial_state(4), labels[0, 0])[1])
+    assert np.allclose(jax.vmap(spec.features)(state), features[0, 0]) and features.dtype == np.float32
+    assert {leaf.dtype.itemsize for leaf in jax.tree.leaves((state, status))} <= {1, 4}
+
+
+def test_budgets_are_exact_in_every_library(xp):
+    spec = spec_of("budget p: sum(1000000.000001 * a) <= 3000000.000003")
+    state, labels, verdicts = spec.initial_state(1, xp=xp), xp.asarray([[True, False, False]]), []
+    for _ in range(4):
+        state, _ = spec.step(state, labels)
+        verdicts.append(int(spec.status(state)["p"].verdict[0]))
+    assert verdicts == [0, 0, 0, 2]
+    with pytest.raises(ms.UsageError, match="too many digits"):
+        spec_of("budget p: sum(a + 1e-18 * b) <= 1").initial_state(1, xp=xp)
+
+
+def test_bad_input_to_a_pure_step_is_invalid_until_reset(xp):
+    spec = spec_of("assume atmostone(a, b) signal v = obs safety p: never c budget q: sum(v) <= 1")
+    rows, none = xp.asarray([[False] * 3, [True, True, False], [False] * 3, [False] * 3]), xp.asarray([[False] * 3] * 4)
+    signals, zeros = {"v": xp.asarray([0.0, 0.0, math.nan, 0.0])}, {"v": xp.asarray([0.0] * 4)}
+    state, _ = spec.step(spec.initial_state(4, xp=xp), rows, xp.asarray([False, False, False, True]), signals)
+    state, _ = spec.step(state, none, xp.asarray([True] * 4), zeros)
+    status = spec.status(state)
+    assert status.invalid.tolist() == [False, True, True, True]
+    assert status["p"].satisfied.tolist() == status["q"].satisfied.tolist() == [True, False, False, False]
+    assert status["p"].verdict.tolist() == [1, 2, 2, 2]
+    assert spec.status(spec.reset(state, xp.asarray([False, True, True, False]))).invalid.tolist() == [0, 0, 0, 1]
+
+
+def test_rows_outside_where_read_nothing(xp):
+    spec, rows = spec_of("safety p: never a budget q: sum(a, window=2) <= 0"), xp.asarray([True, False])
+    state, costs = spec.step(spec.initial_state(2, xp=xp), xp.asarray([[True] * 3] * 2), last=True, where=rows)
+    assert (costs.tolist(), spec.status(state)["q"].verdict.tolist()) == ([[1, 1], [0, 0]], [2, 0])
+
+
+def test_torch_stays_on_the_labels_device():
+    torch, spec = pytest.importorskip("torch"), spec_of(MIXED)
+    state, costs = spec.step(spec.initial_state(2, xp=torch), torch.zeros((2, 3), dtype=torch.bool, device="meta"))
+    outputs = [costs, spec.status(state)["w"].verdict, spec.reset(state, state.ended).parts]
+    assert {output.device.type for output in outputs} == {"meta"}
+
+
+def test_many_labels_and_many_parts(monkeypatch):
+    monkeypatch.setattr(whole, "_ROWS_AT_ONCE", 100)
+    names = [f"a{i}" for i in range(40)]
+    spec = ms.compile(f"""labels {", ".join(names)}  assume {" + ".join(names)} <= 12
+        recovering safety wide: G ({" + ".join(names[:20])} >= 3 -> X ({" | ".join(names[20:])}))
+        safety parts: {" & ".join(f"G (a{i} -> F<=25 a{i + 1})" for i in range(0, 6, 2))}
+        budget n: sum(wide) <= 1""")
+    labels = np.random.default_rng(0).random((20, 30, 40)) < 0.07
+    state = spec.initial_state(20)
+    for at in range(30):
+        state, _ = spec.step(state, dict(zip(names, labels[:, at].T, strict=True)), last=at == 29)
+    with ThreadPoolExecutor(2) as pool:
+        results = [*pool.map(pickle.loads(pickle.dumps(spec)).run_batch, [labels, labels.astype(float)])]
+    for row, episode in enumerate(labels):
+        for result in (*results, spec.status(state)):
+            assert_row(result, row, spec.run([dict(zip(names, x, strict=True)) for x in episode]))
+    assert 0 < results[0]["n"].satisfied.sum() < 20
+
+
+GOOD = np.zeros((2, 4, 3), bool)
+
+
+@pytest.mark.parametrize(
+    ("call", "words"),
+    [
+        (lambda s: s.run_batch(GOOD[0]), "shape"),
+        (lambda s: s.run_batch(GOOD[..., :2]), r"positions, 3\)"),
+        (lambda s: s.run_batch(GOOD[:, :0]), "empty"),
+        (lambda s: s.run_batch(GOOD + 0.5), "`a` is 0.5 at position 0 of episode 0"),
+        (lambda s: s.run_batch(GOOD, [4, 5]), "from 1 to 4"),
+        (lambda s: s.run_batch(GOOD, [0, 4]), "from 1 to 4"),
+        (lambda s: s.run_batch(GOOD | (np.arange(8) == 6).reshape(2, 4, 1)), "atmostone.*position 2 of episode 1"),
+        (lambda s: s.step(s.initial_state(2), GOOD[:1, 0]), r"shape \(2, 3\)"),
+        (lambda s: s.step(s.initial_state(2), GOOD[:, 0] + 0.2), "bool array"),
+        (lambda s: s.step(s.initial_state(2), {"a": GOOD[:, 0, 0], "b": GOOD[:, 0, 0]}), "no array is given for `c`"),
+        (lambda s: s.step(s.initial_state(2), dict.fromkeys(["a", "b", "cc"], GOOD[:, 0, 0])), "not declared"),
+        (lambda s: s.step(s.initial_state(2), GOOD[:, 0], last=[0, 1]), "last must be"),
+        (lambda s: s.step(spec_of(MIXED).initial_state(2), GOOD[:, 0]), "another spec"),
+        (lambda s: s.reset(s.initial_state(2), [1]), "mask must be"),
+        (lambda s: s.label_array(np.zeros(2)), "pass `labels=`"),
+        (lambda s: s.run_batch(GOOD)["q"], "no property"),
+    ],
+)
+def test_bad_input(call, words):
+    with pytest.raises(ms.MasaError, match=words):
+        call(spec_of("assume atmostone(a, b) safety p: never c"))
+
+
+def batched(value, xp):
+    return (
+        {key: batched(item, xp) for key, item in value.items()}
+        if isinstance(value, dict)
+        else xp.asarray(np.array([value] * 2))
+    )
+
+
+@pytest.mark.parametrize(("expression", "value"), VALUES.items())
+def test_readings_of_a_batch(expression, value, xp):
+    read = lambda position: defining(expression).signal_arrays(**position)["x"]  # noqa: E731
+    assert np.asarray((jax.jit(read) if xp is jax.numpy else read)(batched(POSITION, xp))).tolist() == [value] * 2
+
+
+def test_label_array(xp):
+    spec = ms.compile("""label over = obs[0] > 0.1  labels given  label third = obs[1] / 3 > 0.1
+        label push = action != 1  label always_on = true  safety p: never over""")
+    obs = np.float32([[0.1, 0.3], [0.05, 0.29], [np.nextafter(np.float32(0.1), 0), 0.3]])
+
+    def labels(obs, action, first):
+        return spec.label_array(obs, action=action, first=first, labels={"given": first})
+
+    labels = jax.jit(labels) if xp is jax.numpy else labels
+    extra = xp.asarray([0, 0, 1]), xp.asarray([True, False, False])
+    assert np.asarray(labels(xp.asarray(obs), *extra)).tolist() == [[1, 1, 1, 0, 1], [0, 0, 0, 1, 1], [0, 0, 1, 0, 1]]
+    obs[1, 1] = np.nan
+    with pytest.raises(Exception, match="label `third` meets a NaN in row 1"):
+        np.asarray(labels(xp.asarray(obs), *extra))
+        jax.effects_barrier()
+    with pytest.raises(ms.LabelError, match="no such item"):
+        labels(xp.asarray(obs[:, :1]), *extra)

@@ -1,0 +1,162 @@
+import json
+
+import gymnasium as gym
+import numpy as np
+import pytest
+from helpers import spec_of
+from test_batches import MIXED, assert_row, feasible
+from test_cli import run
+
+import masa_spec as ms
+from masa_spec.logs import csv_log, jsonl_log
+
+SPEC = """labels bomb, "first aid"  label fast = info.speed > 1.5  signal push = action
+    safety treated: G (bomb -> X "first aid")  budget speeding: sum(fast) <= 1  budget work: E[sum(push)] <= 1.5"""
+CSV = "episode,bomb,first aid,speed,action\n7,true,false,,\n7,false,false,1.75,1\n8,false,false,2.5,\n8,true,true,2,2\n"
+RECORDS = [
+    {"episode": 7, "labels": ["bomb"]},
+    {"episode": 7, "labels": [], "speed": 1.75, "action": 1},
+    {"episode": 8, "labels": ["fast"], "info": {"speed": 2.5}},
+    {"episode": 8, "labels": {"bomb": True, "first aid": 1}, "speed": 2, "action": 2},
+]
+JSONL = "".join(json.dumps(record) + "\n" for record in RECORDS)
+GOOD, ONCE = (
+    {"satisfied": True, "verdict": "SATISFIED", "violated_at": None},
+    {"satisfied": False, "verdict": "VIOLATED"},
+)
+EXPECTED = [
+    {
+        "treated": ONCE | {"cum_cost": 1, "violated_at": 1},
+        "speeding": GOOD | {"cum_cost": 1},
+        "work": GOOD | {"cum_cost": 1},
+    },
+    {
+        "treated": GOOD | {"cum_cost": 0},
+        "speeding": ONCE | {"cum_cost": 2, "violated_at": 1},
+        "work": GOOD | {"cum_cost": 2},
+    },
+]
+
+
+@pytest.fixture
+def check(tmp_path):
+    def check(text, *options, spec=SPEC, name="log"):
+        (tmp_path / "spec.masa").write_text(spec)
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        return run("run", tmp_path / "spec.masa", tmp_path / name, *options)
+
+    return check
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        CSV,
+        "\ufeff" + CSV.replace("\n", "\r\n"),
+        CSV.replace("\n", "\r").rstrip(),
+        CSV.replace(",", ";").replace(".", ","),
+        CSV.replace(",", "\t"),
+        CSV.replace(",", " , "),
+        CSV.upper().replace("T A", "T_A").replace("EPISODE", "Episode ID"),
+        CSV.replace("true", "1.0").replace("false", "0").replace("\n7", "\n7.0", 1),
+        CSV.replace("\n", "\n\n,,,,\n  \n"),
+        "Run 3, with a bomb\nsep=,\n\n" + CSV,
+        "".join(
+            ",".join(f'"{cell}"' for cell in [*line.split(","), "a,\nnote"[: 9 * bool(i)]]) + "\n"
+            for i, line in enumerate(CSV.splitlines())
+        ),
+        ("Essai n°3\n" + CSV).encode("latin-1"),
+        JSONL,
+        "\ufeff\n" + JSONL.replace("\n", "\r\n \r\n").replace("episode", "Episode"),
+    ],
+)
+def test_logs_as_people_save_them(check, text):
+    result = check(text, "--json")
+    assert (result.exit_code, json.loads(result.stdout)) == (1, {"episodes": EXPECTED})
+
+
+@pytest.mark.parametrize(
+    ("text", "words"),
+    [
+        ("", "line 1: the log is empty"),
+        (CSV.splitlines()[0], "line 2: the log is empty"),
+        (CSV.splitlines()[0] + "\n\n,,,,\n", "the log is empty"),
+        (CSV.replace("bomb", "bombs"), "line 1: there is no column `bomb` for the label `bomb`; is it `bombs`?"),
+        (CSV.replace("speed", "v"), "no column `speed` for label `fast`"),
+        (CSV.replace("action", "speed"), "all fit"),
+        ("title\n\n" + CSV.replace("8,true", "\n8,maybe"), "line 8), which is not true or false"),
+        (CSV.replace("8,true", "8,2"), "has `2`"),
+        (CSV.replace("8,true", "8,"), "a blank cell"),
+        (CSV.replace("1.75", ""), "`speed` is blank or NaN"),
+        (CSV.replace("1.75", "nan"), "line 3"),
+        (CSV.replace("1.75", "quick"), "not a number"),
+        (CSV.replace("1.75", '"1,750"').replace("2.5", "2"), "ambiguous"),
+        (CSV.replace(",2,2", ",2"), "line 5: this row has 4 cells"),
+        (CSV.replace("8,true", "7,true"), "episode 7 comes back"),
+        (CSV.replace("8,true", ",true"), "episode is blank"),
+        (CSV.encode("utf-16"), "UTF-8"),
+        (JSONL.replace('["bomb"]', '["bmob"]'), "not declared"),
+        (JSONL.replace('["bomb"]', '"bomb"'), "bare string"),
+        (JSONL.replace('"labels": []', '"tags": []'), "no `labels`"),
+        (JSONL.replace("[]", '["fast"]').replace("1.75", "1"), "does not hold here"),
+        (JSONL.replace('"speed": 1.75, ', ""), "line 2"),
+        (JSONL.replace('"episode": 8, ', ""), "some do not"),
+        (JSONL[:-9], "not one line of JSON"),
+    ],
+)
+def test_bad_logs(check, text, words):
+    result = check(text, "--json")
+    assert (result.exit_code, result.stdout) == (2, "") and words in result.stderr
+
+
+def test_the_table_and_the_exit_status(check):
+    lines = [line.split() for line in check(CSV).stdout.splitlines()]
+    assert lines[1] == ["treated", "safety", "1", "0.5", "false", "episode", "7,", "position", "1"]
+    spec, lists = "labels a, b assume atmostone(a, b) const K = 0.1 budget p: E[sum(0.1 * a)] <= K", '["a"]\n[]\n'
+    assert [check(lists, "--const", f"K={k}", spec=spec).exit_code for k in (0.1, 0.09)] == [0, 1]
+    assert "line 3" in check("a,b\n1,0\n1,1\n", spec=spec).stderr
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_episodes_run_across_chunks(tmp_path, monkeypatch, suffix):
+    monkeypatch.setattr(csv_log, "_BLOCK", 64)
+    monkeypatch.setattr(jsonl_log, "_CHUNK", 200)
+    spec, rng, path = spec_of(MIXED), np.random.default_rng(0), tmp_path / f"log.{suffix}"
+    episodes = [[feasible(spec)[i] for i in rng.integers(7, size=size)] for size in rng.choice([1, 2, 8, 30], 40)]
+    rows = [(e, labels) for e, episode in enumerate(episodes) for labels in episode]
+    as_csv = ["episode,a,b,c", *(f"{e}," + ",".join(str(int(x in labels)) for x in "abc") for e, labels in rows)]
+    path.write_text(
+        "\n".join(as_csv if suffix == "csv" else [json.dumps({"episode": e, "labels": [*x]}) for e, x in rows])
+    )
+    seen = []
+
+    def compare(names, fields):
+        seen.append(names)
+        for row, name in enumerate(names):
+            assert_row(fields, row, spec.run(episodes[int(name)]))
+
+    report = ms.run_log(spec, path, on_episodes=compare)
+    assert len(seen) > 10 and (report.episodes, report.positions, sum(map(len, seen))) == (40, len(rows), 40)
+    assert report["s"].failed == sum(not spec.run(episode)["s"].satisfied for episode in episodes)
+
+
+@pytest.mark.filterwarnings("ignore")
+def test_a_minari_dataset(tmp_path, monkeypatch):
+    import minari
+
+    monkeypatch.setenv("MINARI_DATASETS_PATH", str(tmp_path))
+    spec = ms.compile("""labels left  label push = action == 1  label down = terminated & reward > 0
+        safety s: G (left -> F<=3 push)  task t: F down  budget b: sum(push) <= 9""")
+    label_fn = lambda obs: {"left"} if obs[0] < 0 else set()  # noqa: E731
+    collector = minari.DataCollector(gym.make("CartPole-v1"))
+    env, rng, summaries = ms.attach(collector, spec, label_fn), np.random.default_rng(0), []
+    for seed in range(6):
+        info = env.reset(seed=seed)[1]
+        while "episode_spec" not in info:
+            info = env.step(rng.integers(2))[4]
+        summaries.append(info["episode_spec"])
+    report = ms.run_log(spec, collector.create_dataset("test/cartpole-v0"), label_fn=label_fn)
+    for name in spec.names:
+        assert report[name].failed == sum(not summary[name]["satisfied"] for summary in summaries)
+        assert report[name].mean_cost == pytest.approx(np.mean([summary[name]["cum_cost"] for summary in summaries]))
+    assert 0 < report["b"].failed < 6

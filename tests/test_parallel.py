@@ -1,0 +1,96 @@
+import copy
+
+import gymnasium as gym
+import pytest
+from helpers import spec_of
+from pettingzoo import ParallelEnv
+from pettingzoo.test import parallel_api_test
+
+import masa_spec as ms
+
+SPEC = spec_of("safety s: never a task t: F b")
+TEAM = ms.compile('labels "early.c", "late.c", ... safety apart: never ("early.c" & "late.c") task met: F "late.c"')
+
+
+class Shifts(ParallelEnv):
+    """`early` plays positions 0 to 3, and `late` joins at 2 and is truncated at 5. The observation is the time."""
+
+    metadata, possible_agents = {}, ["early", "late"]
+    spaces = gym.spaces.Discrete(6), gym.spaces.Discrete(2)
+
+    def __init__(self, early="....", late="...."):
+        self.labels = {"early": early, "late": ".." + late}
+
+    def observation_space(self, agent):
+        return self.spaces[0]
+
+    def action_space(self, agent):
+        return self.spaces[1]
+
+    def reset(self, seed=None, options=None):
+        self.t, self.agents = 0, ["early"]
+        return {"early": 0, "common": "not an agent"}, self.infos(self.agents)
+
+    def step(self, actions):
+        self.t += 1
+        seen = self.agents + ["late"] * (self.t == 2)
+        terminated, truncated = {a: a == "early" and self.t == 3 for a in seen}, dict.fromkeys(seen, self.t == 5)
+        self.agents = [agent for agent in seen if not terminated[agent] and not truncated[agent]]
+        return dict.fromkeys(seen, self.t), dict.fromkeys(seen, 1.0), terminated, truncated, self.infos(seen)
+
+    def infos(self, agents):
+        return {agent: {"labels": set(self.labels[agent][self.t]) - {"."}} for agent in agents}
+
+
+def play(env):
+    env.reset()
+    return [env.step(dict.fromkeys(env.agents, 0)) for _ in iter(lambda: bool(env.agents), False)]
+
+
+def test_each_agent_has_its_own_episode():
+    env = ms.attach(Shifts("b..a", "a..."), SPEC, obs_type="dict", penalty=2)
+    steps = play(env)
+    assert steps[2][4]["early"]["episode_spec"]["s"] == {"satisfied": False, "cum_cost": 1, "violated_at": 3}
+    assert [fields["violated_at"] for fields in steps[4][4]["late"]["episode_spec"].values()] == [0, 3]
+    assert [step[1].get("late") for step in steps] == [None, 1, -1, 1, -1]
+    assert steps[1][0]["late"] in env.observation_space("late") and list(steps[1][0]["late"]["automaton"]) == [1, 0]
+    assert copy.deepcopy(env).monitor["early"]["t"].satisfied
+    with pytest.raises(gym.error.ResetNeeded):
+        env.step({})
+
+
+@pytest.mark.parametrize("spec", [SPEC, None])
+def test_a_team_spec_sees_everyones_labels(spec):
+    steps = play(ms.attach(Shifts("c..c", ".c.."), spec, team_spec=TEAM))
+    assert [step[4]["late"]["team"]["violated"] for step in steps[1:]] == [False, True, True, True]
+    assert (
+        steps[2][4]["early"]["team"]["labels"] == {"early.c", "late.c"}
+        and "episode_spec" not in steps[2][4]["early"]["team"]
+    )
+    assert [fields["violated_at"] for fields in steps[4][4]["late"]["team"]["episode_spec"].values()] == [3, -1]
+
+
+def test_an_option_that_ends_one_episode_cuts_the_others_short():
+    env = ms.attach(Shifts("b...", "ca.."), SPEC, terminate_on_violation=True)
+    assert [step[2:4] for step in play(env)][-1] == ({"early": True, "late": True}, {"early": False, "late": False})
+    env = ms.attach(Shifts("..a.", "...."), SPEC, terminate_on_violation=["s"], penalty=1)
+    *_, (_, rewards, terminated, truncated, infos) = play(env)
+    assert (terminated, truncated) == ({"early": True, "late": False}, {"early": False, "late": True})
+    assert (rewards, infos["late"]["cost"], "env_cost" in infos["late"]) == ({"early": -1, "late": 0}, 1, False)
+
+
+def test_label_fn_gets_the_whole_environment():
+    steps = play(ms.attach(Shifts(), SPEC, lambda obs, env: {"a"} if env.t == 4 else set()))
+    assert steps[-1][4]["late"]["episode_spec"]["s"]["violated_at"] == 2
+
+
+@pytest.mark.parametrize("label", ["erly.c", "early.cc", "c"])
+def test_a_team_label_that_nobody_can_emit(label):
+    with pytest.raises(ms.UsageError, match="no agent can emit"):
+        ms.attach(Shifts(), SPEC, team_spec=ms.compile(f'labels "{label}", ... safety p: never "{label}"'))
+
+
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("options", [{}, {"obs_type": "box", "terminate_on_violation": True, "team_spec": TEAM}])
+def test_pettingzoo_accepts_the_wrapper(options):
+    parallel_api_test(ms.attach(Shifts("...a", "...."), SPEC, **options), num_cycles=10)
