@@ -5,6 +5,8 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from masa_spec.analysis.evaluation import evaluate
+    from masa_spec.analysis.exact.model import Model
+    from masa_spec.analysis.exact.verification import verify
     from masa_spec.analysis.recorded import run_log
     from masa_spec.constraints.dfa import DFA
     from masa_spec.constraints.guards import And, Atom, Implies, Neg, Or, Truth
@@ -24,6 +26,7 @@ __all__ = [
     "LabelError",
     "LabelledEnv",
     "MasaError",
+    "Model",
     "Monitor",
     "Neg",
     "Or",
@@ -38,11 +41,14 @@ __all__ = [
     "load",
     "make_env",
     "run_log",
+    "verify",
 ]
 
 # Names are imported on first use, so that compiling a spec never waits for Gymnasium.
 _HOMES = {
     "analysis.evaluation": "evaluate",
+    "analysis.exact.model": "Model",
+    "analysis.exact.verification": "verify",
     "analysis.recorded": "run_log",
     "constraints.dfa": "DFA",
     "constraints.guards": "And Atom Implies Neg Or Truth",

@@ -2,8 +2,9 @@
 
 import doctest
 import re
-import runpy
 import shlex
+import subprocess
+import sys
 import tomllib
 from pathlib import Path
 
@@ -30,9 +31,8 @@ def check_inline_tests(spec):
 
 
 @pytest.mark.parametrize("path", sorted(Path("examples").glob("*.py")), ids=str)
-def test_example_runs(path, capsys):
-    runpy.run_path(str(path), run_name="__main__")
-    assert capsys.readouterr().out
+def test_example_runs(path, tmp_path):
+    assert subprocess.check_output([sys.executable, path.resolve()], cwd=tmp_path)
 
 
 @pytest.mark.parametrize("path", sorted(Path("examples").glob("*.masa")), ids=str)

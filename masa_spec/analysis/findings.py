@@ -1,20 +1,19 @@
 """What a sample of episodes says about one property."""
 
 import math
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
 
+from masa_spec.analysis.bounds import decide
 from masa_spec.analysis.episodes import Episode
 from masa_spec.analysis.intervals import Interval, bounded_mean, clopper_pearson
 from masa_spec.constraints.kinds import Constraint, Pctl
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Property
 
-_TESTS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 _MOST_EPISODES = 10**12
 
 
@@ -128,8 +127,7 @@ class Question:
     def _decide(self, interval: Interval) -> bool | None:
         if self.bound is None or self.comparison is None:
             return None
-        low, high = (_TESTS[self.comparison](end, float(self.bound)) for end in interval)
-        return low if low == high else None
+        return decide(self.comparison, float(self.bound), *interval)
 
     def _more_episodes(self, evidence: Callable[[float], Interval], done: int) -> int | None:
         too_few, enough = done, _MOST_EPISODES

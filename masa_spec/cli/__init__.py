@@ -11,6 +11,7 @@ from masa_spec.cli.check import check
 from masa_spec.cli.common import reporting_errors
 from masa_spec.cli.evaluate import evaluate
 from masa_spec.cli.run import run
+from masa_spec.cli.verify import verify
 
 app = typer.Typer(
     help="Safety rules, tasks and budgets for reinforcement learning.\n\n"
@@ -22,6 +23,7 @@ app = typer.Typer(
 app.command("check")(reporting_errors(check))
 app.command("run")(reporting_errors(run))
 app.command("eval")(reporting_errors(evaluate))
+app.command("verify")(reporting_errors(verify))
 
 
 def _show_version(asked: bool) -> None:

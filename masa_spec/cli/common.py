@@ -28,7 +28,7 @@ Consts = Annotated[list[str] | None, typer.Option("--const", metavar="NAME=NUMBE
 MaxStates = Annotated[int, typer.Option(min=1, help="The most states in one automaton.")]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
-_STYLES = {"true": "green", "false": "red", "not enough evidence": "yellow"}
+_STYLES = {"true": "green", "false": "red", "not enough evidence": "yellow", "undecided": "yellow"}
 
 
 def load_spec(file: Path, consts: list[str] | None, max_states: int = MAX_STATES) -> Spec:

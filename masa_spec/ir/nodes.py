@@ -20,7 +20,7 @@ class Op(Enum):
     AT_MOST = auto()  # formulas; (whole weights, whole bound) on the weighted count of those that hold
     UNTIL = auto()  # left, right; (low, high or None). Strong, so `X a` is `true U[1:1] a`
     SINCE = auto()  # the same, into the past
-    PROBABILITY = auto()  # path; (comparison, bound)
+    PROBABILITY = auto()  # path; (comparison, bound, whether the path rather than its negation is a safety formula)
     COMPARE = auto()  # left, right, *the PRESENT nodes it needs; comparison. In floats
     PRESENT = auto()  # ; the Reading of something that position 0 may lack
 

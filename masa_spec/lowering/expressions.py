@@ -88,7 +88,7 @@ class Expressions:
 
     def _probability(self, expr: Expr, arguments: Arguments) -> Value:
         bound, path = self.probability_bound(expr.args[0], arguments), self.lower(expr.args[1], arguments)
-        node = make(Op.PROBABILITY, (as_formula(path),), (expr.value, bound))
+        node = make(Op.PROBABILITY, (as_formula(path),), (expr.value, bound, Mark.EVENTUALLY not in path.marks))
         self.scope.mistakes += fragments.probability_path(self.scope.source, expr.args[1], path)
         marks = without(path.marks, Mark.FUTURE, Mark.PAST, Mark.EVENTUALLY, Mark.ALWAYS, Mark.INITIALLY)
         return Value(node, marks | {Mark.PROBABILITY: expr.head, Mark.BARE: expr.span}, expr.span)

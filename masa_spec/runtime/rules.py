@@ -37,7 +37,7 @@ class RuleProperty:
         """The automata that run side by side: the rule holds when all do or, if it is negated, when one does not."""
         if self.nested:
             message = f"`{self.name}` has a nested `P`, which no episode can decide, so it has no monitor"
-            hint = "only a model of the environment can: leave it out with `spec.select(...)`"
+            hint = "`verify` decides it from a model; to monitor the rest, leave it out with `spec.select(...)`"
             raise self.workshop.source.error(Mistake("nested-probability", self.definition.span, message, hint))
         return self._parts
 

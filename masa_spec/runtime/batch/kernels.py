@@ -3,12 +3,11 @@
 Episode e starts anew if it is `fresh`, and reads the rows from `spans[0, e]` up to `spans[1, e]`; with no spans,
 it reads row e.
 
-They are serial: threads would cost more than they save on a step, and break forked vector environments. They check no
-bounds, so their caller does. Unsigned indices spare numba the test for a negative one. What differs from one episode
-to the next is done by arithmetic, not branches: those would be mispredicted, and double the time of a single step.
+They check no bounds, so their caller does. Unsigned indices spare numba the test for a negative one. What differs from
+one episode to the next is done by arithmetic, not branches: those would be mispredicted, and double the time of a
+single step.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 import numba
@@ -16,31 +15,25 @@ from numba import int64, uint64
 
 from masa_spec.runtime.batch import status
 from masa_spec.runtime.batch.tables import DEAD, FLAG_BITS, RESTART
+from masa_spec.runtime.compiling import kernel
 
 # What a scan of a rule finds in an episode's rows: its flags after them, how often it is violated, whether it is at the
 # latest, and how many come after the first violation.
 FLAGS, _COUNT, _LATEST, _AFTER = FINDINGS = range(4)
 
 
-def _kernel(function: Callable[..., Any]) -> Any:
-    try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
-    except RuntimeError:  # nowhere to write a cache
-        return numba.njit(nogil=True, error_model="numpy")(function)
+_is_violated, _is_unsatisfied = kernel(status.is_violated), kernel(status.is_unsatisfied)
+_is_under = kernel(status.is_under)
 
 
-_is_violated, _is_unsatisfied = _kernel(status.is_violated), _kernel(status.is_unsatisfied)
-_is_under = _kernel(status.is_under)
-
-
-@_kernel
+@kernel
 def _span(spans: Any, e: Any) -> tuple[Any, Any]:
     if spans is None:
         return e, e + uint64(1)
     return uint64(spans[0, e]), uint64(spans[1, e])
 
 
-@_kernel
+@kernel
 def _scan_part(labels: Any, spans: Any, table: Any, columns: Any, entries: Any, found: Any) -> None:
     """For the usual rule: one part, one stage, and nothing more to learn once it is violated."""
     width = uint64(columns[0])
@@ -59,7 +52,7 @@ def _scan_part(labels: Any, spans: Any, table: Any, columns: Any, entries: Any, 
         found[_COUNT, e], found[_AFTER, e] = entry & DEAD, int64(end - row)
 
 
-@_kernel
+@kernel
 def _scan_parts(
     labels: Any, spans: Any, table: Any, rule: Any, parts: Any, columns: Any,
     entries: Any, found: Any, broken: Any,
@@ -93,7 +86,7 @@ def _scan_parts(
         found[_LATEST, e] = broke
 
 
-@_kernel
+@kernel
 def _record(
     fresh: Any, last: Any, read: Any, found: Any, recovering: bool, negated: bool,
     violated_at: Any, cum_costs: Any, costs: Any,
@@ -113,7 +106,7 @@ def _record(
             cum_costs[e] = violated_at[e] >= 0
 
 
-@_kernel
+@kernel
 def read_rules(
     labels: Any, spans: Any, fresh: Any, last: Any,
     table: Any, rules: Any, parts: Any, columns: Any,
@@ -176,7 +169,7 @@ def _charge(
     return -1
 
 
-@_kernel
+@kernel
 def read_budget(
     amounts: Any, spans: Any, fresh: Any, last: Any, read: Any,
     limit: Any, scale: float, discount: float, window: int,
@@ -217,7 +210,7 @@ def read_budget(
     return bad_row
 
 
-@_kernel
+@kernel
 def summarise(
     shown: Any, counted: Any, costs: Any, violated_at: Any, cum_costs: Any, ended: Any,
     cost: Any, violated: Any, satisfied: Any, totals: Any, places: Any,

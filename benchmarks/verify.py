@@ -1,0 +1,110 @@
+"""`verify` beside Storm's sound default on slippery grids with scattered hazards. Needs `stormpy` 2.0.
+
+    python benchmarks/verify.py           # 10,000 to 100,000 states
+    python benchmarks/verify.py million   # the time and peak memory for a million, without Storm
+
+Both sides start from a model in memory and a parsed property. Storm is stopped after `PATIENCE`, which then counts as
+its time.
+"""
+
+import multiprocessing
+import resource
+import statistics
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from itertools import product
+
+from grids import SLIPS, slippery_grid
+
+import masa_spec as ms
+
+PATIENCE = 10.0
+
+
+def storm_model(transitions, labels):
+    import stormpy
+
+    size, rows = (
+        transitions[0].shape[0],
+        [(m.indptr.tolist(), m.indices.tolist(), m.data.tolist()) for m in transitions],
+    )
+    with tempfile.NamedTemporaryFile("w", suffix=".drn") as file:
+        file.write(f"@type: MDP\n@parameters\n\n@reward_models\n\n@nr_states\n{size}\n")
+        file.write(f"@nr_choices\n{size * len(rows)}\n@model\n")
+        for state in range(size):
+            file.write(f"state {state} {'init ' * (state == 0)}{' '.join(n for n in labels if labels[n][state])}\n")
+            for action, (first, targets, chances) in enumerate(rows):
+                entries = range(first[state], first[state + 1])
+                file.write(f"\taction {action}\n" + "".join(f"\t\t{targets[i]} : {chances[i]!r}\n" for i in entries))
+        file.flush()
+        return stormpy.build_model_from_drn(file.name)
+
+
+def timed(call: Callable[[], float]) -> tuple[float, float]:
+    """The best time of up to three runs, and the value."""
+    times: list[float] = []
+    while len(times) < 3 and sum(times) < 2:
+        start = time.perf_counter()
+        value = call()
+        times.append(time.perf_counter() - start)
+    return min(times), value
+
+
+def storm(model, path: str) -> tuple[float, float | None]:
+    import stormpy
+
+    query = stormpy.parse_properties(f"Pmax=? [ {path} ]".replace("hazard", '"hazard"').replace("goal", '"goal"'))[0]
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def check() -> None:
+        start = time.perf_counter()
+        value = stormpy.model_checking(model, query).get_value(0)
+        sender.send((time.perf_counter() - start, value))
+        sender.send(timed(lambda: stormpy.model_checking(model, query).get_value(0)))
+
+    child = multiprocessing.get_context("fork").Process(target=check)
+    child.start()
+    result = receiver.recv() if receiver.poll(PATIENCE) else (PATIENCE, None)
+    if result[0] < 2:
+        result = min(result, receiver.recv())
+    child.kill()
+    return result
+
+
+def ours(model: ms.Model, path: str) -> tuple[float, ms.Spec]:
+    spec = ms.compile(f"labels hazard, goal pctl p: Pmax=? [ {path} ]")
+    return timed(lambda: ms.verify(spec, model)["p"])
+
+
+def main() -> None:
+    ratios: dict[str, list[float]] = {"bounded": [], "unbounded": []}
+    for side, slip, hazards in product((100, 180, 316), SLIPS, (0.03, 0.1)):
+        grid = slippery_grid(side, slip, hazards, seed=side)
+        model, peer = ms.Model(*grid), storm_model(*grid)
+        for kind, path in (("bounded", f"!hazard U<={3 * side} goal"), ("unbounded", "!hazard U goal")):
+            (mine, result), (theirs, value) = ours(model, path), storm(peer, path)
+            assert result.upper - result.lower <= 1e-6 and (value is None or abs(result.probability - value) < 2e-6)
+            ratios[kind].append(theirs / mine)
+            print(
+                f"{side * side:7,} states, slips {slip:8} {hazards:4.0%} hazards, {kind:9} {result.probability:.6f}"
+                f"  ours {mine:6.3f} s  Storm {'>' if value is None else ' '}{theirs:6.3f} s  {theirs / mine:6.1f}x",
+                flush=True,
+            )
+    for kind, found in ratios.items():
+        print(f"{kind}: geometric mean {statistics.geometric_mean(found):.1f}, worst {min(found):.1f}")
+
+
+def million() -> None:
+    model = ms.Model(*slippery_grid(1000, "any way", 0.05))
+    for path in ("!hazard U<=3000 goal", "!hazard U goal"):
+        seconds, result = ours(model, path)
+        memory = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1024
+        print(
+            f"{path}: [{result.lower:.8f}, {result.upper:.8f}] in {seconds:.0f} s; peak memory {memory} MB", flush=True
+        )
+
+
+if __name__ == "__main__":
+    million() if sys.argv[1:] == ["million"] else main()

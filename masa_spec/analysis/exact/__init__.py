@@ -1,0 +1,1 @@
+"""Probabilities from a model of the environment, with sound bounds."""

@@ -1,0 +1,121 @@
+"""Proven bounds on the best chance of winning a game that cannot go on for ever.
+
+Values are found by sweeps and policy iteration, but neither is trusted: a bound counts only once it is checked, with an
+allowance for rounding. If every state has a row that earns its value, the values are lower bounds, and those rows
+attain them. If no row beats any value, they are upper bounds. To leave room for the checks, every step is taxed a tiny
+share for the lower bounds, and paid one for the upper.
+
+A paid player would linger wherever it is nearly safe, on a grid for 10^15 steps. So the upper bounds come from a game
+in which each plateau of equal values is one state. That only gives the player more choices, so they are still sound.
+"""
+
+import math
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from scipy.sparse import csr_array, eye_array
+from scipy.sparse.linalg import splu
+
+from masa_spec.analysis.exact import sweeps
+from masa_spec.analysis.exact.games import Game, regrouped
+from masa_spec.analysis.exact.precise import solve_precisely
+
+Progress = Callable[[str], object]
+
+# The share a step, and the flatness of a plateau. The bounds end up about twice the share times the steps apart.
+_ATTEMPTS = ((2e-11, 1e-9), (5e-13, 1e-10), (1e-14, 1e-11))
+_IMPROVEMENTS, _SWEEPS_A_ROUND = 4, 16  # over every row, and then over the policy's
+_ROUNDS_WORTH_A_SOLVE = 24
+_MOST_SOLVES = 150
+_BLOCK, _WIDEST = 150_000, 3000  # what one factorisation may take on: states, and states in a cut through them
+
+
+class Bounds(NamedTuple):
+    """For each state and the two ends. `policy` has a row for each state that attains `lower`."""
+
+    lower: np.ndarray
+    upper: np.ndarray
+    policy: np.ndarray
+
+
+def bracket(game: Game, width: float, progress: Progress) -> Bounds:
+    """The bounds are wider than `width` only if the game is both large and extremely slow to end."""
+    rounding = (np.diff(game.first_entry).max() + 4) * np.finfo(float).eps
+    lower, upper = np.append(np.zeros(game.size), [1, 0]), np.append(np.ones(game.size), [1, 0])
+    policy = game.first_row[:-1].copy()
+    for share, flat in _ATTEMPTS:
+        share = max(share, 4 * rounding)
+        _optimise(game, lower, policy, -share, progress)
+        while not sweeps.justify(tuple(game), lower, policy, rounding, 1 - share):
+            share = min(share * 1.1, 0.5)
+        upper = np.minimum(upper, _upper_bounds(game, lower, max(share, 4 * rounding), flat, width, progress))
+        if (upper - lower).max() <= width:
+            return Bounds(lower, upper, policy)
+    if (solution := solve_precisely(game, policy)) is None:
+        return Bounds(lower, upper, policy)
+    # Changing every chance by a share e changes a value by a share of at most 2e for each state.
+    values, policy, error = *solution, 2 * game.size * rounding
+    return Bounds(np.maximum(lower, values * (1 - error)), np.minimum(upper, values * (1 + error)), policy)
+
+
+def _upper_bounds(
+    game: Game, lower: np.ndarray, share: float, flat: float, width: float, progress: Progress
+) -> np.ndarray:
+    leader = sweeps.plateaus(tuple(game), lower, flat)
+    sure = (lower[:-2] >= 1 - width / 4)[leader]  # 1 is bound enough for these
+    numbers = np.cumsum((leader == np.arange(game.size)) & ~sure)
+    size = int(numbers[-1])
+    group = np.append(np.where(sure, size, numbers[leader] - 1), [size, size + 1])
+    merged, _ = regrouped(game, group, size)
+    upper = np.zeros(size + 2)
+    upper[group] = lower
+    upper[size] = 1
+    proven = not size or _optimise(merged, upper, merged.first_row[:-1].copy(), share, progress)
+    return upper[group] if proven else np.ones(len(group))
+
+
+def _optimise(game: Game, values: np.ndarray, policy: np.ndarray, share: float, progress: Progress) -> bool:
+    """Lifts `values` to the best for this share a step. True if no row beats them by more than half of it."""
+    arrays, gain, slack, order = tuple(game), 1 + share, abs(share) / 2, np.arange(game.size, dtype=np.uint32)
+    previous, slow_rounds, solves = math.inf, 0, 0
+    while True:
+        for _ in range(_IMPROVEMENTS):
+            if (lift := sweeps.improve(arrays, values, policy, gain, slack, order)) < 0:
+                return True
+        progress(f"{'upper' if share > 0 else 'lower'} bounds of {game.size:,} states, moving by {lift:.0e}")
+        slow_rounds, previous = slow_rounds + (lift >= previous / 2), lift
+        if slow_rounds < _ROUNDS_WORTH_A_SOLVE // (3 if solves else 1):
+            order = sweeps.downstream_first(arrays, policy)
+            sweeps.follow(arrays, values, policy, gain, order, _SWEEPS_A_ROUND)
+        else:
+            solves, slow_rounds = solves + 1, 0
+            if solves > _MOST_SOLVES or not _solve(game, values, policy, gain, solves):
+                return False
+
+
+def _solve(game: Game, values: np.ndarray, policy: np.ndarray, gain: float, turn: int) -> bool:
+    """Lifts `values` to those of `policy` by factorising, a block of states at a time. False if they have no bound."""
+    rows = csr_array((game.chances, game.targets, game.first_entry), shape=(len(game.first_entry) - 1, game.size + 2))
+    chain = rows[policy]
+    reach = np.abs(chain.indices - np.repeat(np.arange(game.size), np.diff(chain.indptr)))[chain.indices < game.size]
+    block = _BLOCK if not len(reach) or np.quantile(reach, 0.9) < _WIDEST else _WIDEST
+    # The cuts move from turn to turn, so that no slow corner is always split by one.
+    for start in range(-(turn % 2) * (block // 2) if game.size > block else 0, game.size, block):
+        states = np.arange(max(start, 0), min(start + block, game.size))
+        states = states[values[states] < 1]
+        if not len(states):
+            continue
+        part, outside = chain[states], values.copy()
+        outside[states] = 0
+        system = (eye_array(len(states)) / gain - part[:, states]).tocsc()
+        try:
+            # The matrix is diagonally dominant, so it needs no pivoting, and keeps the order that fills in least.
+            factors = splu(system, "MMD_AT_PLUS_A", 0, relax=1, panel_size=4, options={"SymmetricMode": True})
+        except RuntimeError:
+            return False
+        solution = factors.solve(part @ outside)
+        if not solution.min() >= 0:
+            return False
+        values[states] = np.clip(solution, values[states], 1)
+    return True

@@ -1,0 +1,49 @@
+"""A budget's expected cost over a number of steps."""
+
+from itertools import product
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from masa_spec.analysis.exact.bracketing import Progress
+from masa_spec.analysis.exact.model import Model
+from masa_spec.analysis.exact.objectives import Columns, distinct_letters, moves_of
+from masa_spec.ir.properties import Verdict
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.program import Program
+
+
+def expected_costs(
+    budget: BudgetProperty,
+    program: Program,
+    model: Model,
+    columns: Columns,
+    horizon: int,
+    maximise: bool,
+    progress: Progress,
+) -> np.ndarray:
+    """For each first state, the least or most that any policy expects, with the budget's discount if it has one."""
+    rules = [program.rules[program.index[name]] for name in budget.rules]
+    names = list(dict.fromkeys([*budget.labels, *(label for rule in rules for label in rule.labels)]))
+    letters = distinct_letters(names, columns, program.vocabulary.alphabet.bit, model.terminal)
+    tables = [moves_of(rule, letters) for rule in rules]
+    # The states of the rules that the budget counts, taken together. With no rule there is one.
+    joint = {states: i for i, states in enumerate(product(*(range(len(table.targets)) for table in tables)))}
+    targets, costs = np.empty((len(joint), len(letters.codes)), int), np.empty((len(joint), len(letters.codes)))
+    for (states, i), (letter, code) in product(joint.items(), enumerate(letters.codes)):
+        steps = [(table.targets[q, letter], table.verdicts[q, letter]) for table, q in zip(tables, states, strict=True)]
+        broken = tuple(
+            name for name, (_, verdict) in zip(budget.rules, steps, strict=True) if verdict == Verdict.VIOLATED
+        )
+        targets[i, letter] = joint[tuple(target for target, _ in steps)]
+        costs[i, letter] = budget.amount(code, broken, None) / budget.accumulator.scale
+    targets, costs = targets[:, letters.of_state].T, costs[:, letters.of_state].T
+    size, rows = model.num_states, model.rows
+    matrix = csr_array((rows.chances, rows.targets, rows.first_entry), shape=(size * model.num_actions, size))
+    going_on, arrival = (budget.accumulator.discount or 1.0) * ~model.terminal[:, None], costs
+    for step in range(horizon):
+        progress(f"step {step + 1:,} of {horizon:,}")
+        choices = (matrix @ arrival).reshape(size, model.num_actions, -1)
+        later = choices.max(axis=1) if maximise else choices.min(axis=1)
+        arrival = costs + going_on * np.take_along_axis(later, targets, axis=1)
+    return arrival[:, 0]

@@ -1,0 +1,96 @@
+"""The probability of a `pctl` path, nested `P` included."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from masa_spec.analysis.bounds import TESTS
+from masa_spec.analysis.exact.bracketing import Progress
+from masa_spec.analysis.exact.model import Model
+from masa_spec.analysis.exact.objectives import Columns, distinct_letters, moves_of, towards
+from masa_spec.analysis.exact.product import Objective, Pair, chances
+from masa_spec.analysis.exact.reachability import complement
+from masa_spec.automata.alphabet import Alphabet
+from masa_spec.ir.nodes import Node, Op, conjunction, disjunction, label, make, negation
+from masa_spec.ir.properties import Probability, Rule, Verdict
+from masa_spec.recursion import room_to_recurse
+from masa_spec.runtime.rules import RuleProperty
+from masa_spec.runtime.vocabulary import Vocabulary
+
+WIDTH = 9e-7
+
+
+class Path:
+    """The written path of a `pctl` rule: its least probability for `>=`, `>` and `Pmin`, and else its greatest."""
+
+    def __init__(self, prop: RuleProperty, model: Model, columns: Columns, progress: Progress) -> None:
+        rule = prop.definition
+        assert rule.probability is not None
+        self.model, self.progress = model, progress
+        greatest = rule.probability.comparison in ("<=", "<") or rule.probability.operator == "Pmax"
+        # The automaton watches a safety formula, and the path is that or its violation.
+        self.is_violation = rule.negated != (rule.probability.comparison in ("<=", "<"))
+        self.maximise = greatest == self.is_violation
+        self.labellings = [columns]
+        self.prop = self._flattened(prop, columns) if prop.nested else prop
+
+    def bounds(self, policy: Any = None) -> Pair:
+        """`policy`, if given, gets an action for each automaton state and model state."""
+        found = [self._violation(columns, policy) for columns in self.labellings]
+        lower, upper = found[0][0], found[-1][1]
+        return (lower, upper) if self.is_violation else complement(lower, upper)
+
+    def _violation(self, columns: Columns, policy: Any) -> Pair:
+        never_ends = np.zeros(self.model.num_states, bool)  # a path stays in a terminal state for ever
+        letters = distinct_letters(self.prop.labels, columns, self.prop.vocabulary.alphabet.bit, never_ends)
+        moves = towards(Verdict.VIOLATED, moves_of(self.prop, letters), letters.terminal, None)
+        return chances(self.model, Objective(moves, letters.of_state, self.maximise), WIDTH, self.progress, policy)
+
+    def _flattened(self, prop: RuleProperty, columns: Columns) -> RuleProperty:
+        """Each nested `P` becomes a label. One that is too close to call is taken both ways, in two labellings."""
+        kind, harsh = dict(columns), dict(columns)
+        done: dict[tuple[Node, bool], Node] = {}
+        truths: dict[Node, Pair] = {}
+
+        def rewrite(node: Node, wanted: bool) -> Node:
+            if (node, wanted) not in done:
+                done[node, wanted] = rewritten(node, wanted)
+            return done[node, wanted]
+
+        def rewritten(node: Node, wanted: bool) -> Node:
+            if node.op is Op.PROBABILITY:
+                if node not in truths:
+                    truths[node] = self._truths(node, prop, columns)
+                name, (surely, possibly) = f'"{len(kind)}', truths[node]  # no spec can write this name
+                kind[name], harsh[name] = (possibly, surely) if wanted else (surely, possibly)
+                return label(name)
+            if node.op is Op.IFF:
+                a, b = node.args
+                return rewrite(disjunction([conjunction([a, b]), conjunction([negation(a), negation(b)])]), wanted)
+            against = [w > 0 for w in node.value[0]] if node.op is Op.AT_MOST else [node.op is Op.NOT] * len(node.args)
+            args = [rewrite(arg, wanted != flips) for arg, flips in zip(node.args, against, strict=True)]
+            return make(node.op, tuple(args), node.value)
+
+        with room_to_recurse():
+            formula = rewrite(prop.definition.formula, True)
+        certain = all(np.array_equal(*pair) for pair in truths.values())
+        self.labellings = [kind] if certain else [kind, harsh]
+        return _compiled(replace(prop.definition, formula=formula), prop, tuple(kind))
+
+    def _truths(self, node: Node, outer: RuleProperty, columns: Columns) -> Pair:
+        """Where a nested bound surely holds, and where it may."""
+        comparison, bound, is_safety = node.value
+        formula = node.args[0] if is_safety else negation(node.args[0])
+        negated = is_safety == (comparison in ("<=", "<"))
+        rule = replace(
+            outer.definition, formula=formula, negated=negated, probability=Probability("P", comparison, bound)
+        )
+        bounds = Path(_compiled(rule, outer, tuple(columns)), self.model, columns, self.progress).bounds()
+        low, high = (TESTS[comparison](end, float(bound)) for end in bounds)
+        return low & high, low | high
+
+
+def _compiled(rule: Rule, like: RuleProperty, labels: tuple[str, ...]) -> RuleProperty:
+    module = replace(like.vocabulary.module, labels=labels, definitions={}, assumptions=())
+    return RuleProperty(rule, Vocabulary(module, Alphabet(module)), like.workshop.max_states)

@@ -1,0 +1,64 @@
+"""Policy iteration with 200 digits, for small games that last too many steps for floats."""
+
+from decimal import Decimal, localcontext
+
+import numpy as np
+
+from masa_spec.analysis.exact.games import Game
+
+_DIGITS = 200
+_MOST_WORK = 10_000_000  # multiplications
+
+Row = dict[int, Decimal]
+
+
+def solve_precisely(game: Game, policy: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The best values and a policy for them, starting from `policy`; None if that takes too much work."""
+    work, policy = _MOST_WORK - 20 * len(game.targets), policy.copy()
+    with localcontext(prec=_DIGITS):
+        rows = [_row(game, row) for row in range(len(game.first_entry) - 1)] if work > 0 else []
+        while work > 0:
+            values, work = _evaluate([dict(rows[row]) for row in policy], work - len(game.targets))
+            improved = False
+            for state in range(game.size if values else 0):
+                options = range(game.first_row[state], game.first_row[state + 1])
+                worth, row = max((sum(p * values[t] for t, p in rows[row].items()), row) for row in options)
+                if worth > values[state] * (1 + Decimal(10) ** (20 - _DIGITS)):
+                    policy[state], improved = row, True
+            if values and not improved:
+                return np.array(values, float), policy
+    return None
+
+
+def _row(game: Game, row: int) -> Row:
+    entries, chances = slice(game.first_entry[row], game.first_entry[row + 1]), Row()
+    for target, chance in zip(game.targets[entries].tolist(), game.chances[entries].tolist(), strict=True):
+        chances[target] = chances.get(target, 0) + Decimal(chance)
+    return _normalised(chances)
+
+
+def _normalised(row: Row) -> Row:
+    total = sum(row.values())
+    return {target: chance / total for target, chance in row.items()}
+
+
+def _evaluate(chain: list[Row], work: int) -> tuple[list[Decimal], int]:
+    """Eliminates one state after another. Nothing is subtracted, so no digits are lost."""
+    sources: list[set[int]] = [set() for _ in range(len(chain) + 2)]
+    for state, row in enumerate(chain):
+        for target in row:
+            sources[target].add(state)
+    for state in range(len(chain)):
+        chain[state].pop(state, None)
+        row = chain[state] = _normalised(chain[state])
+        for source in (source for source in sources[state] if source > state):
+            through = chain[source].pop(state)
+            for target, chance in row.items():
+                chain[source][target] = chain[source].get(target, 0) + through * chance
+                sources[target].add(source)
+        if (work := work - len(row) * len(sources[state])) < 0:
+            return [], work
+    values = [Decimal(0)] * len(chain) + [Decimal(1), Decimal(0)]
+    for state in reversed(range(len(chain))):
+        values[state] = sum((chance * values[target] for target, chance in chain[state].items()), Decimal(0))
+    return values, work

@@ -1,0 +1,241 @@
+"""`verify`: a spec against a model."""
+
+import numbers
+import os
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from rich.console import Console
+from rich.text import Text
+
+from masa_spec.analysis.bounds import decide
+from masa_spec.analysis.exact.bracketing import Progress
+from masa_spec.analysis.exact.costs import expected_costs
+from masa_spec.analysis.exact.model import Model
+from masa_spec.analysis.exact.objectives import Columns, distinct_letters, label_columns, moves_of, towards
+from masa_spec.analysis.exact.paths import WIDTH, Path
+from masa_spec.analysis.exact.product import Objective, Pair, chances
+from masa_spec.analysis.exact.reachability import complement, widened
+from masa_spec.diagnostics import UsageError, printable
+from masa_spec.ir.properties import Verdict
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.rules import RuleProperty
+from masa_spec.runtime.status import ByName
+from masa_spec.spec import Spec, as_spec
+
+_QUIET_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class Result:
+    """`holds` is about every policy: True, False, or None for a query or when it cannot be told.
+
+    `values` has a number for each first state, and `lower` and `upper` bound that number for the model's own start. For
+    `pctl` it is the `probability` as written. For another rule it is the least `probability` of violation, and for a
+    budget the least `expected_cost`, that any policy has; then `worst` is the greatest.
+    """
+
+    kind: str
+    holds: bool | None
+    lower: float
+    upper: float
+    values: np.ndarray = field(repr=False)
+    worst: float | None = None
+    is_query: bool = False
+    note: str = ""
+    _find_policy: Callable[[], np.ndarray | None] = field(default=lambda: None, repr=False)
+
+    def __bool__(self) -> bool:
+        raise TypeError("a result is neither true nor false: read `.holds`")
+
+    @property
+    def probability(self) -> float | None:
+        return None if self.kind == "budget" else (self.lower + self.upper) / 2
+
+    @property
+    def expected_cost(self) -> float | None:
+        return (self.lower + self.upper) / 2 if self.kind == "budget" and self.lower > -np.inf else None
+
+    @cached_property
+    def policy(self) -> np.ndarray | None:
+        """A policy that attains `probability`, worked out on first use.
+
+        It is int[S] if it needs no memory. Otherwise it is int[Q, S], by the automaton's state once it has read the
+        model's, and with a horizon int[horizon + 1, Q, S], by the position too. None for a budget.
+        """
+        return self._find_policy()
+
+
+class Results(ByName[Result]):
+    @property
+    def holds(self) -> bool:
+        """Whether every property but the queries is established."""
+        return all(result.holds or result.is_query for result in self.values())
+
+
+def verify(
+    spec: Spec | str | os.PathLike[str],
+    model: Model,
+    policy: Any = None,
+    *,
+    horizon: int | None = None,
+    progress: Progress | None = None,
+) -> Results:
+    """The probability of each property, under `policy` (int[S] or float[S, A]) or else under the extreme policies.
+
+    `horizon` is the time limit for all but `pctl` properties; budgets need one. A long run shows its progress in a
+    terminal, or tells `progress`.
+    """
+    spec = as_spec(spec)
+    if not isinstance(model, Model):
+        raise UsageError(f"model is a {type(model).__name__}: make one with Model(...) or Model.from_env(...)")
+    if horizon is not None and not (isinstance(horizon, numbers.Integral) and horizon >= 0):
+        raise UsageError(f"horizon={horizon!r} is not a number of steps")
+    model = model if policy is None else model.under(policy)
+    columns, results = label_columns(spec, model), Results()
+    for rule in spec.program.shown_rules:
+        if rule.definition.probability == ("P", "=?", None) and model.num_actions > 1:
+            raise UsageError(
+                f"`{rule.name}` asks `P=?` of a model with choices: give a policy, or ask `Pmin=?` or `Pmax=?`"
+            )
+    with _status_line(progress) as show:
+        for name, prop in spec.program.properties.items():
+            checker = _Checker(spec, model, columns, horizon, lambda text, name=name: show(f"{name}: {text}"))  # type: ignore[misc]
+            if isinstance(prop, BudgetProperty):
+                results[name] = checker.budget(prop)
+            else:
+                results[name] = checker.pctl(prop) if prop.definition.probability else checker.rule(prop)
+    return results
+
+
+@dataclass
+class _Checker:
+    spec: Spec
+    model: Model
+    columns: Columns
+    horizon: int | None
+    progress: Progress
+
+    def pctl(self, prop: RuleProperty) -> Result:
+        assert prop.definition.probability is not None
+        (_, comparison, bound), path = prop.definition.probability, Path(prop, self.model, self.columns, self.progress)
+        bounds = path.bounds()
+        lower, upper = self._at_start(bounds)
+        holds = None if bound is None else decide(comparison, float(bound), lower, upper)
+
+        def find_policy() -> np.ndarray | None:
+            policy = self._policy(path.prop.canonical.size, path.bounds)
+            return None if prop.nested and policy.ndim > 1 else policy
+
+        note = "" if upper - lower <= 1e-6 else _WIDE[len(path.labellings) > 1]
+        return Result(prop.kind, holds, lower, upper, _middle(bounds), None, bound is None, note, find_policy)
+
+    def rule(self, prop: RuleProperty) -> Result:
+        model, finite = self.model, prop.definition.finite
+        letters = distinct_letters(prop.labels, self.columns, prop.vocabulary.alphabet.bit, model.terminal)
+        moves = moves_of(prop, letters)
+        if (
+            finite
+            and self.horizon is None
+            and not model.terminal.any()
+            and (moves.satisfied & (moves.verdicts == 0)).any()
+        ):
+            return self._unknown(prop.kind, "it can depend on where an episode ends, and none does: give a horizon")
+        # A task fails unless it is done in finite time, and a safety rule holds unless it is broken in finite time.
+        table = towards(Verdict.SATISFIED if finite else Verdict.VIOLATED, moves, letters.terminal, self.horizon)
+
+        def violation(least: bool, policy: Any = None) -> Pair:
+            bounds = chances(model, Objective(table, letters.of_state, least == finite), WIDTH, self.progress, policy)
+            return complement(*bounds) if finite else bounds
+
+        def find_policy() -> np.ndarray:
+            if self.horizon is None:
+                return self._policy(len(table), lambda policy: violation(True, policy))
+            violation(True, policy := np.zeros((len(table) + len(moves.targets), model.num_states), np.int32))
+            return policy.reshape(self.horizon + 2, -1, model.num_states)[1:]
+
+        best = violation(least=True)
+        worst = self._at_start(best if model.num_actions == 1 else violation(least=False))
+        lower, upper = self._at_start(best)
+        note = "" if upper - lower <= 1e-6 else _WIDE[False]
+        return Result(prop.kind, worst[1] == 0, lower, upper, _middle(best), sum(worst) / 2, False, note, find_policy)
+
+    def budget(self, prop: BudgetProperty) -> Result:
+        if self.horizon is None or not prop.exact:
+            return self._unknown(
+                prop.kind, "a model has no signals" if prop.signals else "its expected cost needs a horizon"
+            )
+        budget, model = prop.definition, self.model
+        least, most = (
+            expected_costs(prop, self.spec.program, model, self.columns, self.horizon, maximise, self.progress)
+            for maximise in (False, True)
+        )
+        best, worst = float(model.initial @ least), float(model.initial @ most)
+        size = max(np.abs(least).max(), np.abs(most).max()) if prop.refunds else worst
+        error = size * (self.horizon + 1) * (np.diff(model.rows.first_entry).max() + 4) * np.finfo(float).eps
+        holds = None
+        if not budget.mean and budget.window is None:
+            holds = decide("<" if budget.strict else "<=", prop.limit, worst - error, worst + error)
+        if not budget.expected and holds and (prop.refunds or worst > 0):  # a mean within the limit proves nothing
+            holds = None
+        note = "an expected total cannot decide a limit on each episode: use `evaluate`" * (
+            holds is None and not budget.expected
+        )
+        return Result(prop.kind, holds, float(best - error), float(best + error), least, worst, note=note)
+
+    def _unknown(self, kind: str, note: str) -> Result:
+        lower, upper = (-np.inf, np.inf) if kind == "budget" else (0.0, 1.0)
+        return Result(kind, None, lower, upper, np.full(self.model.num_states, np.nan), note=note)
+
+    def _at_start(self, bounds: Pair) -> tuple[float, float]:
+        starts = np.flatnonzero(self.model.initial)
+        lower, upper = (bound[starts] for bound in bounds)
+        error, weights = (len(starts) - 1) * 2 * np.finfo(float).eps, self.model.initial[starts]
+        common = (bound[0] if (bound == bound[0]).all() else np.array(0.5) for bound in (lower, upper))
+        low, high = map(widened, common, (weights @ lower * (1 - error), weights @ upper * (1 + error)))
+        return float(low), float(high)
+
+    def _policy(self, states: int, solve: Callable[[np.ndarray], object]) -> np.ndarray:
+        solve(policy := np.full((states, self.model.num_states), -1, np.min_scalar_type(-self.model.num_actions)))
+        chosen = policy.max(axis=0)
+        memoryless = ((policy == chosen) | (policy < 0)).all()
+        return np.maximum(chosen if memoryless else policy, 0)
+
+
+_WIDE = {
+    True: "a nested bound is too close to call in some states, which widens the result",
+    False: "the model takes too many steps to decide it for the bounds to come within 1e-6",
+}
+
+
+def _middle(bounds: Pair) -> np.ndarray:
+    return (bounds[0] + bounds[1]) / 2
+
+
+@contextmanager
+def _status_line(progress: Progress | None) -> Iterator[Progress]:
+    if progress is not None:
+        yield progress
+        return
+    start, line = time.monotonic(), Console(stderr=True).status("")
+    shown, watching = False, line.console.is_terminal
+
+    def show(text: str) -> None:
+        nonlocal shown
+        if watching and time.monotonic() - start > _QUIET_SECONDS:
+            line.update(Text(printable(text)))
+            if not shown:
+                line.start()
+                shown = True
+
+    try:
+        yield show
+    finally:
+        watching = False  # a policy is worked out later, unwatched
+        if shown:
+            line.stop()

@@ -1,0 +1,68 @@
+"""`masa-spec verify`."""
+
+import sys
+from contextlib import redirect_stdout
+from typing import Annotated, Any
+
+import typer
+
+from masa_spec.automata.workshop import MAX_STATES
+from masa_spec.cli import common
+from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+
+_FUNCTION = "MODULE:FUNCTION"
+_FIELDS = ("kind", "holds", "probability", "expected_cost", "lower", "upper", "worst", "note")
+
+
+def verify(
+    file: SpecFile,
+    env: Annotated[str, typer.Option(metavar="ID", help="A bundled grid, or a Gymnasium toy-text environment.")],
+    policy: Annotated[
+        str | None, typer.Option(metavar=_FUNCTION, help="State to action. Default: every policy.")
+    ] = None,
+    labels: Annotated[str | None, typer.Option(metavar=_FUNCTION, help="State to labels.")] = None,
+    horizon: Annotated[int | None, typer.Option(min=0, help="The time limit, for all but pctl properties.")] = None,
+    values: Annotated[bool, typer.Option("--values", help="With --json, add the value of every state.")] = False,
+    const: Consts = None,
+    max_states: MaxStates = MAX_STATES,
+    as_json: Json = False,
+) -> bool:
+    """Work out each property's probability from the environment's table."""
+    spec = common.load_spec(file, const, max_states)
+    from masa_spec.analysis.exact import verification
+    from masa_spec.analysis.exact.model import Model
+
+    with redirect_stdout(sys.stderr):
+        model, choose = (
+            Model.from_env(env, common.load_function("--labels", labels)),
+            common.load_function("--policy", policy),
+        )
+        table = None if choose is None else [choose(state) for state in range(model.num_states)]
+    results = verification.verify(spec, model, table, horizon=horizon)
+    if as_json:
+        properties = {
+            name: {field: getattr(result, field) for field in _FIELDS}
+            | ({"values": result.values.tolist()} if values else {})
+            for name, result in results.items()
+        }
+        common.print_json({"properties": properties, "holds": results.holds})
+    else:
+        notes = [f"{name}: {result.note}." for name, result in results.items() if result.note]
+        common.print_table(
+            ["property", "kind", "result", "holds"], [[name, *_cells(r)] for name, r in results.items()], notes
+        )
+    return results.holds
+
+
+def _cells(result: Any) -> list[str]:
+    holds = "query" if result.is_query else {True: "true", False: "false", None: "undecided"}[result.holds]
+    if result.kind == "pctl":
+        wide = result.upper - result.lower > 1e-6
+        return ["pctl", f"[{result.lower:.6f}, {result.upper:.6f}]" if wide else f"{result.probability:.6f}", holds]
+    if result.worst is None:
+        return [result.kind, "", holds]
+    what, best = (
+        ("expected cost", result.expected_cost) if result.kind == "budget" else ("violated with", result.probability)
+    )
+    least, most = f"{best:.6f}", f"{result.worst:.6f}"
+    return [result.kind, f"{what} {least}" + f" at best, {most} at worst" * (least != most), holds]
