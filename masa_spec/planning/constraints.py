@@ -1,0 +1,75 @@
+"""All that a problem says about its hidden facts, as formulas whose labels are the facts' names."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from unified_planning.model import FNode
+
+from masa_spec.ir import nodes
+from masa_spec.ir.nodes import Node, Op
+from masa_spec.planning.errors import ProblemError
+from masa_spec.planning.grounding import GroundProblem, is_ground
+from masa_spec.planning.simulator import Simulator
+
+
+class Constraint(NamedTuple):
+    """`kind` and `members` are how the problem puts it."""
+
+    formula: Node
+    kind: str
+    members: list[FNode]
+
+    def __str__(self) -> str:
+        return f"{self.kind}({', '.join(map(str, self.members))})"
+
+
+def initial_constraints(problem: GroundProblem, simulator: Simulator) -> Iterator[Constraint]:
+    def formula(expression: FNode) -> Node:
+        if expression in problem.hidden:
+            return nodes.label(str(expression))
+        if problem.hidden.keys().isdisjoint(problem.facts_in(expression)) and _has_no_choice(problem, expression):
+            return nodes.TRUE if simulator.value(expression, {}).is_true() else nodes.FALSE
+        if expression.is_not():
+            return nodes.negation(formula(expression.arg(0)))
+        if expression.is_and() or expression.is_or():
+            return (nodes.conjunction if expression.is_and() else nodes.disjunction)(map(formula, expression.args))
+        if expression.is_implies():
+            return nodes.disjunction([nodes.negation(formula(expression.arg(0))), formula(expression.arg(1))])
+        if expression.is_iff():
+            return nodes.make(Op.IFF, tuple(map(formula, expression.args)))
+        if expression.is_fluent_exp() and problem.hidden.keys().isdisjoint(problem.facts_in(*expression.args)):
+            arguments = [simulator.value(argument, {}) for argument in expression.args]
+            return formula(problem.expressions.FluentExp(expression.fluent(), arguments))
+        raise ProblemError(f"`{expression}` constrains hidden facts by more than not, and, or, implies and iff")
+
+    for members in problem.oneofs:
+        options = tuple(dict.fromkeys(map(formula, members)))
+        at_most_one = nodes.make(Op.AT_MOST, options, ((1,) * len(options), 1))
+        yield Constraint(nodes.conjunction([nodes.disjunction(options), at_most_one]), "oneof", members)
+    for members in problem.ors:
+        yield Constraint(nodes.disjunction(map(formula, members)), "or", members)
+    for fact in _stated_hidden_facts(problem):
+        literal = fact if problem.stated[fact].is_true() else problem.expressions.Not(fact)
+        yield Constraint(formula(literal), "initially", [literal])
+    for invariant in simulator.invariants:
+        for part in problem.conjuncts(invariant):
+            yield Constraint(formula(part), "always", [invariant if part.is_false() else part])
+
+
+def _has_no_choice(problem: GroundProblem, expression: FNode) -> bool:
+    """Whether no fact in it is chosen by another, and so might turn out to be a hidden one."""
+    return all(is_ground(fact) or not fact.type.is_bool_type() for fact in problem.facts_in(expression))
+
+
+def _stated_hidden_facts(problem: GroundProblem) -> list[FNode]:
+    """Hashing a problem, or reading its `initial_values`, writes every default in as if it had been stated.
+
+    So where all the facts of a constraint have a value, those that have their default are still hidden.
+    """
+    defaults = problem.plain.fluents_defaults
+    filled_in: set[FNode] = set()
+    for members in problem.oneofs + problem.ors:
+        facts = [fact for fact in problem.facts_in(*members) if fact.fluent() in defaults]
+        if all(fact in problem.stated for fact in facts):
+            filled_in.update(fact for fact in facts if problem.stated[fact] is defaults[fact.fluent()])
+    return [fact for fact in problem.hidden if fact in problem.stated and fact not in filled_in]
