@@ -1,20 +1,30 @@
 """`masa-spec eval`."""
 
+from collections.abc import Callable
+from copy import deepcopy
 from dataclasses import asdict
-from typing import Annotated
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+from masa_spec.diagnostics import UsageError
+from masa_spec.spec import Spec
 
 _FUNCTION = "MODULE:FUNCTION"
 
 
 def evaluate(
     file: SpecFile,
-    env: Annotated[str, typer.Option(metavar="ID", help="A Gymnasium id, or a bundled environment's name.")],
+    env: Annotated[
+        str | None, typer.Option(metavar="ID", help="A Gymnasium id, or a bundled environment's name.")
+    ] = None,
+    domain: Annotated[Path | None, typer.Option(metavar="FILE", help="A PDDL domain, in place of --env.")] = None,
+    problem: Annotated[Path | None, typer.Option(metavar="FILE", help="A PDDL problem in that domain.")] = None,
     episodes: Annotated[int, typer.Option(min=1, help="How many episodes to play.")] = 1000,
     policy: Annotated[
         str | None, typer.Option(metavar=_FUNCTION, help="Observation to action. Default: random.")
@@ -40,7 +50,7 @@ def evaluate(
     with common.progress_bar("episodes", episodes) as advance:
         report = evaluation.evaluate(
             spec,
-            env,
+            _environment(env, domain, problem, None if labels else spec, at_random=policy is None),
             common.load_function("--policy", policy),
             label_fn=common.load_function("--labels", labels),
             episodes=episodes,
@@ -69,3 +79,19 @@ def evaluate(
     headers = ["property", "kind", "satisfied", "mean cost", f"{confidence * 100:g}% interval", "holds"]
     common.print_table(headers, rows, ["", f"{common.counted(report.episodes, 'episode')}.", *report.notes])
     return report.holds
+
+
+def _environment(
+    env: str | None, domain: Path | None, problem: Path | None, spec: Spec | None, at_random: bool
+) -> str | Callable[[], Any]:
+    """An id or a factory. `spec` is given if its labels are to be a planning problem's facts."""
+    if env is not None and domain is None and problem is None:
+        return env
+    if env is not None or domain is None or problem is None:
+        raise UsageError("give either --env, or both --domain and --problem")
+    from masa_spec.planning import ContingentEnv, read_pddl
+
+    contingent = ContingentEnv(read_pddl(domain, problem), on_inapplicable="ignore" if at_random else "warn")
+    if spec is not None:
+        contingent.execution.check_labels(spec)
+    return partial(deepcopy, contingent)
