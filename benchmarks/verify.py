@@ -79,6 +79,9 @@ def ours(model: ms.Model, path: str) -> tuple[float, ms.Spec]:
 
 
 def main() -> None:
+    for path in ("!hazard U<=30 goal", "!hazard U goal"):  # numba compiles, or loads its cache
+        for slip in SLIPS:
+            ours(ms.Model(*slippery_grid(20, slip, 0.05)), path)
     ratios: dict[str, list[float]] = {"bounded": [], "unbounded": []}
     for side, slip, hazards in product((100, 180, 316), SLIPS, (0.03, 0.1)):
         grid = slippery_grid(side, slip, hazards, seed=side)

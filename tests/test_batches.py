@@ -148,6 +148,14 @@ def test_rows_outside_where_read_nothing(xp):
     assert (costs.tolist(), spec.status(state)["q"].verdict.tolist()) == ([[1, 1], [0, 0]], [2, 0])
 
 
+def test_a_jax_state_on_the_host_and_torch_under_vmap():
+    spec, labels = spec_of("budget q: mean(a) <= 0.5"), np.array([[True, False, False]] * 2)
+    state, _ = spec.step(spec.initial_state(2, xp=jax.numpy), labels)
+    assert spec.status(jax.device_get(state))["q"].value.tolist() == [1, 1]
+    torch = pytest.importorskip("torch")
+    assert torch.vmap(spec.step)(spec.initial_state(2, xp=torch), torch.tensor(labels))[1].tolist() == [[1], [1]]
+
+
 def test_torch_stays_on_the_labels_device():
     torch, spec = pytest.importorskip("torch"), spec_of(MIXED)
     state, costs = spec.step(spec.initial_state(2, xp=torch), torch.zeros((2, 3), dtype=torch.bool, device="meta"))
@@ -193,6 +201,10 @@ GOOD = np.zeros((2, 4, 3), bool)
         (lambda s: s.step(s.initial_state(2), dict.fromkeys(["a", "b", "cc"], GOOD[:, 0, 0])), "not declared"),
         (lambda s: s.step(s.initial_state(2), GOOD[:, 0], last=[0, 1]), "last must be"),
         (lambda s: s.step(spec_of(MIXED).initial_state(2), GOOD[:, 0]), "another spec"),
+        (lambda s: s.status(spec_of("assume atmostone(a, b) safety p: never b").initial_state(2)), "another spec"),
+        (lambda s: s.label_array(np.zeros(2), reward=np.ones(2)), "pass the action"),
+        (lambda s: defining("norm(obs)").signal_arrays(np.zeros(4)), r"obs\[None\]"),
+        (lambda s: (b := spec_of(MIXED)).step(b.initial_state(2), jax.numpy.asarray(GOOD[:, 0])), "`xp`"),
         (lambda s: s.reset(s.initial_state(2), [1]), "mask must be"),
         (lambda s: s.label_array(np.zeros(2)), "pass `labels=`"),
         (lambda s: s.run_batch(GOOD)["q"], "no property"),

@@ -98,7 +98,15 @@ def test_logs_as_people_save_them(check, text):
         (JSONL.replace('["bomb"]', '["bmob"]'), "not declared"),
         (JSONL.replace('["bomb"]', '"bomb"'), "bare string"),
         (JSONL.replace('"labels": []', '"tags": []'), "no `labels`"),
-        (JSONL.replace("[]", '["fast"]').replace("1.75", "1"), "does not hold here"),
+        (JSONL.replace('"labels": [], ', '"labels": [], "bomb": true, '), "belong under `labels`"),
+        (JSONL.replace('["bomb"]', '["bomb"], "done": true'), "a line follows the end"),
+        (CSV.replace("\n7,false", "\nNaN,false"), "the episode is NaN"),
+        (CSV.replace("\n7,false", "\n#REF!,false"), "the episode is #REF!"),
+        (CSV.replace("\n7,false", "\nabout 7,false"), "one is no number"),
+        (CSV.replace("\n", ",\n").replace("1,\n", '1,"oops\n'), "is not closed ("),
+        (CSV.replace("episode", "step").replace("8,true", "0,true"), "the step goes back"),
+        (CSV.replace("episode", "done").replace("7,", "0,").replace("8,", "1,"), "a row follows the end"),
+        (CSV.replace("episode,", "").replace("7,", "").replace("8,", "") + "\n" + CSV, "line 7: this row has 5 cells"),
         (JSONL.replace('"speed": 1.75, ', ""), "line 2"),
         (JSONL.replace('"episode": 8, ', ""), "some do not"),
         (JSONL[:-9], "not one line of JSON"),
@@ -107,6 +115,13 @@ def test_logs_as_people_save_them(check, text):
 def test_bad_logs(check, text, words):
     result = check(text, "--json")
     assert (result.exit_code, result.stdout) == (2, "") and words in result.stderr
+
+
+def test_a_column_is_never_taken_for_another_item(check):
+    log = "obs_1,obs_1_2\n5,5\n"
+    for reading, words in (("obs[-1]", "no arrays"), ("obs[12]", "no column"), ("norm(obs)", "no column")):
+        assert words in check(log, spec=f"label f = {reading} > 1 safety p: never f").stderr
+    assert check(log, spec="label f = obs[1][2] > 1 safety p: never f").exit_code == 1
 
 
 def test_the_table_and_the_exit_status(check):

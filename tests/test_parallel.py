@@ -79,6 +79,11 @@ def test_an_option_that_ends_one_episode_cuts_the_others_short():
     assert (rewards, infos["late"]["cost"], "env_cost" in infos["late"]) == ({"early": -1, "late": 0}, 1, False)
 
 
+def test_a_second_spec_is_refused():
+    with pytest.raises(ms.UsageError, match="already"):
+        ms.attach(ms.attach(Shifts(), SPEC), SPEC)
+
+
 def test_label_fn_gets_the_whole_environment():
     steps = play(ms.attach(Shifts(), SPEC, lambda obs, env: {"a"} if env.t == 4 else set()))
     assert steps[-1][4]["late"]["episode_spec"]["s"]["violated_at"] == 2

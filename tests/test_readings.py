@@ -51,7 +51,7 @@ def test_arithmetic(expression, value):
         ("info.hti", "no field `hti`; did you mean `hit`"),
         ("obs.v[3]", r"shape \(3,\)"),
         ("obs[0]", "mapping"),
-        ("obs.v.x", "no fields"),
+        ("obs.v.x", "no mapping"),
         ("obs.v", "holds 3 numbers"),
         ("info.deep", "not a number"),
         ("sum(obs.v[3:])", "empty"),

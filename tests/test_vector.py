@@ -160,6 +160,20 @@ def test_mistakes(env, options, words):
             env.step(np.zeros(2, int))
 
 
+@pytest.mark.parametrize("mode", ["sync", "async"])
+def test_wrappers_inside_the_members_are_checked(mode):
+    inner, clipping = (
+        ms.compile("label paid = reward > 0.9 safety p: never paid"),
+        partial(gym.wrappers.ClipReward, max_reward=0.5),
+    )
+    options = {"vector_kwargs": {"context": "spawn"}} if mode == "async" else {}
+    env = gym.make_vec("CartPole-v1", 1, mode, wrappers=[partial(ms.attach, spec=inner), clipping], **options)
+    for spec, words in ((inner, "ClipReward"), (spec_of("safety p: never a"), "would never hold")):
+        with pytest.raises(ms.UsageError, match=words):
+            ms.attach(env, spec)
+    env.close()
+
+
 def test_a_field_that_only_some_environments_give_is_missing():
     env = ms.attach(two("", "", speed=3), ms.compile("label fast = info.speed > 1 safety p: never fast"))
     assert env.reset()[1]["violated"].tolist() == [False, True]

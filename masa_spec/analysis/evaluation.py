@@ -11,7 +11,7 @@ from joblib import Parallel, delayed, effective_n_jobs
 from masa_spec.analysis.episodes import Episode, Player, Setup, episode_seeds, play
 from masa_spec.analysis.findings import Finding, Question
 from masa_spec.constraints.make import ConstraintEnv
-from masa_spec.diagnostics import UsageError, listed
+from masa_spec.diagnostics import UsageError, closest
 from masa_spec.runtime.status import ByName
 from masa_spec.spec import Spec, as_spec
 
@@ -40,12 +40,11 @@ class Report(ByName[Finding]):
     def notes(self) -> list[str]:
         """What is missing, and what to do about it."""
         notes = [f"{self.cut} episodes were cut at {self.max_steps} steps; `max_steps` changes that."] * bool(self.cut)
-        if self.unseen and self.undeclared:
+        for name in self.unseen[:10]:
+            twin = closest(name, self.undeclared, cutoff=0.75)
             notes.append(
-                f"Check the spelling: {listed(self.unseen)} never held, and undeclared {listed(self.undeclared)} did."
+                f"`{name}` never held in these episodes" + (f", and undeclared `{twin}` did." if twin else ".")
             )
-        elif self.unseen:
-            notes.append(f"These episodes never met {listed(self.unseen)}, so they say little about rules on that.")
         for name, finding in self.items():
             if finding.undecided:
                 notes.append(

@@ -29,7 +29,7 @@ def distinct(column: Any) -> tuple[list[str], np.ndarray]:
 
 def truths(column: Any) -> np.ndarray:
     def truth(text: str) -> float | None:
-        value = _number(text.replace(",", ".")) if not re.match(_GROUPED, text) else None
+        value = _number(text) if not re.match(_GROUPED, text) else None
         return value if value in (0, 1) else None
 
     return _converted(column, truth, "not true or false") == 1
@@ -43,16 +43,16 @@ def numbers(column: Any, separator: str) -> np.ndarray:
         if pc.match_substring(column, ".").true_count or (grouped and separator != ";"):
             text = column[row].as_py().decode(errors="replace")
             raise BadCell(row, text, "ambiguous: write numbers with one kind of decimal mark, and no thousands marks")
-        column = pc.replace_substring(column, ",", ".")
     try:
-        text = pc.ascii_trim_whitespace(column.cast(pa.string()))
+        text = pc.replace_substring(column, ",", ".") if commas.true_count else column
+        text = pc.ascii_trim_whitespace(text.cast(pa.string()))
         return pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
         return _converted(column, _number, "not a number")
 
 
 def _number(text: str) -> float | None:
-    text = text.lower().strip('"').replace("−", "-")
+    text = text.lower().strip('"').replace("−", "-").replace(",", ".")
     try:
         return math.nan if text in _BLANKS else _WORDS[text] if text in _WORDS else float(text)
     except ValueError:

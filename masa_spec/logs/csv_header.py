@@ -6,7 +6,7 @@ from itertools import islice
 from typing import IO, NamedTuple
 
 from masa_spec.diagnostics import closest, listed
-from masa_spec.logs.chunks import EPISODE_KEYS, LogError, key
+from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, LogError, key
 
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED = 100
@@ -18,6 +18,7 @@ class Wanted(NamedTuple):
     names: tuple[str, ...]
     purpose: str
     required: bool = True
+    is_label: bool = False
 
 
 class Header(NamedTuple):
@@ -30,6 +31,8 @@ class Header(NamedTuple):
     offset: int
     columns: list[int | None]
     episode: int | None
+    step: int | None
+    ends: list[int]
 
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not blank, each with its line. This is slow, and only for placing an error."""
@@ -53,7 +56,8 @@ def find_header(path: str, wanted: Sequence[Wanted]) -> Header:
         lines = list(islice(file, _LINES_SEARCHED))
     if any("\0" in line for line in lines):
         raise LogError(f"{path} is not UTF-8 text: save it as CSV with the UTF-8 encoding")
-    groups = [{key(name) for name in want.names} for want in wanted] + [set(EPISODE_KEYS)]
+    csv.field_size_limit(1 << 30)
+    groups = [{key(name) for name in want.names} for want in wanted]
     best, best_score = None, (-1, 0, 0, 0)
     for number, line in enumerate(lines, 1):
         for separator in _SEPARATORS if line.strip("\ufeff \r\n" + _SEPARATORS) else "":
@@ -70,8 +74,11 @@ def find_header(path: str, wanted: Sequence[Wanted]) -> Header:
     columns = [_column(want, headings, taken, place) for want in wanted]
     free = [heading if i not in columns else "" for i, heading in enumerate(headings)]
     episode = _column(Wanted(EPISODE_KEYS, "the episode", required=False), free, set(), place)
+    step = next((i for i, heading in enumerate(free) if key(heading) in STEP_KEYS), None)
+    labels = [i for i, want in zip(columns, wanted, strict=True) if want.is_label]
+    ends = [i for i, heading in enumerate(headings) if key(heading) in END_KEYS and i not in labels]
     offset = sum(len(line.encode(errors="surrogateescape")) for line in lines[:number])
-    return Header(path, separator, headings, number, offset, columns, episode)
+    return Header(path, separator, headings, number, offset, columns, episode, step, ends)
 
 
 def _column(want: Wanted, headings: list[str], taken: set[str], place: str) -> int | None:
@@ -88,7 +95,7 @@ def _column(want: Wanted, headings: list[str], taken: set[str], place: str) -> i
             return found[0]
     if not want.required:
         return None
-    nearest = closest(want.names[0], headings)
+    nearest = closest(want.names[0], [heading for heading in headings if not heading[-1:].isdigit()])
     hint = f"is it `{nearest}`?" if nearest else f"the columns are {listed(headings)}"
     if any("\udc80" <= c <= "\udcff" for heading in headings for c in heading):
         hint = "the header is not UTF-8: save the file with the UTF-8 encoding"

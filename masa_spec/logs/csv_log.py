@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -14,7 +15,7 @@ from masa_spec.diagnostics import shorten
 from masa_spec.ir.nodes import Get, Reading, Slice
 from masa_spec.ir.readings import STEPPED
 from masa_spec.logs import csv_cells
-from masa_spec.logs.chunks import Chunk, EpisodeOrder, LogError
+from masa_spec.logs.chunks import Chunk, EpisodeOrder, LogError, runs_on
 from masa_spec.logs.csv_header import Header, Wanted, find_header
 from masa_spec.runtime.batch.arrays import NUMPY
 from masa_spec.runtime.readings import Need
@@ -28,8 +29,11 @@ _BLOCK = 1 << 20  # bytes
 def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterator[Chunk]:
     """`progress` is told how many more bytes have been read."""
     declared, reader = spec.program.vocabulary.declared, spec.engine.reader(NUMPY)
-    wanted = [Wanted((name,), f"the label `{name}`") for name in declared] + [_wanted(need) for need in reader.needs]
+    wanted = [Wanted((name,), f"the label `{name}`", is_label=True) for name in declared] + [
+        _wanted(need) for need in reader.needs
+    ]
     header, order, done = find_header(path, wanted), EpisodeOrder(), 0
+    step, ended = np.nan, False
     for table in _tables(header, progress):
 
         def where(row: int, done: int = done) -> str:
@@ -39,6 +43,8 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
         opens, episodes = _episodes(table, header, order, where)
         first = np.zeros(rows, bool)
         first[opens] = True
+        _check_quotes(table, header, where)
+        step, ended = _check_order(table, header, first, step, ended, where)
         labels = np.empty((rows, len(spec.labels)), bool)
         for name, index in zip(declared, header.columns, strict=False):
             labels[:, spec.labels.index(name)] = _cells(csv_cells.truths, table, header, index, where)
@@ -58,10 +64,35 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
         raise LogError(f"{path}, line {header.line + 1}: the log is empty: there is no row under its header")
 
 
+def _check_quotes(table: Any, header: Header, where: Where) -> None:
+    """A cell may span lines, but not lines that look like rows: a stray quote has then swallowed them."""
+    for column in table.columns:
+        data = bytes(column.buffers()[2] or b"")
+        for row, cell in enumerate(column.to_pylist() if b"\n" in data or b"\r" in data else ()):
+            if any(line.count(header.separator.encode()) >= table.num_columns - 1 for line in cell.splitlines()[1:]):
+                raise LogError(f'a `"` is not closed{where(row)}, and takes in the rows below it')
+
+
+def _check_order(
+    table: Any, header: Header, first: np.ndarray, step: float, ended: bool, where: Where
+) -> tuple[float, bool]:
+    """Columns that show where episodes end must agree with `first`. Takes, and gives, what the row before said."""
+    steps, ends = np.full(len(first), np.nan), np.zeros(len(first), bool)
+    with suppress(csv_cells.BadCell):  # then the column is about something else
+        steps = steps if header.step is None else csv_cells.numbers(table.column(header.step), header.separator)
+        for index in header.ends:
+            ends |= csv_cells.numbers(table.column(index), header.separator) == 1
+    for row in np.flatnonzero((np.diff(steps, prepend=step) < 0) & ~first)[:1]:
+        raise runs_on("the step goes back", where(row))
+    for row in np.flatnonzero(np.append(ended, ends[:-1]) & ~first)[:1]:
+        raise runs_on("a row follows the end", where(row))
+    return steps[-1], ends[-1]
+
+
 def _wanted(need: Need) -> Wanted:
     source, steps = need.reading
-    if any(isinstance(step, Slice) for step in steps):
-        raise LogError(f"{need.owner} reads the array `{need.reading}`, which a CSV column cannot hold: use JSON Lines")
+    if any(isinstance(step, Slice) or (isinstance(step, int) and step < 0) for step in steps):
+        raise LogError(f"{need.owner} reads `{need.reading}`, but a CSV log has no arrays: use JSON Lines")
     plain = tuple(step.key if isinstance(step, Get) else step for step in steps)
     names = [str(Reading(source, plain))]
     if source == "info" and plain:

@@ -17,7 +17,7 @@ def read_dataset(
     """With neither function, declared labels come from `infos["labels"]`, or from a bool entry of `infos` for each."""
     declared = spec.program.vocabulary.declared
     given = BatchLabeller(spec.engine, label_fn, batch_label_fn)
-    from_infos = BatchLabeller(spec.engine, None, lambda info: {name: info[name] for name in declared})
+    from_infos = BatchLabeller(spec.engine, None, lambda info: {name: _truths(info[name]) for name in declared})
     count = 0
     for count, episode in enumerate(dataset.iterate_episodes() if hasattr(dataset, "iterate_episodes") else dataset, 1):
         if not hasattr(episode, "observations"):
@@ -38,6 +38,10 @@ def read_dataset(
         )
     if not count:
         raise LogError("the dataset is empty")
+
+
+def _truths(column: Any) -> Any:
+    return column == 1 if np.isin(column, (0, 1)).all() else column
 
 
 def _from_position_zero(steps: Any) -> Any:

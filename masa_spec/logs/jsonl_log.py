@@ -9,7 +9,7 @@ import numpy as np
 
 from masa_spec.diagnostics import LabelError, shorten
 from masa_spec.ir.readings import SOURCES
-from masa_spec.logs.chunks import EPISODE_KEYS, Chunk, EpisodeOrder, LogError, key
+from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, Chunk, EpisodeOrder, LogError, key, runs_on
 from masa_spec.runtime.batch.inputs import LabelRows
 from masa_spec.spec import Spec
 
@@ -36,6 +36,8 @@ class _Records:
         self._vocabulary, self._rows = spec.program.vocabulary, LabelRows(spec.program.vocabulary)
         self._defines = bool(spec.program.module.definitions or spec.signals)
         self._parsed = lru_cache(maxsize=4096)(self._parse)  # lines repeat
+        self._declared = set(self._vocabulary.declared) - set(SOURCES)
+        self._ended, self._end_keys = False, [name for name in END_KEYS if name not in spec.labels]
         self._named: bool | None = None
 
     def chunk(self, lines: list[tuple[int, str]]) -> Chunk:
@@ -50,6 +52,9 @@ class _Records:
                     self.order.begin(episode, lambda _: "", row)
                     opens.append(row)
                     episodes.append(episode)
+                elif self._ended:
+                    raise runs_on("a line follows the end", "")
+                self._ended = len(record) > 1 and any(record.get(name) is True for name in self._end_keys)
                 if self._defines:
                     labels, values = self._read(labels, record, first)
                     signals.append(values)
@@ -72,6 +77,8 @@ class _Records:
         labels_key, episode_key = _keys(tuple(record))
         if labels_key is None and self._vocabulary.declared:
             raise LabelError("this object has no `labels`")
+        if stray := [name for name in record.keys() & self._declared if record[name] is True]:
+            raise LabelError(f"`{min(stray)}` is a key of its own here: labels belong under `labels`")
         if self._named not in (None, episode_key is not None):
             raise LabelError("some lines have an `episode`, and some do not")
         self._named = episode_key is not None
@@ -84,11 +91,10 @@ class _Records:
         position = [record.get(source, record if source == "info" else None) for source in SOURCES]
         reader = self.spec.reader
         if first:
-            defined, signals = reader.read_carefully(*position[:4], False, False, stepped=False)
+            defined, signals = reader.read_carefully(*position[:4], *map(bool, position[4:]), stepped=False)
         else:
             defined, signals = reader.read(*position)
-        if wrong := (self._vocabulary.module.definitions.keys() & labels) - defined:
-            raise LabelError(f"the log lists `{min(wrong)}`, which by its definition in the spec does not hold here")
+        labels = labels.difference(self._vocabulary.module.definitions)  # as recorded, perhaps with other thresholds
         return self._rows.row(labels | defined, with_defined=True), signals
 
 

@@ -154,7 +154,7 @@ def follow(value: Any, need: Need, item: Callable[[Any, int | Slice], Any]) -> A
     for at, step in enumerate(steps):
         try:
             if isinstance(step, str | Get) and not isinstance(value, Mapping):
-                raise LookupError(f"is {_described(value)}, which has no fields")
+                raise LookupError(f"is {_described(value)}, which is no mapping")
             if isinstance(step, str) and step not in value:
                 raise LookupError(f"has no field `{step}`; {did_you_mean(step, map(str, value))}")
             value = (
@@ -195,7 +195,7 @@ def _fetch(source: Any, need: Need) -> Any:
         return value
     try:
         numbers = _flat(value)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         raise unreadable(need, f"it is {_described(value)}, not a number") from None
     if not need.spread and numbers.size > 1:
         raise too_many(need, numbers.size)

@@ -1,5 +1,6 @@
 """Where the labels of a position come from."""
 
+import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -65,24 +66,33 @@ class Labeller:
 def check_raw_readings(env: Any, spec: Spec | None, label_fn: LabelFunction | None) -> None:
     """A threshold on a normalised number means something else, and may never be crossed."""
     read = set(spec.reader.sources if spec else ()) | ({"obs"} if label_fn and label_fn.takes_obs else set())
-    for layer in layers(env):
-        kinds = {kind.__name__ for kind in type(layer).__mro__}
+    for kinds, marks in _described(env) if read & _RESCALERS.keys() else ():
         for source in read & _RESCALERS.keys():
-            if kinds.intersection(_RESCALERS[source]) or source in vars(layer).get("rescales", ()):
+            if set(kinds).intersection(_RESCALERS[source]) or source in marks.get("rescales", ()):
                 raise UsageError(
-                    f"the labels would read `{source}` after {type(layer).__name__} has changed it: "
+                    f"the labels would read `{source}` after {kinds[0]} has changed it: "
                     "attach first, and change it outside"
                 )
 
 
 def check_labels_survive(env: Any, spec: Spec) -> None:
     """An inner spec that only defines labels replaces the environment's `info["labels"]` with its own."""
-    for inner in (vars(layer)["masa_spec"] for layer in layers(env) if vars(layer).get("hides_labels")):
+    for inner in (marks["masa_spec"] for _, marks in _described(env) if marks.get("hides_labels")):
         if lost := [name for name in spec.program.vocabulary.declared if name not in inner.labels]:
             raise UsageError(
                 f"the spec that is already attached hides the environment's labels, so `{lost[0]}` would never hold: "
                 "put all the properties in one spec, or pass a `label_fn`"
             )
+
+
+def _described(env: Any) -> Iterator[tuple[list[str], dict[str, Any]]]:
+    """Each layer's class names and attributes. Those in another process can only be asked."""
+    for layer in layers(env):
+        yield [kind.__name__ for kind in type(layer).__mro__], vars(layer)
+        if isinstance(layer, gym.vector.AsyncVectorEnv):
+            yield from (([name], {}) for name in re.findall(r"<(\w+)", layer.call("__str__")[0]))
+            names = [n for n in ("rescales", "hides_labels", "masa_spec") if all(layer.call("has_wrapper_attr", n))]
+            yield ["a member's wrapper"], {name: layer.get_attr(name)[0] for name in names}
 
 
 def layers(env: Any) -> Iterator[Any]:

@@ -1,6 +1,6 @@
 """MASA's vector interface: a list of environments, stepped in turn, with results as lists."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import gymnasium as gym
@@ -15,15 +15,18 @@ class VecWrapper:
     """It never resets by itself: pass the finished environments to `reset_done`. The spaces are those of one member."""
 
     def __init__(self, envs: Sequence[gym.Env]) -> None:
-        self.envs = list(envs)
-        if not self.envs:
-            raise UsageError("VecWrapper needs at least one environment")
+        self.envs = list(envs) if isinstance(envs, Iterable) else []
+        if not self.envs or not all(isinstance(env, gym.Env) for env in self.envs):
+            raise UsageError(
+                "VecWrapper takes a list of environments, and DummyVecWrapper one; neither takes factories"
+            )
         if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
             raise UsageError("VecWrapper has the same environment twice: make a new one for each place")
         self.n_envs = len(self.envs)
         self.observation_space, self.action_space = self.envs[0].observation_space, self.envs[0].action_space
         if any(
-            (env.observation_space, env.action_space) != (self.observation_space, self.action_space) for env in envs
+            (env.observation_space, env.action_space) != (self.observation_space, self.action_space)
+            for env in self.envs
         ):
             raise UsageError("the environments of a VecWrapper must have the same spaces")
 

@@ -11,6 +11,7 @@ from masa_spec.runtime.labelling import LabelFunction
 from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.vocabulary import label_set
 from masa_spec.spec import Spec, as_spec
+from masa_spec.wrappers.labelling import layers
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.single import Info, MonitoredEnv, NoEpisodeError
 
@@ -55,6 +56,8 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         super().__init__(env)
         if spec is None and (team_spec is None or obs_type is not None or options):
             raise UsageError("with spec=None, give a team_spec and no other option: those apply to each agent's spec")
+        if any(isinstance(layer, MonitoredParallelEnv) for layer in layers(env)):
+            raise UsageError("this environment has a spec already: give `spec` and `team_spec` in one call")
         self.masa_spec, self._obs_type, self._options = spec, obs_type, options
         self._label_fn = None if label_fn is None else _WithEnv(label_fn, env)
         self._members: dict[Any, MonitoredEnv] = {}

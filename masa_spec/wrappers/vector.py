@@ -14,7 +14,7 @@ from masa_spec.runtime.batch.readings import Position
 from masa_spec.spec import Spec
 from masa_spec.wrappers import batched
 from masa_spec.wrappers.batched import Infos
-from masa_spec.wrappers.labelling import check_labels_survive, check_raw_readings
+from masa_spec.wrappers.labelling import check_labels_survive, check_raw_readings, layers
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.single import NoEpisodeError
 from masa_spec.wrappers.vector_monitor import VectorMonitor
@@ -40,6 +40,10 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         self.masa_spec, self.options = spec, Options(spec.program, options)
         # The attribute comes first, since environments of one class can share, and overwrite, one metadata dict.
         self._mode = AutoresetMode(getattr(base, "autoreset_mode", env.metadata.get("autoreset_mode", "NextStep")))
+        if any(isinstance(layer, MonitoredVectorEnv) for layer in layers(env)):
+            raise UsageError("this vector environment has a spec already: put all the properties in one")
+        if unfit := [name for layer in layers(env) if (name := type(layer).__name__) in _GO_OUTSIDE]:
+            raise UsageError(f"monitors read numpy arrays and batched infos: attach first, and put {unfit[0]} outside")
         self._native = not isinstance(base, SyncVectorEnv | AsyncVectorEnv)
         if self._native and (self.options.fatal or self.options.goals):
             raise UsageError(_CANNOT_RESET_ONE.format("the terminate_on options"))
@@ -146,6 +150,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         return watcher.observe(obs), rewards, terminated, position.truncated, infos
 
 
+_GO_OUTSIDE = ("DictInfoToList", "NumpyToTorch", "JaxToTorch")
 _CANNOT_RESET_ONE = (
     'a native vector environment cannot reset one member, as {} would need: use vectorization_mode="sync"'
 )

@@ -20,6 +20,7 @@ class Arrays:
     index: Any = np.int64
     result: Any = np.float64
     device: Any = None
+    packs = False
 
     def wide(self) -> contextlib.AbstractContextManager:
         """Within this, 64-bit types exist and floats overflow quietly."""
@@ -87,6 +88,8 @@ class Arrays:
 
 class _Jax(Arrays):
     """JAX is 32-bit by default. Steps switch 64 bits on for themselves, and keep them as pairs of 32-bit words."""
+
+    packs = True
 
     def __init__(self, x64: bool) -> None:
         import jax

@@ -2,12 +2,13 @@
 
 from collections.abc import Mapping
 from functools import cached_property
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from masa_spec.diagnostics import LabelError, UsageError, listed
 from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.batch import inputs
-from masa_spec.runtime.batch.arrays import Array, Arrays, arrays_of
+from masa_spec.runtime.batch.arrays import NUMPY, Array, Arrays, arrays_for, arrays_of
 from masa_spec.runtime.batch.pure import State, Stepper
 from masa_spec.runtime.batch.readings import BatchReader, Columns, Position, row_count
 from masa_spec.runtime.batch.tables import Tables
@@ -55,7 +56,12 @@ class Engine:
         """For the library and device of `other`, or else of the state."""
         if not isinstance(state, State):
             raise UsageError(f"state is a {type(state).__name__}: it must come from initial_state, step or reset")
-        stepper = self.stepper(arrays_of(*other.values() if type(other) is dict else [other], state.read))
+        arrays = arrays_of(*other.values() if type(other) is dict else [other], state.read)
+        if state.budgets and (state.budgets[0].total.ndim > state.read.ndim) != arrays.packs:
+            if arrays is not NUMPY:
+                raise UsageError("this state was made for another array library: pass this one as initial_state's `xp`")
+            arrays = arrays_for(import_module("jax.numpy"))  # a JAX state that was copied to the host
+        stepper = self.stepper(arrays)
         return stepper, stepper.checked(state)
 
     def reader(self, arrays: Arrays) -> BatchReader:
@@ -67,6 +73,8 @@ class Engine:
     def read(self, position: Position, first: Any) -> tuple[Arrays, int, Columns, Columns]:
         """With no action, every row is at position 0."""
         arrays, rows = arrays_of(*_leaves(position), first), row_count(position.obs)
+        if position.action is None and (first is not None or position.reward is not None):
+            raise LabelError("with no `action`, every row is at position 0 and has no reward: pass the action too")
         first = position.action is None or (first is not None and inputs.truths("first", first, (rows,), arrays))
         with arrays.wide():
             return arrays, rows, *self.reader(arrays).read(position, rows, first)

@@ -5,6 +5,7 @@ Every array's leading axes are the batch, and may be none at all, as under `vmap
 
 import functools
 import operator
+import zlib
 from collections.abc import Callable, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from masa_spec.runtime.budgets import BudgetProperty
 
 class BudgetState(NamedTuple):
     total: Array
-    partial: Array  # the discounted total, or the window's amounts by position modulo its length; else None
+    partial: Array  # the discounted total, or the window's amounts by position modulo its length; else ()
     clean: Array  # the positions before the first violation
 
 
@@ -36,7 +37,8 @@ class State(NamedTuple):
     parts: Array  # a table entry for each part
     intact: Array  # for each rule, 1 until it is violated
     clean: Array  # for each rule, the positions before its first violation
-    violations: Array  # for each rule; None unless one recovers
+    violations: Array  # for each rule; () unless one recovers
+    tag: Array  # empty, with a shape that tells one spec from another
     budgets: tuple[BudgetState, ...]
 
 
@@ -44,7 +46,7 @@ def map_state(function: Callable[..., Array], *states: Any) -> Any:
     """`function` on the corresponding arrays of `states`."""
     first = states[0]
     if not isinstance(first, tuple):
-        return None if first is None else function(*states)
+        return function(*states)
     items = [map_state(function, *group) for group in zip(*states, strict=True)]
     return tuple(items) if type(first) is tuple else type(first)(*items)
 
@@ -75,6 +77,13 @@ class Stepper:
             arrays.constant(tables.recovering, arrays.index),
             arrays.constant(tables.negated),
         )
+        self.tag = (
+            1
+            + zlib.crc32(
+                repr((program.names, stages, [b.accumulator for b in program.budgets])).encode() + tables.table.tobytes()
+            )
+            % 65_521
+        )
         self.amounts = [amounts_of(budget, program, arrays) for budget in program.budgets]
 
     def initial(self, shape: tuple[int, ...]) -> State:
@@ -84,7 +93,7 @@ class Stepper:
             return arrays.array(np.broadcast_to(value, shape + axes).copy(), dtype)
 
         def budget_state(budget: BudgetProperty) -> BudgetState:
-            window, partial = budget.accumulator.window, None
+            window, partial = budget.accumulator.window, ()
             if window or budget.accumulator.discount:
                 partial = arrays.pack(filled(0, self._partial_type(budget), *[window] if window else []))
             return BudgetState(arrays.pack(filled(0, self._amount_type(budget))), partial, filled(0, arrays.index))
@@ -97,7 +106,8 @@ class Stepper:
                 filled([part.start for part in self.parts], arrays.index, len(self.parts)),
                 filled(1, arrays.index, rules),
                 filled(0, arrays.index, rules),
-                filled(0, arrays.index, rules) if self.recovers else None,
+                filled(0, arrays.index, rules) if self.recovers else (),
+                filled(False, xp.bool, self.tag, 0),
                 tuple(map(budget_state, self.program.budgets)),
             )
 
@@ -119,7 +129,7 @@ class Stepper:
             )
         labels = inputs.truths("labels", labels, (*shape, len(names)), arrays)
         if last is not None:
-            last = arrays.xp.broadcast_to(arrays.array(last), shape) if isinstance(last, bool) else last
+            last = arrays.xp.broadcast_to(arrays.array(last), shape) if isinstance(last, bool | np.bool_) else last
             last = inputs.truths("last", last, shape, arrays)
         state, broke = self._step_rules(state, labels, last)
         costs = arrays.cast(broke[..., : len(program.shown_rules)], arrays.result)
@@ -180,7 +190,7 @@ class Stepper:
 
     def checked(self, state: Any) -> State:
         """`state`, on this stepper's device."""
-        if (state.parts.shape[-1], len(state.budgets)) != (len(self.parts), len(self.program.budgets)):
+        if state.tag.shape[-2] != self.tag:
             raise UsageError("this state belongs to another spec")
         at_home = type(state.read) is type(self.table) and getattr(state.read, "device", None) == self.table.device
         return state if at_home else map_state(self.arrays.array, state)
@@ -208,10 +218,10 @@ class Stepper:
             broke = broke | arrays.cast(status.is_unsatisfied(flags, self.negated) & last[..., None], arrays.index)
         broke = broke & (state.intact | self.recovering if self.recovers else state.intact)
         intact = state.intact & ~broke if self.recovers else state.intact - broke
-        violations = state.violations + broke if self.recovers else None
+        violations = state.violations + broke if self.recovers else ()
         ended = state.ended if last is None else state.ended | last
         return State(
-            state.read + 1, ended, invalid, parts, intact, state.clean + intact, violations, state.budgets
+            state.read + 1, ended, invalid, parts, intact, state.clean + intact, violations, state.tag, state.budgets
         ), broke
 
     def _advance(self, parts: Array, labels: Array) -> Array:
@@ -242,7 +252,9 @@ class Stepper:
         self, budget: BudgetProperty, old: BudgetState, amount: Array, cost: Array, read: Array, last: Array
     ) -> BudgetState:
         arrays, xp, accumulator = self.arrays, self.arrays.xp, budget.accumulator
-        partial = None if old.partial is None else arrays.unpack(old.partial, self._partial_type(budget))
+        partial: Array = (
+            () if isinstance(old.partial, tuple) else arrays.unpack(old.partial, self._partial_type(budget))
+        )
         if accumulator.window:
             slot = ((read - 1) % accumulator.window)[..., None] == arrays.array(np.arange(accumulator.window))
             partial = arrays.pack(xp.where(slot, amount[..., None], partial))
@@ -256,7 +268,7 @@ class Stepper:
         return new._replace(clean=old.clean + arrays.cast(intact, arrays.index))
 
     def _aggregate(self, budget: BudgetProperty, held: BudgetState) -> Array:
-        if held.partial is None:
+        if isinstance(held.partial, tuple):
             return self.arrays.unpack(held.total, self._amount_type(budget))
         partial = self.arrays.unpack(held.partial, self._partial_type(budget))
         return self.arrays.xp.sum(partial, axis=-1) if budget.accumulator.window else partial

@@ -130,6 +130,8 @@ class BatchReader:
             value = xp.broadcast_to(value, (rows,))
         if value.ndim == 0 or value.shape[0] != rows:
             raise readings.unreadable(need, f"it has the shape {tuple(value.shape)}, and the batch has {rows} rows")
+        if value.ndim == 1 and need.spread and need.reading == ("obs", ()):
+            raise readings.unreadable(need, "it has one number a row: one observation is a batch as `obs[None]`")
         if value.ndim > 1 or need.spread:
             value = xp.reshape(value, (rows, math.prod(value.shape[1:])))
             if value.shape[1] != 1 and not (need.spread and value.shape[1]):
