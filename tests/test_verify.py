@@ -1,4 +1,5 @@
 import json
+import runpy
 from fractions import Fraction
 from itertools import product
 
@@ -131,6 +132,14 @@ def test_a_slippery_grid_against_linear_programming(hazards, block, monkeypatch)
     assert np.allclose(results["p"].values, exact, rtol=0, atol=1e-6) and results["p"].upper - results["p"].lower < 1e-6
     assert results["p"].lower - 1e-4 < results["q"].lower <= results["p"].upper
     assert ms.verify(spec, model, results["p"].policy)["p"].upper >= results["p"].lower
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_plateaus_with_places_to_stay_for_ever(seed):
+    slippery_grid = runpy.run_path("benchmarks/grids.py")["slippery_grid"]
+    spec = ms.compile("labels hazard, goal pctl p: Pmax=? [ !hazard U goal ]")
+    result = ms.verify(spec, ms.Model(*slippery_grid(90, "sideways", 0.14, seed)))["p"]
+    assert result.upper - result.lower <= 1e-6
 
 
 @pytest.mark.parametrize("length", [10, 22, 80])

@@ -18,7 +18,7 @@ from scipy.sparse import csr_array, eye_array
 from scipy.sparse.linalg import splu
 
 from masa_spec.analysis.exact import sweeps
-from masa_spec.analysis.exact.games import Game, regrouped
+from masa_spec.analysis.exact.games import Game, Graph, regrouped
 from masa_spec.analysis.exact.precise import solve_precisely
 
 Progress = Callable[[str], object]
@@ -27,7 +27,7 @@ Progress = Callable[[str], object]
 _ATTEMPTS = ((2e-11, 1e-9), (5e-13, 1e-10), (1e-14, 1e-11))
 _IMPROVEMENTS, _SWEEPS_A_ROUND = 4, 16  # over every row, and then over the policy's
 _ROUNDS_WORTH_A_SOLVE = 24
-_MOST_SOLVES = 150
+_MOST_SOLVES = {-1: 150, 1: 20}  # by the sign of the share; a paid player that takes long is lingering
 _BLOCK, _WIDEST = 150_000, 3000  # what one factorisation may take on: states, and states in a cut through them
 
 
@@ -68,6 +68,12 @@ def _upper_bounds(
     size = int(numbers[-1])
     group = np.append(np.where(sure, size, numbers[leader] - 1), [size, size + 1])
     merged, _ = regrouped(game, group, size)
+    component, inner = Graph(merged).end_components(np.arange(size + 2) < size)
+    if inner.any():  # merging has made places where one can stay for ever
+        _, first, component = np.unique(component[:-2], return_index=True, return_inverse=True)
+        size = len(first)
+        component = np.append(np.argsort(np.argsort(first))[component], [size, size + 1])
+        (merged, _), group = regrouped(merged, component, size), component[group]
     upper = np.zeros(size + 2)
     upper[group] = lower
     upper[size] = 1
@@ -90,7 +96,7 @@ def _optimise(game: Game, values: np.ndarray, policy: np.ndarray, share: float, 
             sweeps.follow(arrays, values, policy, gain, order, _SWEEPS_A_ROUND)
         else:
             solves, slow_rounds = solves + 1, 0
-            if solves > _MOST_SOLVES or not _solve(game, values, policy, gain, solves):
+            if solves > _MOST_SOLVES[1 if share > 0 else -1] or not _solve(game, values, policy, gain, solves):
                 return False
 
 
