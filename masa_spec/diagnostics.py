@@ -3,7 +3,7 @@
 import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 _SHOWN_DIAGNOSTICS = 20
@@ -27,7 +27,7 @@ class Mistake(Exception):
 
 @dataclass(frozen=True)
 class Diagnostic:
-    """One error in a spec. `line` and `column` count from 1, and `code` is stable across releases."""
+    """One error or warning about a spec. `line` and `column` count from 1, and `code` is stable across releases."""
 
     code: str
     file: str
@@ -37,6 +37,7 @@ class Diagnostic:
     hint: str
     source_line: str
     length: int
+    severity: str = "error"
 
     def __str__(self) -> str:
         at = self.column - 1
@@ -47,7 +48,7 @@ class Diagnostic:
         caret = " " * _width(printable(before)) + "^" * max(1, _width(printable(after[: self.length])))
         margin = " " * len(str(self.line))
         lines = [
-            f"{self.file}:{self.line}:{self.column}: error[{self.code}]: {self.message}",
+            f"{self.file}:{self.line}:{self.column}: {self.severity}[{self.code}]: {self.message}",
             f" {self.line} | {before}{after}",
             f" {margin} | {caret}",
         ]
@@ -74,6 +75,10 @@ class SpecError(MasaError, ValueError):
         return "\n\n".join(shown)
 
 
+class SpecWarning(UserWarning):
+    """A spec compiles, but probably does not say what was meant."""
+
+
 class LabelError(MasaError, ValueError):
     """Labels or readings given at run time do not fit the spec."""
 
@@ -91,6 +96,10 @@ class UnknownNameError(UsageError, KeyError):
 
 class OptionError(MasaError, TypeError):
     """A keyword is unknown or missing."""
+
+
+class MissingLibraryError(MasaError, ModuleNotFoundError):
+    """An optional library is not installed."""
 
 
 class MissingFileError(MasaError, FileNotFoundError):
@@ -113,6 +122,9 @@ class Source:
 
     def error(self, *mistakes: Mistake) -> SpecError:
         return SpecError([self._diagnostic(mistake) for mistake in mistakes])
+
+    def warnings(self, mistakes: Iterable[Mistake]) -> list[Diagnostic]:
+        return [replace(self._diagnostic(mistake), severity="warning") for mistake in mistakes]
 
     def _diagnostic(self, mistake: Mistake) -> Diagnostic:
         start, end = mistake.span

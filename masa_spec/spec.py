@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
@@ -12,7 +13,7 @@ import numpy
 
 from masa_spec.automata.alphabet import Alphabet
 from masa_spec.automata.workshop import MAX_STATES
-from masa_spec.diagnostics import LabelError, MissingFileError, Mistake, Source, Span, UsageError, shorten
+from masa_spec.diagnostics import LabelError, MissingFileError, Mistake, Source, Span, SpecWarning, UsageError, shorten
 from masa_spec.ir.properties import Budget
 from masa_spec.lowering.statements import lower
 from masa_spec.recursion import room_to_recurse
@@ -22,6 +23,7 @@ from masa_spec.runtime.batch.pure import State
 from masa_spec.runtime.batch.readings import Position
 from masa_spec.runtime.batch.status import BatchStatus
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.lints import cheap_lints
 from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.program import Program, Property
 from masa_spec.runtime.readings import Reader, Readout
@@ -92,6 +94,9 @@ def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
             ]
         except Mistake as mistake:
             raise source.error(mistake) from None
+        lints = [mistake for prop in compiled for mistake in cheap_lints(prop)]
+    for diagnostic in source.warnings(lints[:20]):
+        warnings.warn(str(diagnostic), SpecWarning, stacklevel=3)
     return Spec(Program(vocabulary, compiled, [prop.name for prop in compiled]))
 
 

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 import pytest
-from formulas import specs, traces
+from formulas import traces
 from helpers import Script, as_rows, play, spec_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -16,6 +16,7 @@ from test_semantics import EVERY_LETTER
 
 import masa_spec as ms
 from masa_spec.runtime.batch import whole
+from masa_spec.testing import specs
 
 FIELDS = ("verdict", "satisfied", "cum_cost", "violated_at")
 MIXED = """assume !(a & b & c)  safety s: G (a -> F<=2 b) & G (c -> X !c)

@@ -1,11 +1,11 @@
 """Every bad spec gets an error at the right place, with the cause and the fix."""
 
 import pytest
-from formulas import specs
 from hypothesis import given
 from hypothesis import strategies as st
 
 import masa_spec as ms
+from masa_spec.testing import specs
 
 # Each spec follows `labels a, b, c` on a line of its own. `§` marks where the first error must point.
 BAD = [

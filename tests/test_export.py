@@ -1,11 +1,11 @@
 import re
 from itertools import product
 
-from formulas import specs
 from helpers import spec_of
 from hypothesis import given
 
 import masa_spec as ms
+from masa_spec.testing import specs
 
 
 def satisfies(guard, values):

@@ -13,6 +13,7 @@ from importlinter.cli import lint_imports
 from typer.testing import CliRunner
 
 import masa_spec as ms
+from masa_spec import testing
 from masa_spec.cli import app
 
 PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
@@ -22,28 +23,27 @@ def blocks(page, language):
     return re.findall(rf"^```{language}\n(.*?)^```", page.read_text(encoding="utf-8"), re.S | re.M)
 
 
-def check_inline_tests(spec):
-    for test in spec.program.module.tests:
-        result = spec.run([labels for labels, count in test.trace for _ in range(count)])
-        for name, outcome, at in test.claims:
-            assert result[name].satisfied == (outcome == "satisfied"), test.name
-            assert at in (None, result[name].violated_at), test.name
+def check(spec):
+    assert not any(testing.run_tests(spec).values())
+    assert [str(warning) for warning in ms.lint(spec) if warning.code != "implied"] == []
 
 
-@pytest.mark.parametrize("path", sorted(Path("examples").glob("*.py")), ids=str)
+@pytest.mark.parametrize(
+    "path", sorted(Path("examples").glob("[!t]*.py")) + sorted(Path("examples").glob("tour*.py")), ids=str
+)
 def test_example_runs(path, tmp_path):
     assert subprocess.check_output([sys.executable, path.resolve()], cwd=tmp_path)
 
 
 @pytest.mark.parametrize("path", sorted(Path("examples").glob("*.masa")), ids=str)
-def test_example_spec_does_what_its_tests_say(path):
-    check_inline_tests(ms.load(path))
+def test_example_spec_passes_its_tests_and_lints(path):
+    check(ms.load(path))
 
 
 @pytest.mark.parametrize("page", PAGES, ids=str)
 def test_page_runs(page):
     for text in blocks(page, "masa"):
-        check_inline_tests(ms.compile(text))
+        check(ms.compile(text))
     session = doctest.DocTestParser().get_doctest("\n".join(blocks(page, "pycon")), {}, str(page), str(page), 0)
     assert not doctest.DocTestRunner(optionflags=doctest.ELLIPSIS | doctest.NORMALIZE_WHITESPACE).run(session).failed
     for command, _, shown in (block.partition("\n") for block in blocks(page, "console")):

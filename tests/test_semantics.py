@@ -1,15 +1,23 @@
 """The compiled monitors against the language's definitions and the reference monitor."""
 
+import copy
+import pickle
 from dataclasses import asdict
 from itertools import combinations
 
+import gymnasium as gym
 import pytest
-from formulas import BOOLEAN, FUTURE, LABELS, PAST, formulas, holds, specs, text, traces
+from formulas import LABELS, holds, traces
+from helpers import Script, as_rows, play
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
 
 import masa_spec as ms
 from masa_spec import testing
+from masa_spec.syntax.printer import show
+from masa_spec.testing import specs
+from masa_spec.testing.spec_texts import BOOLEAN, FUTURE, PAST, formulas
 
 EVERY_LETTER = [frozenset(c) for size in range(4) for c in combinations(LABELS, size)]
 
@@ -31,8 +39,8 @@ def assert_same(monitor, expected):
 @settings(max_examples=settings().max_examples // 5)
 @given(data=st.data())
 def test_each_operator_means_what_its_definition_says(operator, data):
-    formula, delay = data.draw(formulas(top=operator)), data.draw(st.integers(0, 4))
-    spec = ms.compile(f"labels a, b, c task p: X[{delay}] ({text(formula)})")
+    formula, delay = data.draw(formulas(LABELS, top=operator)), data.draw(st.integers(0, 4))
+    spec = ms.compile(f"labels a, b, c task p: X[{delay}] ({formula})")
     for trace in data.draw(st.lists(traces(EVERY_LETTER), min_size=3, max_size=3)):
         assert spec.run(trace)["p"].satisfied == (delay < len(trace) and holds(formula, trace, delay))
 
@@ -57,13 +65,13 @@ def test_every_field_agrees_with_the_reference(source, data):
 def test_automata_are_minimal_and_numbered_as_the_reference_does(source):
     spec = ms.compile(source)
     reference = reference_for(spec)
-    for name, rule in reference.rules.items():
+    for name, graph in reference.rules.items():
         automaton = spec[name].automaton
-        assert automaton.num_states == len(set(rule.numbers.values()))
-        for state, targets in rule.next.items():
-            if state in rule.numbers and not rule.rule.recovering:
-                found = [automaton.step(rule.numbers[state], letter) for letter in reference.letters]
-                assert found == [rule.numbers[target] for target in targets]
+        assert automaton.num_states == len(set(graph.numbers.values()))
+        for state, targets in graph.next.items():
+            if state in graph.numbers and not graph.rule.recovering:
+                found = [automaton.step(graph.numbers[state], letter) for letter in reference.letters]
+                assert found == [graph.numbers[target] for target in targets]
 
 
 @pytest.mark.parametrize(
@@ -113,3 +121,90 @@ def test_recovering_restarts_all_parts_and_keeps_the_past():
     monitor = spec.monitor()
     assert [monitor.step(set(x)) for x in ["ak", "c", "", "d", "a", "", ""]] == [0, 1, 0, 0, 0, 0, 1]
     assert (monitor["p"].cum_cost, monitor["p"].violated_at, len(spec["p"].parts)) == (2, 1, 3)
+
+
+def task(formula):
+    return ms.compile(f"labels a, b, c task p: initially ({formula})")["p"]
+
+
+@given(formulas(LABELS))
+def test_printing_then_parsing_changes_nothing(formula):
+    node = task(formula).definition.formula
+    assert task(show(node)).definition.formula is node
+
+
+LAWS = [
+    ("!({0} U[1:3] {1})", "!{0} R[1:3] !{1}"),
+    ("F<=2 {0}", "{0} | X {0} | X X {0}"),
+    ("G ({0} & {1})", "G {1} & G {0}"),
+    ("{0} W {1}", "{1} | {0} & WX ({0} W {1})"),
+    ("F {0} & ({1} | !{1})", "F F {0}"),
+    ("G (a -> G[2:4] {0})", "G (a -> WX WX G<=2 {0})"),
+    ("G ({0} -> O a | O b | Y a & Y c)", "G ({0} -> !H (!a & !b) | !(Y (!a | !c) | !Y true))"),
+]
+
+
+@given(st.sampled_from(LAWS), formulas(LABELS, 2), formulas(LABELS, 1))
+def test_equivalent_formulas_get_identical_tables(law, first, second):
+    one, other = (task(side.format(f"({first})", f"({second})")).automaton for side in law)
+    assert one.num_states == other.num_states
+    for state in range(one.num_states):
+        assert [one.step(state, x) for x in EVERY_LETTER] == [other.step(state, x) for x in EVERY_LETTER]
+        assert (one.verdict(state), one.accepts(state)) == (other.verdict(state), other.accepts(state))
+
+
+@given(specs(), st.data())
+def test_every_way_of_running_agrees_with_the_reference(source, data):
+    spec = ms.compile(source)
+    reference_for(spec)
+    trace = data.draw(testing.traces(spec, min_size=2, max_size=8))
+    rows, state = as_rows(spec, trace), spec.initial_state(1)
+    for at, row in enumerate(rows):
+        state, _ = spec.step(state, row[None], last=at == len(trace) - 1)
+    vector = ms.attach(gym.vector.SyncVectorEnv([lambda: Script(*trace)]), spec)
+    vector.reset()
+    summary = [vector.step([0])[4] for _ in trace[1:]][-1]["episode_spec"]
+    single = play(ms.attach(Script(*trace), spec))[-1][4]["episode_spec"]
+    for name, satisfied in testing.reference(spec, trace).items():
+        arrays = (
+            spec.run_batch(rows[None])[name].satisfied,
+            spec.status(state)[name].satisfied,
+            summary[name]["satisfied"],
+        )
+        assert [single[name]["satisfied"], *(array[0] for array in arrays)] == [satisfied] * 4
+
+
+class MonitorLife(RuleBasedStateMachine):
+    """Steps, resets, copies and pickles in any order leave a monitor where its episode so far puts it."""
+
+    @initialize(source=specs())
+    def start(self, source):
+        spec = ms.compile(source)
+        self.reference, self.monitor, self.trace, self.ended = reference_for(spec), spec.monitor(), [], False
+
+    @precondition(lambda self: not self.ended)
+    @rule(data=st.data(), last=st.sampled_from([False] * 5 + [True]))
+    def step(self, data, last):
+        self.trace, self.ended = [*self.trace, data.draw(st.sampled_from(self.reference.letters))], last
+        self.monitor.step(self.trace[-1], last)
+
+    @precondition(lambda self: self.ended or len(self.trace) > 3)
+    @rule()
+    def reset(self):
+        self.monitor.reset()
+        self.trace, self.ended = [], False
+
+    @rule(clone=st.sampled_from([copy.deepcopy, lambda monitor: pickle.loads(pickle.dumps(monitor))]))
+    def carry_on_with_a_copy(self, clone):
+        old, self.monitor = self.monitor, clone(self.monitor)
+        if not self.ended:
+            old.step(self.reference.letters[-1], last=True)
+
+    @invariant()
+    def agrees(self):
+        if self.trace:
+            assert_same(self.monitor, self.reference.run(self.trace, last=self.ended)[-1])
+
+
+TestMonitorLife = MonitorLife.TestCase
+TestMonitorLife.settings = settings(max_examples=settings().max_examples // 3, stateful_step_count=25)

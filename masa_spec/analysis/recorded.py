@@ -68,7 +68,7 @@ def run_log(
     spec = as_spec(spec)
     tallies = {name: _Tally(prop) for name, prop in spec.program.properties.items()}
     episodes = positions = 0
-    for names, batch in _finished(spec, _chunks(spec, log, label_fn, batch_label_fn, progress)):
+    for names, batch in _finished(spec, log_chunks(spec, log, label_fn, batch_label_fn, progress)):
         for tally in tallies.values():
             tally.add(names, batch)
         episodes, positions = episodes + len(names), positions + int(batch.read.sum())
@@ -79,7 +79,7 @@ def run_log(
     return report
 
 
-def _chunks(spec: Spec, log: Any, label_fn: Any, batch_label_fn: Any, progress: Any) -> Iterator[Chunk]:
+def log_chunks(spec: Spec, log: Any, label_fn: Any, batch_label_fn: Any, progress: Any) -> Iterator[Chunk]:
     if not isinstance(log, str | os.PathLike):
         from masa_spec.logs.datasets import read_dataset
 

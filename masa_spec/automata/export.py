@@ -3,10 +3,9 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
-from masa_spec.automata.bdd import FALSE, TRUE, Bdd
+from masa_spec.automata.bdd import TRUE
 from masa_spec.automata.canonical import Canonical
 from masa_spec.automata.guards import Guards
-from masa_spec.automata.machine import Machine
 from masa_spec.automata.workshop import Workshop
 from masa_spec.diagnostics import printable
 from masa_spec.ir.properties import Rule, Verdict
@@ -30,8 +29,8 @@ def to_dot(canonical: Canonical, workshop: Workshop) -> str:
         "  start -> 0;",
     ]
     names = [written(name) for name in workshop.order]
-    for state, edges in enumerate(_edges(canonical, workshop, names, "true", disjoint=False)):
-        shape = ", shape=doublecircle" if _accepting(canonical, workshop.rule, state) else ""
+    for state, edges in enumerate(edges_of(canonical, workshop, names, "true", disjoint=False)):
+        shape = ", shape=doublecircle" if is_accepting(canonical, workshop.rule, state) else ""
         lines.append(f"  {state} [fillcolor={_COLOURS[canonical.verdict(state)]}{shape}];")
         for guard, target, costs in edges:
             style = ", color=red" * costs
@@ -55,9 +54,9 @@ def to_hoa(canonical: Canonical, workshop: Workshop) -> str:
         "--BODY--",
     ]
     names = [index.get(name, "") for name in workshop.order]
-    for state, edges in enumerate(_edges(canonical, workshop, names, "t", disjoint=True)):
+    for state, edges in enumerate(edges_of(canonical, workshop, names, "t", disjoint=True)):
         name = "" if rule.recovering else f' "{canonical.verdict(state).name}"'
-        lines.append(f"State: {state}{name}{' {0}' * _accepting(canonical, rule, state)}")
+        lines.append(f"State: {state}{name}{' {0}' * is_accepting(canonical, rule, state)}")
         lines += [f"[{guard}] {target}{' {0}' * costs}" for guard, target, costs in edges]
     return "\n".join([*lines, "--END--", ""])
 
@@ -74,20 +73,20 @@ def _meaning(rule: Rule) -> str:
     return meaning + " Where an infeasible label set leads has no meaning."
 
 
-def _accepting(canonical: Canonical, rule: Rule, state: int) -> bool:
+def is_accepting(canonical: Canonical, rule: Rule, state: int) -> bool:
     if rule.finite:
         return canonical.machine.satisfied[canonical.members[state]]
     verdict = canonical.verdict(state)
     return not rule.recovering and (verdict is Verdict.SATISFIED if rule.negated else verdict is not Verdict.VIOLATED)
 
 
-def _edges(
+def edges_of(
     canonical: Canonical, workshop: Workshop, names: Sequence[str], true: str, disjoint: bool
 ) -> Iterator[list[Edge]]:
     """Guards may take in infeasible label sets to be shorter. If `disjoint`, each of those is in exactly one."""
     machine, recovering = canonical.machine, workshop.rule.recovering
     bdd, care = workshop.bench(workshop.labels)
-    guards, conditions = Guards(bdd, names, true), _conditions(machine, bdd)
+    guards, conditions = Guards(bdd, names, true), machine.conditions(bdd, range(len(workshop.order)))
     for member in canonical.members:
         edges, free = [], TRUE
         targets = sorted(conditions[machine.roots[member]].items(), key=lambda item: canonical.numbers[item[0]])
@@ -99,16 +98,6 @@ def _edges(
                 Edge(guard, canonical.numbers[target], recovering and machine.verdicts[target] is Verdict.VIOLATED)
             )
         yield edges
-
-
-def _conditions(machine: Machine, bdd: Bdd) -> list[dict[int, int]]:
-    """For each reference, the label sets on which it leads to each state."""
-    conditions: list[dict[int, int]] = [{}] * len(machine.level) + [{q: TRUE} for q in reversed(range(len(machine)))]
-    for node, level in enumerate(machine.level):
-        low, high = conditions[machine.low[node]], conditions[machine.high[node]]
-        conditions[node] = {q: bdd.node(level, low.get(q, FALSE), high.get(q, FALSE)) for q in low | high}
-        bdd.spend(len(conditions[node]))
-    return conditions
 
 
 def _hoa_string(text: str) -> str:

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
-from masa_spec.automata.bdd import BELOW_LABELS, Bdd, TooLarge
+from masa_spec.automata.bdd import BELOW_LABELS, FALSE, TRUE, Bdd, TooLarge
 from masa_spec.ir.properties import Verdict
 
 
@@ -45,6 +45,15 @@ class Machine:
         for state, root in enumerate(self.roots):
             parents[root].append(~state)
         return parents
+
+    def conditions(self, bdd: Bdd, levels: Sequence[int]) -> list[dict[int, int]]:
+        """For each reference, the label sets on which it leads to each state. `levels` places its labels in `bdd`."""
+        found: list[dict[int, int]] = [{}] * len(self.level) + [{q: TRUE} for q in reversed(range(len(self)))]
+        for node, level in enumerate(self.level):
+            low, high = found[self.low[node]], found[self.high[node]]
+            found[node] = {q: bdd.branch(levels[level], low.get(q, FALSE), high.get(q, FALSE)) for q in low | high}
+            bdd.spend(len(found[node]))
+        return found
 
     def diagrams(self, bdd: Bdd, leaves: Sequence[int]) -> list[int]:
         """Each state's transitions in `bdd`, with `leaves[q]` in place of a move to q."""

@@ -1,5 +1,6 @@
 """Works out what each state already decides, by looking at its continuations."""
 
+import math
 from collections import deque
 from collections.abc import Sequence
 
@@ -89,3 +90,17 @@ def accepts_at_every_long_length(machine: Machine) -> bool:
     lasting = _able_to_avoid(machine, parents, [~q for q, ok in enumerate(machine.satisfied) if not ok])
     able = _reaching(machine, parents, [~q for q, ok in enumerate(lasting) if ok])
     return all(ok or verdict is Verdict.VIOLATED for ok, verdict in zip(able, machine.verdicts, strict=True))
+
+
+def distances_to(machine: Machine, verdict: Verdict) -> list[float]:
+    """For each state, the fewest positions that lead to `verdict`."""
+    parents = machine.parents()
+    distance = [math.inf] * len(parents)
+    queue = deque((0, ~q) for q, own in enumerate(machine.verdicts) if own is verdict)
+    while queue:
+        steps, at = queue.popleft()
+        if distance[at] == math.inf:
+            distance[at] = steps
+            queue.extendleft((steps, parent) for parent in parents[at] if parent >= 0)
+            queue.extend((steps + 1, parent) for parent in parents[at] if parent < 0)
+    return distance[len(machine.level) :][::-1]

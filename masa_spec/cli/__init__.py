@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import warnings
 from importlib.metadata import version
 from typing import Annotated
 
@@ -10,7 +11,9 @@ import typer
 from masa_spec.cli.check import check
 from masa_spec.cli.common import reporting_errors
 from masa_spec.cli.evaluate import evaluate
+from masa_spec.cli.explain import draw, explain
 from masa_spec.cli.run import run
+from masa_spec.cli.test import test
 from masa_spec.cli.verify import verify
 
 app = typer.Typer(
@@ -24,6 +27,9 @@ app.command("check")(reporting_errors(check))
 app.command("run")(reporting_errors(run))
 app.command("eval")(reporting_errors(evaluate))
 app.command("verify")(reporting_errors(verify))
+app.command("test")(reporting_errors(test))
+app.command("explain")(reporting_errors(explain))
+app.command("draw")(reporting_errors(draw))
 
 
 def _show_version(asked: bool) -> None:
@@ -43,4 +49,5 @@ def main() -> None:
     # Collecting while numba and the rest are imported, and again at exit, would take a fifth of a short run.
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
+    warnings.formatwarning = lambda message, *_, **__: f"{message}\n"  # a warning shows its own place
     app(prog_name="masa-spec")

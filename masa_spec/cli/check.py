@@ -1,25 +1,38 @@
 """`masa-spec check`."""
 
+import warnings
 from collections import Counter
-from typing import Any
+from typing import Annotated, Any
 
+import typer
+
+from masa_spec.analysis.lints import lint
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile, counted, load_spec, print_json, print_table
+from masa_spec.diagnostics import SpecWarning
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Property
 
 
-def check(file: SpecFile, const: Consts = None, max_states: MaxStates = MAX_STATES, as_json: Json = False) -> bool:
-    """Compile a spec, and list each property with its kind and size."""
-    spec = load_spec(file, const, max_states)
-    properties = {name: _facts(spec[name]) for name in spec.names}
+def check(
+    file: SpecFile,
+    strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 if there is a warning.")] = False,
+    const: Consts = None,
+    max_states: MaxStates = MAX_STATES,
+    as_json: Json = False,
+) -> bool:
+    """Compile a spec, list each property with its kind and size, and warn of what looks like a slip."""
+    with warnings.catch_warnings(action="ignore", category=SpecWarning):  # `lint` has these too
+        spec = load_spec(file, const, max_states)
+    properties, lints = {name: _facts(spec[name]) for name in spec.names}, lint(spec)
     if as_json:
-        print_json({"labels": spec.labels, "signals": spec.signals, "properties": properties})
+        found = [{key: getattr(d, key) for key in ("code", "line", "column", "message", "hint")} for d in lints]
+        print_json({"labels": spec.labels, "signals": spec.signals, "properties": properties, "warnings": found})
     else:
-        print_table(
-            ["property", "kind", "size"], ([name, facts["kind"], _size(facts)] for name, facts in properties.items())
-        )
-    return True
+        print_table(["property", "kind", "size"], ([name, f["kind"], _size(f)] for name, f in properties.items()))
+        for diagnostic in lints:
+            print(f"\n{diagnostic}")
+    return not (strict and lints)
 
 
 def _facts(prop: Property) -> dict[str, Any]:

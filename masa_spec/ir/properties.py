@@ -28,6 +28,14 @@ class Probability(NamedTuple):
     bound: Fraction | None
 
 
+class Trigger(NamedTuple):
+    """The left side of a `->`. It is `ungrouped` if it is an `always ...` with no parentheses around it."""
+
+    formula: Node
+    span: Span
+    ungrouped: bool
+
+
 @dataclass(frozen=True)
 class Rule:
     """A property that automata decide.
@@ -44,6 +52,7 @@ class Rule:
     recovering: bool = False
     negated: bool = False
     probability: Probability | None = None
+    triggers: tuple[Trigger, ...] = ()
 
 
 @dataclass(frozen=True)

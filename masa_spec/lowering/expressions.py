@@ -4,7 +4,8 @@ from fractions import Fraction
 from typing import Any
 
 from masa_spec.diagnostics import Mistake
-from masa_spec.ir.nodes import FALSE, TRUE, Get, Op, Reading, Slice, constant, make
+from masa_spec.ir.nodes import FALSE, TRUE, Get, Node, Op, Reading, Slice, constant, make
+from masa_spec.ir.properties import Trigger
 from masa_spec.lowering import arithmetic, fragments, operators
 from masa_spec.lowering.scope import Scope
 from masa_spec.lowering.values import Mark, Value, as_constant, as_formula, as_whole, without
@@ -17,6 +18,7 @@ Arguments = dict[str, Value]
 class Expressions:
     def __init__(self, scope: Scope) -> None:
         self.scope = scope
+        self.triggers: dict[Node, Trigger] = {}  # of the statement that is being lowered
         self._expansions: dict[tuple[Any, ...], Value] = {}
 
     def lower(self, expr: Expr, arguments: Arguments) -> Value:
@@ -79,6 +81,10 @@ class Expressions:
         if expr.value in FUTURE or expr.value in PAST:
             interval = operators.interval(expr.bound, self._ends(expr.bound, arguments)) if expr.bound else None
             return operators.temporal(expr.value, operands, interval, expr.head, expr.span)
+        if expr.value == "->":
+            left, formula = expr.args[0], as_formula(operands[0])
+            ungrouped = left.kind == "operator" and left.value == "G" and left.bound is None
+            self.triggers.setdefault(formula, Trigger(formula, operands[0].span, ungrouped))
         if not operands:
             raise Mistake("call", expr.span, f"`{expr.value}` takes at least one argument")
         return operators.boolean(expr, operands)

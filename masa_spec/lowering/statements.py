@@ -6,7 +6,7 @@ from fractions import Fraction
 from masa_spec.diagnostics import Mistake, Source, Span, did_you_mean, fold
 from masa_spec.ir import linear, readings
 from masa_spec.ir.nodes import FALSE, Node, Op, conjunction, constant, label, make, negation
-from masa_spec.ir.properties import Assumption, Budget, Claim, Module, Probability, Rule, Test
+from masa_spec.ir.properties import Assumption, Budget, Claim, Module, Probability, Rule, Test, Trigger
 from masa_spec.lowering import fragments, operators
 from masa_spec.lowering.budgets import lower_budget
 from masa_spec.lowering.expressions import Expressions
@@ -107,6 +107,7 @@ class _Lowering:
             self.assumptions.append(Assumption(as_formula(value), statement.body.span))
         else:
             symbol = self.scope.define(statement.name)
+            self.expressions.triggers.clear()
             try:
                 self._define(statement, symbol)
             except (Mistake, Reported):
@@ -179,8 +180,13 @@ class _Lowering:
         forbid(value, "a formula", *_NOT_OF_LABELS)
         if not finite:
             self.mistakes += fragments.safety(self.source, statement.body, value)
-        self.properties[name] = Rule(name, statement.keyword, span, formula, finite=finite, recovering=recovering)
+        self.properties[name] = Rule(
+            name, statement.keyword, span, formula, finite=finite, recovering=recovering, triggers=self._triggers()
+        )
         return Value(linear.indicator(make(Op.BROKEN, (), name)), {Mark.RULE: span}, span) if recovering else None
+
+    def _triggers(self) -> tuple[Trigger, ...]:
+        return tuple(self.expressions.triggers.values())[:100]
 
     def _reach_avoid(self, statement: tree.ReachAvoid) -> None:
         name, span = statement.name.value, statement.name.span
@@ -207,7 +213,9 @@ class _Lowering:
         negated = (Mark.ALWAYS if unwanted else Mark.EVENTUALLY) in path.marks
         watched = negation(formula) if unwanted != negated else formula
         probability = Probability(statement.operator, statement.comparison, bound)
-        self.properties[name] = Rule(name, "pctl", span, watched, negated=negated, probability=probability)
+        self.properties[name] = Rule(
+            name, "pctl", span, watched, negated=negated, probability=probability, triggers=self._triggers()
+        )
 
     def _test(self, statement: tree.Test) -> None:
         trace = []

@@ -1,11 +1,11 @@
 """Contingent planning problems from unified-planning, run in closed loop or as Gymnasium environments."""
 
-from masa_spec.planning.extra import MissingExtraError
+from masa_spec.diagnostics import MissingLibraryError
 
 try:
     import unified_planning  # noqa: F401
 except ImportError as error:
-    raise MissingExtraError(
+    raise MissingLibraryError(
         f"masa_spec.planning needs unified-planning ({error}): install it with `pip install 'masa-spec[planning]'`"
     ) from error
 

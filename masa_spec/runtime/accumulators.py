@@ -1,6 +1,6 @@
 """What a budget means, as data, and its running total in one episode."""
 
-import copy
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 
 Amount = int | float
@@ -72,8 +72,21 @@ class Tally:
         scale = accumulator.scale if accumulator.discount is None else 1
         return self._aggregate(position) / (scale * max(position + 1, 1) if accumulator.mean else scale)
 
+    def key(self, position: int) -> Hashable:
+        """The same for tallies whose futures are the same."""
+        accumulator = self.accumulator
+        if not accumulator.enforced:
+            return None
+        if accumulator.window is None:
+            return self._aggregate(position), None if accumulator.plain else position
+        self._windowed(position - accumulator.window)
+        later = [0, *(total for _, total in self._older)]
+        older = [(at, total - rest) for (at, total), rest in zip(self._older, later, strict=False)]
+        return frozenset((position - at, amount) for at, amount in older + self._newer if amount)
+
     def copy(self) -> "Tally":
-        twin = copy.copy(self)
+        twin = Tally(self.accumulator)
+        twin.total, twin._partial = self.total, self._partial
         twin._newer, twin._older = self._newer.copy(), self._older.copy()
         return twin
 

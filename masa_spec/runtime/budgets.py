@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from fractions import Fraction
 from functools import cached_property
 from typing import Any
 
@@ -85,15 +86,23 @@ class BudgetProperty:
             return code.whole([formula for formula, _ in self.terms], [weight for _, weight in self.terms])
         return code.value(self.definition.cost)
 
-    def _can_be_negative(self) -> bool:
-        if all(weight >= 0 for _, weight in self.terms):
-            return False
-        bdd = Bdd(_MAX_WORK)
-        levels = {name: level for level, name in enumerate([*self.labels, *self.rules])}
-        encode = encoder(bdd, lambda n: bdd.variable(levels[n.value]) if n.op in (Op.LABEL, Op.BROKEN) else None)
+    def greatest_cost(self) -> Fraction | None:
+        """Of one position; None if that takes long to work out."""
         try:
-            feasible = self._alphabet.feasible(self.labels, bdd, levels)
-            return least_total(bdd, [(encode(formula), weight) for formula, weight in self.terms], feasible) < 0
+            return Fraction(-self._least([(f, -w) for f, w in self.terms], 20_000), self.accumulator.scale)
+        except TooLarge:
+            return None
+
+    def _can_be_negative(self) -> bool:
+        try:
+            return any(weight < 0 for _, weight in self.terms) and self._least(self.terms, _MAX_WORK) < 0
         except TooLarge:
             message = f"it takes too much work to decide whether the cost of `{self.name}` can be negative"
             raise Mistake("limit", self.definition.span, message, "write it with fewer, or simpler, terms") from None
+
+    def _least(self, terms: list[tuple[Node, int]], work: int) -> int:
+        bdd = Bdd(work)
+        levels = {name: level for level, name in enumerate([*self.labels, *self.rules])}
+        encode = encoder(bdd, lambda n: bdd.variable(levels[n.value]) if n.op in (Op.LABEL, Op.BROKEN) else None)
+        feasible = self._alphabet.feasible(self.labels, bdd, levels)
+        return least_total(bdd, [(encode(formula), weight) for formula, weight in terms], feasible)

@@ -7,6 +7,7 @@ from masa_spec.diagnostics import LabelError, UsageError, shorten
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.accumulators import Tally
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.program import Program
 from masa_spec.runtime.status import BudgetStatus, RuleStatus
 from masa_spec.runtime.table import Move, Table
 from masa_spec.runtime.vocabulary import Labels
@@ -25,6 +26,10 @@ class Monitor:
     def __init__(self, table: Table) -> None:
         self._table = table
         self.reset()
+
+    @property
+    def program(self) -> Program:
+        return self._table.program
 
     def reset(self) -> None:
         """Starts a new episode."""

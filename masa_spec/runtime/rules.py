@@ -1,6 +1,7 @@
 """A compiled property that automata decide, and its public automaton."""
 
 from functools import cached_property
+from importlib import import_module
 
 from masa_spec.automata import export
 from masa_spec.automata.canonical import Canonical
@@ -13,6 +14,7 @@ from masa_spec.ir.nodes import Op, postorder
 from masa_spec.ir.properties import Rule, Verdict
 from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.vocabulary import Labels, Vocabulary
+from masa_spec.syntax.words import written
 
 States = tuple[int, ...]
 
@@ -92,6 +94,21 @@ class Automaton:
     def verdict(self, state: int) -> Verdict:
         """Always `PENDING` for a recovering rule, whose violations are transitions."""
         return self._canonical.verdict(self._checked(state))
+
+    def accepts(self, state: int) -> bool:
+        """As `to_hoa` marks it."""
+        return export.is_accepting(self._canonical, self._workshop.rule, self._checked(state))
+
+    def edges(self) -> list[list[export.Edge]]:
+        """Each state's (guard, target, whether it costs)."""
+        with self._workshop.within_limits("the drawing of", "draw its conjuncts as separate properties"):
+            names = [written(name) for name in self._workshop.order]
+            return list(export.edges_of(self._canonical, self._workshop, names, "true", disjoint=False))
+
+    def _repr_svg_(self) -> str | None:
+        """For notebooks. Drawing lives above this layer, so it is found by name."""
+        drawing = import_module("masa_spec.analysis.drawing")
+        return drawing.as_svg(drawing.draw(self)) if self.num_states <= drawing.MOST_STATES else None
 
     def to_dot(self) -> str:
         """For Graphviz. Violated states are pink, satisfied ones green, and accepting ones have a double circle."""

@@ -1,5 +1,19 @@
-"""A second opinion on what a spec means."""
+"""Tools for finding out that a spec, a monitor or an environment is wrong."""
 
+from masa_spec.testing.checking import check_monitor
+from masa_spec.testing.falsifying import Counterexample, falsify
 from masa_spec.testing.reference_monitor import ReferenceMonitor, reference
+from masa_spec.testing.spec_texts import specs
+from masa_spec.testing.statements import run_tests
+from masa_spec.testing.walking import traces
 
-__all__ = ["ReferenceMonitor", "reference"]
+__all__ = [
+    "Counterexample",
+    "ReferenceMonitor",
+    "check_monitor",
+    "falsify",
+    "reference",
+    "run_tests",
+    "specs",
+    "traces",
+]

@@ -80,7 +80,8 @@ class Stepper:
         self.tag = (
             1
             + zlib.crc32(
-                repr((program.names, stages, [b.accumulator for b in program.budgets])).encode() + tables.table.tobytes()
+                repr((program.names, stages, [b.accumulator for b in program.budgets])).encode()
+                + tables.table.tobytes()
             )
             % 65_521
         )

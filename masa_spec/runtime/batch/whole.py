@@ -36,7 +36,10 @@ def run_batch(plan: Plan, labels: Any, lengths: Any, signals: Any) -> BatchStatu
         pieces.append(batch.status())
     if len(pieces) == 1:
         return pieces[0]
-    joined = {name: map_state(lambda *parts: None if parts[0] is None else np.concat(parts), *(p[name] for p in pieces)) for name in program.names}
+    joined = {
+        name: map_state(lambda *parts: None if parts[0] is None else np.concat(parts), *(p[name] for p in pieces))
+        for name in program.names
+    }
     return BatchStatus(joined, np.zeros(episodes, bool))
 
 

@@ -1,0 +1,115 @@
+"""Every way that an episode can go, as far as some properties can tell: a graph to search for traces in."""
+
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any
+
+import numpy as np
+
+from masa_spec.analysis.letters import LetterClasses
+from masa_spec.automata.bdd import TooLarge
+from masa_spec.diagnostics import UsageError, listed
+from masa_spec.recursion import room_to_recurse
+from masa_spec.runtime.monitor import Monitor
+from masa_spec.runtime.program import Program
+from masa_spec.spec import Spec
+
+Trace = list[frozenset[str]]
+Goal = Callable[[frozenset[str]], bool]
+
+MOST_MOVES = 1_000_000
+
+
+class TooManyBehaviours(UsageError):
+    pass
+
+
+class Behaviours:
+    """State 0 has read nothing. `moves[state, letter class]` is the next state, and `failed[state]` names the
+    properties that are not satisfied if the episode ends there.
+
+    States are found breadth-first, up to `depth` positions, or until one meets `goal`.
+    """
+
+    def __init__(
+        self,
+        spec: Spec,
+        names: Iterable[str],
+        depth: int | None = None,
+        goal: Goal | None = None,
+        most: int = MOST_MOVES,
+    ) -> None:
+        program = spec.program
+        self.spec = spec = Spec(Program(program.vocabulary, program.compiled, [program[name].name for name in names]))
+        if spec.program.signals:
+            raise UsageError(f"a trace has only labels, and a budget needs the signal `{spec.program.signals[0]}`")
+        try:
+            with room_to_recurse():
+                self.letters = LetterClasses(spec.program, 3 * most + 10_000)
+                self._explore(depth, goal, most)
+        except TooLarge:
+            raise TooManyBehaviours(
+                f"{listed(spec.names)} can go in too many ways to search: take fewer at once"
+            ) from None
+
+    def _explore(self, depth: int | None, goal: Goal | None, most: int) -> None:
+        monitors: list[Any] = [self.spec.monitor()]
+        self.failed: list[frozenset[str]] = [frozenset()]
+        self._parents, numbers, rows = [(0, 0)], dict[Hashable, int](), []
+        met = False
+        for state, before in enumerate(monitors):
+            if before.position + 1 == depth or met:
+                break
+            if (state + 1) * len(self.letters.examples) > most:
+                raise TooLarge
+            row: list[int] = []
+            rows.append(row)
+            for letter, labels in enumerate(self.letters.examples):
+                monitor = before.copy()
+                monitor.advance(labels, None)
+                row.append(numbers.setdefault(_key(monitor), len(monitors)))
+                if row[-1] == len(monitors):
+                    ending = monitor.copy()
+                    ending.finish()
+                    monitors.append(monitor)
+                    self.failed.append(frozenset(ending.violated_at))
+                    met = met or (goal is not None and goal(self.failed[-1]))
+                    self._parents.append((state, letter))
+            monitors[state] = None
+        # A state that was not expanded has -1.
+        self.moves = np.full((len(monitors), len(self.letters.examples)), -1)
+        self.moves[: len(rows)] = rows
+
+    def meeting(self, goal: Goal) -> np.ndarray:
+        """Whether an episode that ends in each state meets `goal`."""
+        answers = {failed: goal(failed) for failed in set(self.failed)}
+        return np.array([False, *(answers[failed] for failed in self.failed[1:])])
+
+    def before(self, states: np.ndarray) -> np.ndarray:
+        """The states with a move into `states`."""
+        return np.append(states, False)[self.moves].any(axis=1)
+
+    def trace_to(self, state: int) -> Trace:
+        """A shortest one."""
+        trace = []
+        while state:
+            state, letter = self._parents[state]
+            trace.append(self.letters.examples[letter])
+        return trace[::-1]
+
+
+def shortest(spec: Spec, names: Iterable[str], goal: Goal, most: int = MOST_MOVES) -> Trace | None:
+    """A shortest episode whose failed properties meet `goal`."""
+    graph = Behaviours(spec, names, goal=goal, most=most)
+    return next((graph.trace_to(state) for state in np.flatnonzero(graph.meeting(goal)).tolist()), None)
+
+
+def _key(monitor: Monitor) -> Hashable:
+    """The same for monitors whose futures are the same."""
+    program, violated = monitor.program, monitor.violated_at
+    places = zip(program.rules, monitor.move.places, strict=True)
+    rules = [
+        None if rule.name in violated and not rule.definition.recovering else (place.states, place.satisfied)
+        for rule, place in places
+    ]
+    tallies = zip(program.budgets, monitor.tallies, strict=True)
+    return frozenset(violated), *rules, *[None if b.name in violated else t.key(monitor.position) for b, t in tallies]

@@ -1,0 +1,69 @@
+"""Sorts the feasible label sets into classes that some properties cannot tell apart."""
+
+from collections.abc import Sequence
+
+from masa_spec.automata.bdd import FALSE, TRUE, Bdd
+from masa_spec.automata.propositions import encoder
+from masa_spec.ir.nodes import Node, Op
+from masa_spec.runtime.program import Program
+
+_MOST_WORK = 3_000_000
+
+
+class LetterClasses:
+    """`examples` has a smallest label set of each class, smallest first. Make it within `room_to_recurse`."""
+
+    def __init__(self, program: Program, work: int = _MOST_WORK) -> None:
+        alphabet, self.bdd = program.vocabulary.alphabet, Bdd(work)
+        read = [name for prop in program.rules + program.budgets for name in prop.labels]
+        self.order = tuple(
+            dict.fromkeys([*alphabet.order(list(dict.fromkeys(read))), *alphabet.order(alphabet.labels)])
+        )
+        self._levels = {name: level for level, name in enumerate(self.order)}
+        self._classes = [alphabet.feasible(self.order, self.bdd, self._levels)]
+        for condition in self._conditions(program):
+            halves = (self.bdd.both(old, side) for old in self._classes for side in (condition, condition ^ 1))
+            self._classes = [half for half in halves if half != FALSE]
+            self.bdd.spend(len(self._classes))
+        smallest: dict[int, tuple[int, ...]] = {TRUE: ()}
+        self._classes.sort(key=lambda f: (len(levels := self._smallest(f, smallest)), levels))
+        self.examples = [frozenset(self.order[level] for level in smallest[f]) for f in self._classes]
+        self._bits = [alphabet.bit[name] for name in self.order]
+
+    def nearest(self, index: int, wish: int) -> frozenset[str]:
+        """The member of a class that has the labels of `wish`, a sum of bits, wherever it is free to."""
+        bdd, f, labels = self.bdd, self._classes[index], []
+        for level, (name, bit) in enumerate(zip(self.order, self._bits, strict=True)):
+            low, high = bdd.cofactors(f, level)
+            holds = low == FALSE or (high != FALSE and wish & bit)
+            f = high if holds else low
+            if holds:
+                labels.append(name)
+        return frozenset(labels)
+
+    def class_of(self, wish: int) -> int | None:
+        """None if the label set is infeasible."""
+        return next(
+            (i for i, f in enumerate(self._classes) if self.bdd.holds(f, lambda level: wish & self._bits[level])), None
+        )
+
+    def _conditions(self, program: Program) -> Sequence[int]:
+        bdd, levels, conditions = self.bdd, self._levels, dict[int, None]()
+        for rule in program.rules:
+            for machine in rule.parts:
+                guards = machine.conditions(bdd, [levels[name] for name in rule.workshop.order])
+                conditions |= dict.fromkeys(guard | 1 for root in machine.roots for guard in guards[root].values())
+        # What a budget charges for may also depend on a rule's violation; its labels are then told apart singly.
+        encode = encoder(bdd, lambda node: bdd.variable(levels[node.value]) if node.op is Op.LABEL else None)
+        for budget in program.budgets:
+            formulas: list[Node] = [formula for formula, _ in budget.terms]
+            tests = [bdd.variable(levels[name]) for name in budget.labels] if budget.rules else map(encode, formulas)
+            conditions |= dict.fromkeys(tests)
+        return list(conditions)
+
+    def _smallest(self, f: int, known: dict[int, tuple[int, ...]]) -> tuple[int, ...]:
+        if f not in known:
+            bdd = self.bdd
+            sides = ((bdd.low[f], ()), (bdd.high[f], (bdd.level[f],)))
+            known[f] = min([(*own, *self._smallest(rest, known)) for rest, own in sides if rest != FALSE], key=len)
+        return known[f]

@@ -1,0 +1,26 @@
+"""Whether one property implies another, over whole episodes."""
+
+from dataclasses import dataclass
+
+from masa_spec.analysis.behaviours import Trace, shortest
+from masa_spec.spec import Spec
+
+
+@dataclass(frozen=True)
+class Relation:
+    """True if it holds. If not, `trace` is a shortest episode that shows it."""
+
+    trace: Trace | None
+
+    def __bool__(self) -> bool:
+        return self.trace is None
+
+
+def implies(spec: Spec, first: str, second: str) -> Relation:
+    """Whether every episode that satisfies the property `first` satisfies `second`."""
+    return Relation(shortest(spec, (first, second), lambda failed: second in failed and first not in failed))
+
+
+def equivalent(spec: Spec, first: str, second: str) -> Relation:
+    """Whether the same episodes satisfy both."""
+    return Relation(shortest(spec, (first, second), lambda failed: (first in failed) != (second in failed)))

@@ -1,0 +1,115 @@
+"""`check_monitor`: someone's own monitor against a property."""
+
+import random
+from collections.abc import Callable, Iterator
+from itertools import count, islice, product
+
+import numpy as np
+
+from masa_spec.analysis.behaviours import Behaviours, Trace
+from masa_spec.analysis.explaining import explain, show_trace
+from masa_spec.constraints.dfa import DFA
+from masa_spec.diagnostics import UsageError
+from masa_spec.spec import Spec
+from masa_spec.testing.shrinking import shrunk
+
+_RANDOM_TRACES, _SHORT_TRACES, _LISTED_LABELS = 300, 5000, 4
+
+
+def check_monitor(is_violated: Callable[[Trace], bool] | DFA, spec: Spec, name: str) -> None:
+    """Raises `AssertionError`, with the shortest counterexample found, unless the two agree on whole episodes.
+
+    It takes every transition of the property's automaton, follows each on to the nearest episode of either outcome,
+    and adds seeded random walks. A `DFA` is compared on all episodes.
+    """
+    spec, prop = spec.select(name), spec[name]
+    unbounded = prop.kind == "budget" and not (prop.accumulator.final and prop.accumulator.discount is None)
+    graph = Behaviours(spec, [name], depth=12 if unbounded else None)
+    theirs = is_violated.check if isinstance(is_violated, DFA) else is_violated
+    letters = _letters(graph)
+
+    def differs(trace: Trace) -> bool:
+        answer = theirs(list(trace))
+        if not isinstance(answer, bool | np.bool_) and answer not in (0, 1):
+            raise UsageError(f"is_violated gave {answer!r}, not True or False")
+        return bool(answer) == spec.run(trace)[name].satisfied
+
+    found = _against_dfa(is_violated, graph, letters) if isinstance(is_violated, DFA) else None
+    found = found or next(filter(differs, sorted(_covering(graph, letters), key=len)), None)
+    if found := found or next(filter(differs, _random_walks(graph, letters)), None):
+        trace = _shortened(found, differs, [labels for labels, _ in letters])
+        should, does = ("satisfies", "violated") if spec.run(trace)[name].satisfied else ("violates", "not violated")
+        message = f"{show_trace(trace, spec.labels)} {should} `{name}`, but the monitor says {does}"
+        error = AssertionError(f"{message}\n\n{explain(spec, trace)}")
+        error.trace = trace  # type: ignore[attr-defined]
+        raise error
+
+
+def _letters(graph: Behaviours) -> list[tuple[frozenset[str], int]]:
+    """Label sets, with their classes. A faulty monitor may tell apart what the property does not."""
+    classes, size, rng = graph.letters, len(graph.spec.labels), random.Random(0)
+    wishes = (
+        range(1 << size) if size <= _LISTED_LABELS else [0, (1 << size) - 1, *(rng.getrandbits(size) for _ in range(4))]
+    )
+    found = {classes.nearest(i, wish): i for i in range(len(classes.examples)) for wish in wishes}
+    return sorted(found.items(), key=lambda item: (len(item[0]), sorted(item[0])))
+
+
+def _against_dfa(dfa: DFA, graph: Behaviours, letters: list[tuple[frozenset[str], int]]) -> Trace | None:
+    queue: list[tuple[int, object, Trace]] = [(0, dfa.initial, [])]
+    seen = set()
+    for state, theirs, trace in queue:
+        for labels, letter in letters if graph.moves[state, 0] >= 0 else ():
+            pair = int(graph.moves[state, letter]), dfa.transition(theirs, labels)
+            if bool(graph.failed[pair[0]]) != (pair[1] in dfa.accepting):
+                return [*trace, labels]
+            if pair not in seen:
+                seen.add(pair)
+                queue.append((*pair, [*trace, labels]))
+    return None
+
+
+def _covering(graph: Behaviours, letters: list[tuple[frozenset[str], int]]) -> Iterator[Trace]:
+    ways = [_ways_to(graph, graph.meeting(goal)) for goal in (bool, lambda failed: not failed)]
+    for state in np.flatnonzero(graph.moves[:, 0] >= 0).tolist():
+        prefix = graph.trace_to(state)
+        for labels, letter in letters:
+            yield [*prefix, labels]
+            for way in ways:
+                if suffix := way.get(graph.moves[state, letter]):
+                    yield from ([*prefix, labels, *suffix], [*prefix, labels, *suffix[:-1]])
+
+
+def _ways_to(graph: Behaviours, goals: np.ndarray) -> dict[int, Trace]:
+    """A shortest way on from each state."""
+    ways: dict[int, Trace] = {state: [] for state in np.flatnonzero(goals).tolist()}
+    reached = goals.copy()
+    while new := np.flatnonzero(graph.before(reached) & ~reached).tolist():
+        for state in new:
+            letter = np.argmax(np.append(reached, False)[graph.moves[state]])
+            ways[state] = [graph.letters.examples[letter], *ways[graph.moves[state, letter]]]
+        reached[new] = True
+    return ways
+
+
+def _random_walks(graph: Behaviours, letters: list[tuple[frozenset[str], int]]) -> Iterator[Trace]:
+    """Each favours some label sets, and puts failing off, so that it gets deep into the automaton."""
+    rng = random.Random(0)
+    for _ in range(_RANDOM_TRACES):
+        weights, state, trace = [rng.random() ** 4 for _ in letters], 0, []
+        for _ in range(rng.randint(1, min(20 + 4 * len(graph.failed), 1000))):
+            tries = rng.choices(letters, weights, k=3)
+            labels, letter = next((pair for pair in tries if not graph.failed[graph.moves[state, pair[1]]]), tries[0])
+            trace.append(labels)
+            state = graph.moves[state, letter]
+        yield trace
+
+
+def _shortened(trace: Trace, differs: Callable[[Trace], bool], letters: list[frozenset[str]]) -> Trace:
+    short = islice((list(t) for size in count(1) for t in product(letters, repeat=size)), _SHORT_TRACES)
+    for candidate in short:
+        if len(candidate) >= len(trace):
+            break
+        if differs(candidate):
+            return candidate
+    return shrunk(trace, differs, lambda labels: [other for other in letters if len(other) < len(labels)])

@@ -1,0 +1,185 @@
+"""`falsify`: searches an environment for a violation."""
+
+import os
+import random
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import gymnasium as gym
+import numpy as np
+
+from masa_spec import envs
+from masa_spec.automata.verdicts import distances_to
+from masa_spec.diagnostics import UsageError
+from masa_spec.ir.properties import Verdict
+from masa_spec.spec import Spec, as_spec
+from masa_spec.testing.shrinking import shrunk
+from masa_spec.wrappers.single import MonitoredEnv
+
+_FAR = 1e6
+
+
+@dataclass(frozen=True)
+class Counterexample:
+    """After `env.reset(seed=seed)`, the `actions` violate the properties `violated`. `trace` has the labels."""
+
+    seed: int
+    actions: list[Any]
+    violated: tuple[str, ...]
+    trace: list[frozenset[str]]
+
+
+class _Start(NamedTuple):
+    seed: int
+    actions: list[Any]
+    distance: float
+
+
+def falsify(
+    env: str | gym.Env | Callable[[], gym.Env],
+    spec: Spec | str | os.PathLike[str],
+    *,
+    label_fn: Callable[..., Any] | None = None,
+    max_steps: int = 200,
+    effort: int = 200_000,
+    seed: int = 0,
+) -> Counterexample | None:
+    """A shrunk violation within `max_steps` steps, or None if `effort` steps in all find none, which proves nothing.
+
+    The search keeps a short way to each situation that it has seen, and goes on from those that are nearest to a
+    violation, or least tried. The environment must repeat itself, given its seed and the actions.
+    """
+    if max_steps < 1 or effort < 1:
+        raise UsageError(f"max_steps={max_steps} and effort={effort} must be at least 1")
+    made = envs.make(env) if isinstance(env, str) else env if isinstance(env, gym.Env) else env()
+    search = _Search(MonitoredEnv(made, as_spec(spec), label_fn), max_steps, seed)
+    try:
+        return search.run(effort)
+    finally:
+        if made is not env:
+            made.close()
+
+
+class _Search:
+    def __init__(self, env: MonitoredEnv, max_steps: int, seed: int) -> None:
+        self.env, self.max_steps, self.rng, self.steps = env, max_steps, random.Random(seed), 0
+        env.action_space.seed(seed)
+        self.program, self.space = env.masa_spec.program, env.action_space
+        self.distances = [
+            [
+                distances_to(part, Verdict.SATISFIED if rule.definition.negated else Verdict.VIOLATED)
+                for part in rule.parts
+            ]
+            for rule in self.program.rules
+        ]
+        self.known: dict[Hashable, _Start] = {}
+        self.situations: list[Hashable] = []
+        self.tried: dict[Hashable, int] = {}
+        self.nearest: Hashable = None
+
+    def run(self, effort: int) -> Counterexample | None:
+        while self.steps < effort:
+            start = self._pick()
+            if (actions := self._explore(start)) is not None:
+                return self._shrink(start.seed, actions)
+        return None
+
+    def _pick(self) -> _Start:
+        if not self.known or self.rng.random() < 0.1:
+            return _Start(self.rng.randrange(2**31), [], _FAR)
+        entrants = self.rng.choices(self.situations, k=8) + self.situations[-2:] + [self.nearest]
+        if self.rng.random() < 0.5:
+            chosen = min(entrants, key=lambda situation: self.known[situation].distance + self.tried[situation] / 20)
+        else:
+            chosen = min(entrants, key=self.tried.__getitem__)
+        self.tried[chosen] += 1
+        return self.known[chosen]
+
+    def _explore(self, start: _Start) -> list[Any] | None:
+        """Goes on from `start` at random, and gives the actions if they violate."""
+        (obs, info), stickiness = self.env.reset(seed=start.seed), self.rng.random()
+        actions: list[Any] = []
+        self.steps += 1
+        for at in range(min(self.max_steps, len(start.actions) + self.rng.choice((5, 20, self.max_steps)))):
+            if self.env.monitor.violated or "episode_spec" in info:
+                break
+            keep = actions[-1:] if self.rng.random() < stickiness else []
+            actions.append(start.actions[at] if at < len(start.actions) else self._action(info, keep))
+            obs, *_, info = self.env.step(actions[-1])
+            self.steps += 1
+            if at >= len(start.actions) and "episode_spec" not in info:
+                self._remember(obs, info, start.seed, actions)
+        return actions if self.env.monitor.violated else None
+
+    def _action(self, info: dict[str, Any], keep: list[Any]) -> Any:
+        space, mask = self.space, info.get("action_mask")
+        if isinstance(space, gym.spaces.Discrete):
+            allowed = np.flatnonzero(mask).tolist() if mask is not None and np.any(mask) else range(space.n)
+            kept = [action for action in keep if action - space.start in allowed]
+            return kept[0] if kept else int(space.start) + self.rng.choice(allowed)
+        if not keep and isinstance(space, gym.spaces.Box) and space.is_bounded() and self.rng.random() < 0.3:
+            return np.where(space.np_random.random(space.shape) < 0.5, space.low, space.high)
+        return keep[0] if keep else space.sample()
+
+    def _remember(self, obs: Any, info: dict[str, Any], seed: int, actions: list[Any]) -> None:
+        monitor, distance = self.env.monitor, _FAR
+        for tables, place in zip(self.distances, monitor.move.places, strict=True):
+            distance = min(distance, *(table[state] for table, state in zip(tables, place.states, strict=True)))
+        shares = [
+            b.share_left(t.value(monitor.position)) for b, t in zip(self.program.budgets, monitor.tallies, strict=True)
+        ]
+        distance = min([distance, *(20 * share for share in shares)])
+        places = tuple(place.states for place in monitor.move.places)
+        situation = (
+            places,
+            info["labels"],
+            tuple(round(50 * share) for share in shares if abs(share) < _FAR),
+            _cell(obs),
+        )
+        if situation not in self.known:
+            self.situations.append(situation)
+            self.tried[situation] = 0
+        elif len(self.known[situation].actions) <= len(actions):
+            return
+        self.known[situation] = _Start(seed, list(actions), distance)
+        if self.nearest is None or distance < self.known[self.nearest].distance:
+            self.nearest = situation
+
+    def _replay(self, seed: int, actions: list[Any]) -> Counterexample | None:
+        info = self.env.reset(seed=seed)[1]
+        trace = [info["labels"]]
+        for action in actions:
+            if self.env.monitor.violated or "episode_spec" in info:
+                break
+            info = self.env.step(action)[4]
+            trace.append(info["labels"])
+        violated = tuple(name for name in self.program.names if name in self.env.monitor.violated_at)
+        return Counterexample(seed, actions[: len(trace) - 1], violated, trace) if violated else None
+
+    def _shrink(self, seed: int, actions: list[Any]) -> Counterexample:
+        if self._replay(seed, actions) is None:
+            raise UsageError(
+                f"seed {seed} gave a violation, and then did not: the environment does not follow its seed"
+            )
+        for _ in range(2):  # another seed may allow a shorter way
+            if actions:
+                actions = shrunk(actions, lambda a, s=seed: bool(self._replay(s, a)), self._plainer, tries=3000)  # type: ignore[misc]
+            found = filter(None, (self._replay(other, actions) for other in (*range(20), seed)))
+            best = min(found, key=lambda example: len(example.actions))
+            seed, actions = best.seed, best.actions
+        return best
+
+    def _plainer(self, action: Any) -> list[Any]:
+        if isinstance(self.space, gym.spaces.Discrete):
+            return list(range(self.space.start, action))[:8]
+        zero = np.zeros_like(action) if isinstance(self.space, gym.spaces.Box) else None
+        return [zero] if zero is not None and np.any(action) and zero in self.space else []
+
+
+def _cell(obs: Any) -> Hashable:
+    """Observations that are much alike share a cell."""
+    if isinstance(obs, dict | tuple):
+        return tuple(map(_cell, obs.values() if isinstance(obs, dict) else obs))
+    values = np.asarray(obs).ravel()
+    return (np.round(4 * np.arcsinh(values[:8])) + 0.0 if values.dtype.kind == "f" else values[:256]).tobytes()
