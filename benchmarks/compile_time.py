@@ -111,7 +111,7 @@ def warm_up() -> None:
 def main(word: str = "") -> None:
     warm_up()
     print(f"{'':34}{'ours ms':>10}{'Spot ms':>10}{'ratio':>9}{'with .automaton':>18}")
-    ratios, whole_ratios = [], []
+    ratios, finished, whole_ratios = [], [], []
     for name, kind, formula in (case for case in cases() if word in case[0]):
         mine, whole, peer = seconds(ours(kind, formula, False)), seconds(ours(kind, formula, True)), PATIENCE
         for route in theirs(kind, formula):
@@ -119,8 +119,9 @@ def main(word: str = "") -> None:
         print(f"{name:34}{mine * 1e3:10.2f}{peer * 1e3:10.2f}{peer / mine:9.2f}{peer / whole:18.2f}", flush=True)
         if peer > 0.01:
             ratios.append(peer / mine)
+            finished += [peer / mine] * (peer < PATIENCE)
             whole_ratios += [peer / whole] * (whole == whole)
-    for title, found in (("to first step", ratios), ("with .automaton", whole_ratios)):
+    for title, found in (("to first step", ratios), ("where it finished", finished), ("with .automaton", whole_ratios)):
         if found:
             mean = statistics.geometric_mean(found)
             print(f"Spot over 10 ms, {title}: geometric mean {mean:.1f}, worst {min(found):.2f}, {len(found)} cases")

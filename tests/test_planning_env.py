@@ -18,6 +18,7 @@ from unified_planning.engines import UPSequentialSimulator
 from unified_planning.model import InstantaneousAction, Problem, UPState
 
 import masa_spec as ms
+from masa_spec import testing
 from masa_spec.cli import app
 from masa_spec.planning import (
     ContingentEnv,
@@ -256,3 +257,14 @@ def test_eval_takes_pddl(tmp_path):
     ]:
         result = run(typo, *options)
         assert (result.exit_code, result.stdout) == (2, "") and words in result.stderr
+
+
+def test_falsify_finds_a_violation_that_the_agent_cannot_see(cave):
+    spec = ms.compile('labels "at(b2)", "wumpus(b2)", ... safety p: never ("at(b2)" & "wumpus(b2)")')
+    found = testing.falsify(cave, spec, max_steps=30)
+    replay = ms.attach(cave(), spec)
+    _, info = replay.reset(seed=found.seed)
+    for action in found.actions:
+        assert not info["violated"]
+        *_, info = replay.step(action)
+    assert info["violated"]
