@@ -146,6 +146,19 @@ def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     return by_fold[matches[0]] if matches else None
 
 
+def mistyped(name: str, others: Iterable[str]) -> str | None:
+    """One of `others` that is `name` with two letters swapped, or with one more or fewer."""
+
+    def without_a_letter(word: str) -> set[str]:
+        return {word[:i] + word[i + 1 :] for i, letter in enumerate(word) if letter.isalpha()}
+
+    pairs = (i for i in range(len(name) - 1) if name[i : i + 2].isalpha())
+    near = {name[:i] + name[i + 1] + name[i] + name[i + 2 :] for i in pairs} | without_a_letter(name)
+    long_enough = (other for other in others if other != name and max(len(other), len(name)) > 3)
+    found = (other for other in long_enough if other in near or name in without_a_letter(other))
+    return min(found, default=None)
+
+
 def did_you_mean(name: Any, known: Iterable[str]) -> str:
     """The closest of `known`, or else a list of them."""
     known = list(known)

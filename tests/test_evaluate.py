@@ -60,7 +60,8 @@ def test_an_episode_that_an_option_ended_is_undecided():
 
 def test_a_label_that_never_held_is_pointed_out():
     report = ms.evaluate(ms.compile("labels bleu, ... safety p: never bleu"), "colour_grid_world", episodes=20)
-    assert "`bleu` never held in these episodes, and undeclared `blue`" in str(report)
+    assert "`bleu` never held, and undeclared `blue`" in str(report)
+    assert not report.holds and all(finding.holds is None for finding in report.values())
 
 
 def global_policy(obs):

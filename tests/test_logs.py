@@ -104,7 +104,11 @@ def test_logs_as_people_save_them(check, text):
         (CSV.replace("\n7,false", "\n#REF!,false"), "the episode is #REF!"),
         (CSV.replace("\n7,false", "\nabout 7,false"), "one is no number"),
         (CSV.replace("\n", ",\n").replace("1,\n", '1,"oops\n'), "is not closed ("),
-        (CSV.replace("episode", "step").replace("8,true", "0,true"), "the step goes back"),
+        *[
+            ("step,bomb,first aid,speed,action\n" + "".join(f"{step},0,0,1,1\n" for step in steps), words)
+            for steps, words in (((1, 2, 0), "the step goes back"), ((0, 9), "9 follows step 0"), ((0, 0), "repeated"))
+        ],
+        ("".join(json.dumps(RECORDS[1] | {"step": step}) + "\n" for step in (0, 1, 3)), "3 follows step 1"),
         (CSV.replace("episode", "done").replace("7,", "0,").replace("8,", "1,"), "a row follows the end"),
         (CSV.replace("episode,", "").replace("7,", "").replace("8,", "") + "\n" + CSV, "line 7: this row has 5 cells"),
         (JSONL.replace('"speed": 1.75, ', ""), "line 2"),

@@ -3,7 +3,7 @@
 import copy
 import pickle
 from dataclasses import asdict
-from itertools import combinations
+from itertools import combinations, product
 
 import gymnasium as gym
 import pytest
@@ -58,6 +58,27 @@ def test_every_field_agrees_with_the_reference(source, data):
         monitor.step(labels)
         assert_same(monitor, expected)
     assert {name: status.satisfied for name, status in spec.run(trace).items()} == testing.reference(spec, trace)
+
+
+@pytest.mark.parametrize(
+    "statement",
+    [
+        "safety p: G (Y true -> a S b)",
+        "safety p: never (a S[2:3] b)",
+        "safety p: never (O a & O b)",
+        "safety p: never (O[1:2] a & O[1:2] b)",
+        "safety p: G (O<=1 a | O<=1 b)",
+        "task p: F[1:2] (a & X b)",
+        "task p: X[2] (a & X b)",
+        "budget p: sum(a) < 2",
+        "budget p: sum(a + 0.5 * b) <= 1.5",
+    ],
+)
+def test_shortcuts_agree_with_the_reference_on_every_short_episode(statement):
+    spec = ms.compile(f"labels a, b {statement}")
+    reference = testing.ReferenceMonitor(spec)
+    for trace in product(reference.letters, repeat=4):
+        assert_same(spec.run(trace), reference.run(trace)[-1])
 
 
 @settings(max_examples=settings().max_examples * 2)

@@ -166,7 +166,10 @@ def test_a_conflict_names_a_smallest_set_and_sound_specs_are_quiet():
     )
 
 
-@given(testing.specs(max_properties=2).filter(lambda text: "p1" in text and "budget" not in text), st.data())
+TWO_RULES = testing.specs(max_properties=2).filter(lambda t: "p1" in t and "budget" not in t and "pctl" not in t)
+
+
+@given(TWO_RULES, st.data())
 @settings(max_examples=40)
 def test_implication(text, data):
     spec = ms.compile(text)
@@ -231,3 +234,43 @@ def test_pictures_keep_names_as_text(tmp_path):
     assert run("draw", *log, "-o", tmp_path / "line.svg").exit_code == 0 and (tmp_path / "line.svg").stat().st_size
     assert [run("explain", *log, "--const", "K=2", "--episode", e).exit_code for e in (1, 2, 3)] == [0, 1, 2]
     assert json.loads(run("explain", *log, "--json").stdout)["labels"][1] == ["bomb"]
+
+
+def test_one_episode_is_never_taken_to_decide_a_probability_or_an_expectation():
+    spec = spec_of("pctl p: P>=0.1 [G !a] pctl q: P>=0.99 [G !a] safety s: never a budget e: E[sum(a)] <= 0")
+    for call in (
+        lambda: ms.implies(spec, "p", "q"),
+        lambda: ms.equivalent(spec, "s", "p"),
+        lambda: ms.implies(spec, "s", "e"),
+        lambda: testing.check_monitor(lambda trace: False, spec, "e"),
+        lambda: testing.traces(spec, satisfying="e"),
+        lambda: testing.falsify(Buttons, spec.select("e")),
+    ):
+        with pytest.raises(ms.UsageError, match="no one episode"):
+            call()
+    assert str(ms.explain(spec.select("e"), [{"a"}])).endswith("which one episode cannot decide.")
+
+
+def test_falsify_takes_max_steps_as_a_time_limit_but_prefers_a_violation_that_needs_none():
+    text = "labels goal, blue, ... task t: F goal "
+    found = testing.falsify("colour_grid_world", ms.compile(text), max_steps=3, effort=100)
+    assert (found.cut, found.violated, len(found.actions)) == (True, ("t",), 3)
+    found = testing.falsify("colour_grid_world", ms.compile(text + "safety s: never blue"), max_steps=6)
+    assert (found.cut, found.violated) == (False, ("s",))
+
+
+@pytest.mark.parametrize("typo", ["bleu", "bluee", "ble"])
+def test_a_typo_under_an_open_vocabulary_does_not_pass(typo):
+    spec = ms.compile(f"labels {typo}, ... safety p: never {typo} test t: {{blue}} expect p satisfied")
+    with pytest.raises(ms.LabelError, match="undeclared `blue` did"):
+        testing.falsify("colour_grid_world", spec, effort=3000)
+    assert f"did you mean `{typo}`" in testing.run_tests(spec)["t"]
+
+
+def test_other_labels_still_pass_an_open_vocabulary():
+    spec = ms.compile("labels door1, wall, ... safety p: never door1 test t: {door12, door2, ball} expect p satisfied")
+    assert testing.run_tests(spec) == {"t": ""}
+
+
+def test_a_budget_that_nothing_keeps_to_is_blamed_alone():
+    assert [found.code for found in ms.lint(spec_of("task t: F (a -> b) budget z: sum(b) <= -1"))] == ["never-holds"]

@@ -42,6 +42,8 @@ class Behaviours:
         self.spec = spec = Spec(Program(program.vocabulary, program.compiled, [program[name].name for name in names]))
         if spec.program.signals:
             raise UsageError(f"a trace has only labels, and a budget needs the signal `{spec.program.signals[0]}`")
+        for name in spec.program.expectations:
+            raise UsageError(f"`{name}` bounds an expectation, which no one episode decides: use `evaluate`")
         try:
             with room_to_recurse():
                 self.letters = LetterClasses(spec.program, 3 * most + 10_000)

@@ -17,7 +17,7 @@ from masa_spec.diagnostics import LabelError, UsageError, shorten
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.program import Program
 from masa_spec.spec import Spec
-from masa_spec.wrappers.labelling import layers
+from masa_spec.wrappers.labelling import layers, time_limits
 from masa_spec.wrappers.single import MonitoredEnv
 
 DEFAULT_MAX_STEPS = 1000
@@ -66,7 +66,7 @@ class Player:
 
     def __init__(self, setup: Setup) -> None:
         env, self.policy = _make(setup), setup.policy
-        limits = [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
+        limits = time_limits(env)
         self.horizon: int = min([*limits, setup.max_steps] if setup.max_steps else limits, default=DEFAULT_MAX_STEPS)
         self.limited = bool(limits or setup.max_steps)
         self._cuts = self.horizon not in limits

@@ -3,6 +3,7 @@
 import numbers
 import os
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +14,7 @@ from masa_spec.analysis.findings import Finding, Question
 from masa_spec.constraints.make import ConstraintEnv
 from masa_spec.diagnostics import UsageError, closest
 from masa_spec.runtime.status import ByName
+from masa_spec.runtime.vocabulary import suspected_typo
 from masa_spec.spec import Spec, as_spec
 
 _FIRST_LOOK = 32
@@ -22,6 +24,7 @@ class Report(ByName[Finding]):
     """`report[name]` is a `Finding`. `cut` episodes were stopped at `max_steps` steps, not by their environment.
 
     `unseen` are the labels that a property reads and that never held, and `undeclared` those that `...` let pass.
+    `typo` says which two of them look like one label; nothing is then reported as true.
     """
 
     episodes: int
@@ -30,6 +33,7 @@ class Report(ByName[Finding]):
     cut: int
     unseen: list[str]
     undeclared: list[str]
+    typo: str
 
     @property
     def holds(self) -> bool:
@@ -40,7 +44,8 @@ class Report(ByName[Finding]):
     def notes(self) -> list[str]:
         """What is missing, and what to do about it."""
         notes = [f"{self.cut} episodes were cut at {self.max_steps} steps; `max_steps` changes that."] * bool(self.cut)
-        for name in self.unseen[:10]:
+        notes += [f"Nothing counts as true, because {self.typo}."] * bool(self.typo)
+        for name in () if self.typo else self.unseen[:10]:
             twin = closest(name, self.undeclared, cutoff=0.75)
             notes.append(
                 f"`{name}` never held in these episodes" + (f", and undeclared `{twin}` did." if twin else ".")
@@ -51,7 +56,7 @@ class Report(ByName[Finding]):
                     f"{name}: {finding.undecided} episodes were cut off before they decided it, which widens its "
                     f"interval. Give its path a bound, such as `G<={self.max_steps}`; if it has one, allow more steps."
                 )
-            if finding.holds is None and not finding.is_query:
+            if finding.holds is None and not finding.is_query and not self.typo:
                 more = finding.more_episodes
                 cure = f"it would take about {more:,} more episodes" if more else "more like these would not decide it"
                 notes.append(f"{name}: not enough evidence; {cure}.")
@@ -119,10 +124,12 @@ def evaluate(
             findings = {question.name: question.answer(played, risk) for question in _questions(player, played)}
             if all(findings[question.name].holds is not None for question in bounded):
                 break
+    (read, known), seen = player.labels(), set[str]().union(*(episode.labels for episode in played))
+    if typo := suspected_typo(read, seen, known):
+        findings = {name: replace(f, holds=None, more_episodes=None) if f.holds else f for name, f in findings.items()}
     report = Report(findings)
     report.episodes, report.confidence, report.max_steps = len(played), confidence, player.horizon
-    report.cut, seen = sum(episode.cut for episode in played), set().union(*(episode.labels for episode in played))
-    read, known = player.labels()
+    report.cut, report.typo = sum(episode.cut for episode in played), typo
     report.unseen, report.undeclared = [name for name in read if name not in seen], sorted(seen - set(known))
     return report
 

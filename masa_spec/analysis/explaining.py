@@ -42,6 +42,7 @@ class Timeline:
     trace: Trace
     verdicts: dict[str, list[Verdict]]
     causes: dict[str, Cause]
+    expectations: tuple[str, ...] = ()
 
     def shown_positions(self) -> list[int]:
         """All of a short episode; of a long one, its ends and what lies around each cause."""
@@ -66,6 +67,7 @@ class Timeline:
         widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = ["  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip() for row in rows]
         reasons = [f"{name} is violated at position {c.violated_at}: {c.reason}." for name, c in self.causes.items()]
+        reasons += [f"{name} bounds an expectation, which one episode cannot decide." for name in self.expectations]
         return "\n".join(map(printable, [*lines, "", *(reasons or ["Every property is satisfied."])]))
 
     def _repr_svg_(self) -> str:
@@ -93,7 +95,7 @@ def explain(spec: Spec, trace: Iterable[Labels], signals: Sequence[Any] | None =
             if result[name].violated_at == at:
                 with room_to_recurse():
                     causes[name] = _cause(spec[name], monitor[name], episode[: at + 1], at == len(episode) - 1)
-    return Timeline(spec.labels, episode, verdicts, causes)
+    return Timeline(spec.labels, episode, verdicts, causes, spec.program.expectations)
 
 
 def show_trace(trace: Trace, labels: Sequence[str]) -> str:

@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from masa_spec.analysis.behaviours import Trace, shortest
+from masa_spec.analysis.behaviours import Goal, Trace, shortest
+from masa_spec.diagnostics import UsageError
 from masa_spec.spec import Spec
 
 
@@ -18,9 +19,16 @@ class Relation:
 
 def implies(spec: Spec, first: str, second: str) -> Relation:
     """Whether every episode that satisfies the property `first` satisfies `second`."""
-    return Relation(shortest(spec, (first, second), lambda failed: second in failed and first not in failed))
+    return _compare(spec, first, second, lambda failed: second in failed and first not in failed)
 
 
 def equivalent(spec: Spec, first: str, second: str) -> Relation:
     """Whether the same episodes satisfy both."""
-    return Relation(shortest(spec, (first, second), lambda failed: (first in failed) != (second in failed)))
+    return _compare(spec, first, second, lambda failed: (first in failed) != (second in failed))
+
+
+def _compare(spec: Spec, first: str, second: str, differ: Goal) -> Relation:
+    for name in (first, second):
+        if spec[name].kind == "pctl":
+            raise UsageError(f"`{name}` is about a probability, which no one episode decides: compare paths as rules")
+    return Relation(shortest(spec, (first, second), differ))

@@ -40,6 +40,15 @@ def runs_on(what: str, place: str) -> LogError:
     return LogError(f"{what}{place}, within one episode: sort the log, or add an `episode` that tells them apart")
 
 
+def out_of_step(before: float, step: float, place: str) -> LogError:
+    if step < before:
+        return runs_on("the step goes back", place)
+    return LogError(
+        f"step {step:.15g} follows step {before:.15g}{place}, so positions are missing or repeated: "
+        "restore the log or, if it does have each position once, give the steps another name"
+    )
+
+
 class EpisodeOrder:
     """Checks that each episode's rows stand together, in bounded memory. A damaged name would split an episode."""
 

@@ -15,7 +15,7 @@ from masa_spec.diagnostics import shorten
 from masa_spec.ir.nodes import Get, Reading, Slice
 from masa_spec.ir.readings import STEPPED
 from masa_spec.logs import csv_cells
-from masa_spec.logs.chunks import Chunk, EpisodeOrder, LogError, runs_on
+from masa_spec.logs.chunks import Chunk, EpisodeOrder, LogError, out_of_step, runs_on
 from masa_spec.logs.csv_header import Header, Wanted, find_header
 from masa_spec.runtime.batch.arrays import NUMPY
 from masa_spec.runtime.readings import Need
@@ -82,8 +82,9 @@ def _check_order(
         steps = steps if header.step is None else csv_cells.numbers(table.column(header.step), header.separator)
         for index in header.ends:
             ends |= csv_cells.numbers(table.column(index), header.separator) == 1
-    for row in np.flatnonzero((np.diff(steps, prepend=step) < 0) & ~first)[:1]:
-        raise runs_on("the step goes back", where(row))
+    before = np.append(step, steps[:-1])
+    for row in np.flatnonzero((np.abs(steps - before - 1) > 0) & ~first)[:1]:
+        raise out_of_step(before[row], steps[row], where(row))
     for row in np.flatnonzero(np.append(ended, ends[:-1]) & ~first)[:1]:
         raise runs_on("a row follows the end", where(row))
     return steps[-1], ends[-1]

@@ -9,7 +9,17 @@ import numpy as np
 
 from masa_spec.diagnostics import LabelError, shorten
 from masa_spec.ir.readings import SOURCES
-from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, Chunk, EpisodeOrder, LogError, key, runs_on
+from masa_spec.logs.chunks import (
+    END_KEYS,
+    EPISODE_KEYS,
+    STEP_KEYS,
+    Chunk,
+    EpisodeOrder,
+    LogError,
+    key,
+    out_of_step,
+    runs_on,
+)
 from masa_spec.runtime.batch.inputs import LabelRows
 from masa_spec.spec import Spec
 
@@ -39,6 +49,7 @@ class _Records:
         self._declared = set(self._vocabulary.declared) - set(SOURCES)
         self._ended, self._end_keys = False, [name for name in END_KEYS if name not in spec.labels]
         self._named: bool | None = None
+        self._step: int | None = None
 
     def chunk(self, lines: list[tuple[int, str]]) -> Chunk:
         def where(row: int) -> str:
@@ -54,6 +65,8 @@ class _Records:
                     episodes.append(episode)
                 elif self._ended:
                     raise runs_on("a line follows the end", "")
+                if len(record) > 1:
+                    self._check_step(record, first)
                 self._ended = len(record) > 1 and any(record.get(name) is True for name in self._end_keys)
                 if self._defines:
                     labels, values = self._read(labels, record, first)
@@ -63,6 +76,12 @@ class _Records:
                 raise LogError(f"{error}{where(row)}") from None
         columns = {name: np.array([values[name] for values in signals]) for name in self.spec.program.signals}
         return Chunk(self._rows.array(rows), columns, np.array(opens, np.int64), episodes, where)
+
+    def _check_step(self, record: dict[str, Any], first: bool) -> None:
+        before, step = self._step, record.get(STEP_KEYS[0], record.get(STEP_KEYS[1]))
+        self._step = step if type(step) is int else None
+        if not first and before is not None and self._step is not None and self._step != before + 1:
+            raise out_of_step(before, self._step, "")
 
     def _parse(self, line: str) -> tuple[str, Any, dict[str, Any]]:
         """The episode, the labels (as a row, unless some are yet to be defined), and the whole record."""

@@ -92,6 +92,9 @@ def _owes(conjunct: Node) -> bool:
 
 def _budget_lints(prop: BudgetProperty) -> Iterator[Mistake]:
     budget = prop.definition
+    if not prop.refunds and (budget.limit < 0 or (budget.limit == 0 and budget.strict)):
+        yield Mistake("never-holds", budget.span, f"no episode can keep to `{budget.name}`: its cost is never negative")
+        return
     if not prop.exact or (most := prop.greatest_cost()) is None:
         return
     if budget.window is not None:

@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from masa_spec.automata.alphabet import Alphabet
-from masa_spec.diagnostics import LabelError, closest, fold, listed, shorten
+from masa_spec.diagnostics import LabelError, closest, fold, listed, mistyped, shorten
 from masa_spec.ir.nodes import labels_in
 from masa_spec.ir.properties import Module
 from masa_spec.syntax.words import written
@@ -43,6 +43,18 @@ def check_slips(others: Collection[Any], by_fold: Mapping[str, str]) -> None:
                 f"label `{name}` differs from `{meant}` only in case, spaces, `-` or `_`: "
                 f"spell both the same way or, if it is another label, declare it (`labels {written(name)}`)"
             )
+
+
+def suspected_typo(read: Iterable[str], seen: Collection[str], known: Collection[str]) -> str:
+    """After many steps, a label that never held beside an undeclared twin that did. Empty if there is none."""
+    undeclared = [name for name in seen if name not in known]
+    for name in read:
+        if name not in seen and (twin := mistyped(name, undeclared)):
+            return (
+                f"`{name}` never held, and undeclared `{twin}` did: "
+                f"fix the spelling or, if it is another label, declare it (`labels {written(twin)}`)"
+            )
+    return ""
 
 
 def _check_strings(names: Iterable[Any]) -> None:

@@ -11,10 +11,12 @@ import numpy as np
 
 from masa_spec import envs
 from masa_spec.automata.verdicts import distances_to
-from masa_spec.diagnostics import UsageError
+from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.properties import Verdict
+from masa_spec.runtime.vocabulary import suspected_typo
 from masa_spec.spec import Spec, as_spec
 from masa_spec.testing.shrinking import shrunk
+from masa_spec.wrappers.labelling import time_limits
 from masa_spec.wrappers.single import MonitoredEnv
 
 _FAR = 1e6
@@ -22,12 +24,16 @@ _FAR = 1e6
 
 @dataclass(frozen=True)
 class Counterexample:
-    """After `env.reset(seed=seed)`, the `actions` violate the properties `violated`. `trace` has the labels."""
+    """After `env.reset(seed=seed)`, the `actions` violate the properties `violated`. `trace` has the labels.
+
+    If `cut`, they do so only because the episode ends there, at `max_steps`.
+    """
 
     seed: int
     actions: list[Any]
     violated: tuple[str, ...]
     trace: list[frozenset[str]]
+    cut: bool = False
 
 
 class _Start(NamedTuple):
@@ -41,19 +47,24 @@ def falsify(
     spec: Spec | str | os.PathLike[str],
     *,
     label_fn: Callable[..., Any] | None = None,
-    max_steps: int = 200,
+    max_steps: int | None = None,
     effort: int = 200_000,
     seed: int = 0,
 ) -> Counterexample | None:
     """A shrunk violation within `max_steps` steps, or None if `effort` steps in all find none, which proves nothing.
 
+    `max_steps` is a time limit, by default the environment's own or 200. A violation that needs no cut comes first.
+
     The search keeps a short way to each situation that it has seen, and goes on from those that are nearest to a
     violation, or least tried. The environment must repeat itself, given its seed and the actions.
     """
-    if max_steps < 1 or effort < 1:
+    if (max_steps is not None and max_steps < 1) or effort < 1:
         raise UsageError(f"max_steps={max_steps} and effort={effort} must be at least 1")
+    spec = as_spec(spec)
+    if len(spec.program.expectations) == len(spec.names):
+        raise UsageError("no one episode can violate this spec: `evaluate` decides a bound on an expectation")
     made = envs.make(env) if isinstance(env, str) else env if isinstance(env, gym.Env) else env()
-    search = _Search(MonitoredEnv(made, as_spec(spec), label_fn), max_steps, seed)
+    search = _Search(MonitoredEnv(made, spec, label_fn), max_steps or min(time_limits(made), default=200), seed)
     try:
         return search.run(effort)
     finally:
@@ -77,13 +88,18 @@ class _Search:
         self.situations: list[Hashable] = []
         self.tried: dict[Hashable, int] = {}
         self.nearest: Hashable = None
+        self.seen: set[str] = set()
+        self.fails_if_cut: tuple[int, list[Any]] | None = None
 
     def run(self, effort: int) -> Counterexample | None:
         while self.steps < effort:
             start = self._pick()
             if (actions := self._explore(start)) is not None:
-                return self._shrink(start.seed, actions)
-        return None
+                return self._shrink(start.seed, actions, cut=False)
+        read = [label for kind in (self.program.rules, self.program.budgets) for p in kind for label in p.labels]
+        if typo := suspected_typo(read, self.seen, self.env.masa_spec.labels):
+            raise LabelError(typo)
+        return self.fails_if_cut and self._shrink(*self.fails_if_cut, cut=True)
 
     def _pick(self) -> _Start:
         if not self.known or self.rng.random() < 0.1:
@@ -101,6 +117,7 @@ class _Search:
         (obs, info), stickiness = self.env.reset(seed=start.seed), self.rng.random()
         actions: list[Any] = []
         self.steps += 1
+        self.seen |= info["labels"]
         for at in range(min(self.max_steps, len(start.actions) + self.rng.choice((5, 20, self.max_steps)))):
             if self.env.monitor.violated or "episode_spec" in info:
                 break
@@ -108,9 +125,22 @@ class _Search:
             actions.append(start.actions[at] if at < len(start.actions) else self._action(info, keep))
             obs, *_, info = self.env.step(actions[-1])
             self.steps += 1
+            self.seen |= info["labels"]
             if at >= len(start.actions) and "episode_spec" not in info:
                 self._remember(obs, info, start.seed, actions)
-        return actions if self.env.monitor.violated else None
+        if self.env.monitor.violated:
+            return actions
+        if self.fails_if_cut is None and self._cut(info):
+            self.fails_if_cut = start.seed, actions
+        return None
+
+    def _cut(self, info: dict[str, Any]) -> bool:
+        """Ends an episode that has reached `max_steps`, and says whether that violates."""
+        monitor = self.env.monitor
+        if monitor.violated or monitor.position < self.max_steps or "episode_spec" in info:
+            return False
+        monitor.finish()
+        return monitor.violated
 
     def _action(self, info: dict[str, Any], keep: list[Any]) -> Any:
         space, mask = self.space, info.get("action_mask")
@@ -146,7 +176,7 @@ class _Search:
         if self.nearest is None or distance < self.known[self.nearest].distance:
             self.nearest = situation
 
-    def _replay(self, seed: int, actions: list[Any]) -> Counterexample | None:
+    def _replay(self, seed: int, actions: list[Any], cut: bool) -> Counterexample | None:
         info = self.env.reset(seed=seed)[1]
         trace = [info["labels"]]
         for action in actions:
@@ -154,18 +184,19 @@ class _Search:
                 break
             info = self.env.step(action)[4]
             trace.append(info["labels"])
+        cut = cut and self._cut(info)
         violated = tuple(name for name in self.program.names if name in self.env.monitor.violated_at)
-        return Counterexample(seed, actions[: len(trace) - 1], violated, trace) if violated else None
+        return Counterexample(seed, actions[: len(trace) - 1], violated, trace, cut) if violated else None
 
-    def _shrink(self, seed: int, actions: list[Any]) -> Counterexample:
-        if self._replay(seed, actions) is None:
+    def _shrink(self, seed: int, actions: list[Any], cut: bool) -> Counterexample:
+        if self._replay(seed, actions, cut) is None:
             raise UsageError(
                 f"seed {seed} gave a violation, and then did not: the environment does not follow its seed"
             )
         for _ in range(2):  # another seed may allow a shorter way
             if actions:
-                actions = shrunk(actions, lambda a, s=seed: bool(self._replay(s, a)), self._plainer, tries=3000)  # type: ignore[misc]
-            found = filter(None, (self._replay(other, actions) for other in (*range(20), seed)))
+                actions = shrunk(actions, lambda a, s=seed: bool(self._replay(s, a, cut)), self._plainer, 3000)  # type: ignore[misc]
+            found = filter(None, (self._replay(other, actions, cut) for other in (*range(20), seed)))
             best = min(found, key=lambda example: len(example.actions))
             seed, actions = best.seed, best.actions
         return best

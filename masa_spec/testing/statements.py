@@ -1,7 +1,7 @@
 """Runs a spec's `test` statements."""
 
 from masa_spec.analysis.explaining import explain
-from masa_spec.diagnostics import LabelError
+from masa_spec.diagnostics import LabelError, mistyped
 from masa_spec.ir.properties import Claim, Test
 from masa_spec.spec import Spec
 
@@ -12,6 +12,9 @@ def run_tests(spec: Spec) -> dict[str, str]:
 
 
 def run_test(spec: Spec, test: Test) -> str:
+    for name in sorted({name for labels, _ in test.trace for name in labels}.difference(spec.labels)):
+        if meant := mistyped(name, spec.labels):
+            return f"`{name}` is not declared: did you mean `{meant}`? If it is another label, declare it"
     spec = spec.select(*(claim.name for claim in test.claims))
     trace = [labels for labels, count in test.trace for _ in range(count)]
     try:

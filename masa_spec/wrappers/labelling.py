@@ -95,6 +95,10 @@ def _described(env: Any) -> Iterator[tuple[list[str], dict[str, Any]]]:
             yield ["a member's wrapper"], {name: layer.get_attr(name)[0] for name in names}
 
 
+def time_limits(env: Any) -> list[int]:
+    return [layer._max_episode_steps for layer in layers(env) if isinstance(layer, gym.wrappers.TimeLimit)]
+
+
 def layers(env: Any) -> Iterator[Any]:
     """`env` and all that it wraps. A synchronous vector environment is followed into its first member."""
     while env is not None:

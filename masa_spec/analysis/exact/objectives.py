@@ -36,7 +36,7 @@ def label_columns(spec: Spec, model: Model) -> dict[str, np.ndarray]:
                 "it reads more than `obs`, which is all that a state has" if name not in vocabulary.declared else None
             )
             hint = (
-                problem or f"{did_you_mean(name, model.labels)}. If it never holds, give the model an all-false array"
+                problem or f"{did_you_mean(name, model.labels)} (if it never holds, give the model an all-false array)"
             )
             raise LabelError(f"the model has no label `{name}`: {hint}")
     columns = {name: columns.get(name, np.zeros(model.num_states, bool)) for name in spec.labels}

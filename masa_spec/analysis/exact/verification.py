@@ -133,6 +133,7 @@ class _Checker:
             return None if prop.nested and policy.ndim > 1 else policy
 
         note = "" if upper - lower <= 1e-6 else _WIDE[len(path.labellings) > 1]
+        note = note or _TOO_CLOSE * (holds is None and bound is not None)
         return Result(prop.kind, holds, lower, upper, _middle(bounds), None, bound is None, note, find_policy)
 
     def rule(self, prop: RuleProperty) -> Result:
@@ -186,6 +187,8 @@ class _Checker:
         note = "an expected total cannot decide a limit on each episode: use `evaluate`" * (
             holds is None and not budget.expected
         )
+        if holds is None and budget.expected:
+            note = "a total cannot decide it: use `evaluate`" if budget.mean or budget.window else _TOO_CLOSE
         return Result(prop.kind, holds, float(best - error), float(best + error), least, worst, note=note)
 
     def _unknown(self, kind: str, note: str) -> Result:
@@ -207,6 +210,7 @@ class _Checker:
         return np.maximum(chosen if memoryless else policy, 0)
 
 
+_TOO_CLOSE = "the value is too close to its bound to call"
 _WIDE = {
     True: "a nested bound is too close to call in some states, which widens the result",
     False: "the model takes too many steps to decide it for the bounds to come within 1e-6",
