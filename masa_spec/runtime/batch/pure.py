@@ -108,7 +108,7 @@ class Stepper:
                 filled(1, arrays.index, rules),
                 filled(0, arrays.index, rules),
                 filled(0, arrays.index, rules) if self.recovers else (),
-                filled(False, xp.bool, self.tag, 0),
+                filled(False, xp.bool, 0, self.tag),  # the 0 first, or JAX walks through every empty row
                 tuple(map(budget_state, self.program.budgets)),
             )
 
@@ -191,7 +191,7 @@ class Stepper:
 
     def checked(self, state: Any) -> State:
         """`state`, on this stepper's device."""
-        if state.tag.shape[-2] != self.tag:
+        if state.tag.shape[-1] != self.tag:
             raise UsageError("this state belongs to another spec")
         at_home = type(state.read) is type(self.table) and getattr(state.read, "device", None) == self.table.device
         return state if at_home else map_state(self.arrays.array, state)
