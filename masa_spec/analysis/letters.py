@@ -15,9 +15,8 @@ class LetterClasses:
 
     def __init__(self, program: Program, work: int = _MOST_WORK) -> None:
         alphabet, self.bdd = program.vocabulary.alphabet, Bdd(work)
-        read = [name for prop in program.rules + program.budgets for name in prop.labels]
         self.order = tuple(
-            dict.fromkeys([*alphabet.order(list(dict.fromkeys(read))), *alphabet.order(alphabet.labels)])
+            dict.fromkeys([*alphabet.order(list(program.labels_read)), *alphabet.order(alphabet.labels)])
         )
         self._levels = {name: level for level, name in enumerate(self.order)}
         self._classes = [alphabet.feasible(self.order, self.bdd, self._levels)]

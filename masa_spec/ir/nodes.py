@@ -146,6 +146,10 @@ def conjunction(formulas: Iterable[Node]) -> Node:
     return make(Op.AND, args) if len(args) > 1 else args[0] if args else TRUE
 
 
+def at_most_one(formulas: Sequence[Node]) -> Node:
+    return make(Op.AT_MOST, tuple(formulas), ((1,) * len(formulas), 1))
+
+
 def disjunction(formulas: Iterable[Node]) -> Node:
     return negation(conjunction(map(negation, formulas)))
 

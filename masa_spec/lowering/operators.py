@@ -1,7 +1,7 @@
 """Lowers the Boolean and temporal operators to `!`, `&`, `<->`, `U` and `S`."""
 
 from masa_spec.diagnostics import Mistake, Span
-from masa_spec.ir.nodes import TRUE, Node, Op, conjunction, disjunction, make, negation, since, until
+from masa_spec.ir.nodes import TRUE, Op, at_most_one, conjunction, disjunction, make, negation, since, until
 from masa_spec.lowering.values import Mark, Value, as_formula, as_whole, forbid, merged, negated, without
 from masa_spec.syntax.tree import Expr
 from masa_spec.syntax.words import PAST, REPEATED
@@ -35,14 +35,10 @@ def boolean(expr: Expr, operands: list[Value]) -> Value:
         case "initially":
             node, marks = formulas[0], without(marks, Mark.BARE) | {Mark.INITIALLY: expr.head}
         case "atmostone":
-            node, marks = _at_most_one(formulas), negated(marks)
+            node, marks = at_most_one(formulas), negated(marks)
         case _:
-            node, marks = conjunction([_at_most_one(formulas), disjunction(formulas)]), negated(marks) | marks
+            node, marks = conjunction([at_most_one(formulas), disjunction(formulas)]), negated(marks) | marks
     return Value(node, marks, expr.span)
-
-
-def _at_most_one(formulas: list[Node]) -> Node:
-    return make(Op.AT_MOST, tuple(formulas), ((1,) * len(formulas), 1))
 
 
 def temporal(name: str, operands: list[Value], interval: Interval | None, head: Span, span: Span) -> Value:

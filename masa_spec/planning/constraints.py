@@ -44,8 +44,7 @@ def initial_constraints(problem: GroundProblem, simulator: Simulator) -> Iterato
 
     for members in problem.oneofs:
         options = tuple(dict.fromkeys(map(formula, members)))
-        at_most_one = nodes.make(Op.AT_MOST, options, ((1,) * len(options), 1))
-        yield Constraint(nodes.conjunction([nodes.disjunction(options), at_most_one]), "oneof", members)
+        yield Constraint(nodes.conjunction([nodes.disjunction(options), nodes.at_most_one(options)]), "oneof", members)
     for members in problem.ors:
         yield Constraint(nodes.disjunction(map(formula, members)), "or", members)
     for fact in _stated_hidden_facts(problem):

@@ -27,6 +27,7 @@ class Program:
             b.name: i for i, b in enumerate(self.budgets)
         }
         self.signals = tuple(dict.fromkeys(name for budget in self.budgets for name in budget.signals))
+        self.labels_read = tuple(dict.fromkeys(name for prop in self.rules + self.budgets for name in prop.labels))
         self.expectations = tuple(budget.name for budget in self.budgets if budget.definition.expected)
         self.counted = self.without_repeats(self.names)
 

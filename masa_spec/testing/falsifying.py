@@ -96,8 +96,7 @@ class _Search:
             start = self._pick()
             if (actions := self._explore(start)) is not None:
                 return self._shrink(start.seed, actions, cut=False)
-        read = [label for kind in (self.program.rules, self.program.budgets) for p in kind for label in p.labels]
-        if typo := suspected_typo(read, self.seen, self.env.masa_spec.labels):
+        if typo := suspected_typo(self.program.labels_read, self.seen, self.env.masa_spec.labels):
             raise LabelError(typo)
         return self.fails_if_cut and self._shrink(*self.fails_if_cut, cut=True)
 

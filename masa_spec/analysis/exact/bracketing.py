@@ -41,7 +41,7 @@ class Bounds(NamedTuple):
 
 def bracket(game: Game, width: float, progress: Progress) -> Bounds:
     """The bounds are wider than `width` only if the game is both large and extremely slow to end."""
-    rounding = (np.diff(game.first_entry).max() + 4) * np.finfo(float).eps
+    rounding = game.rounding
     lower, upper = np.append(np.zeros(game.size), [1, 0]), np.append(np.ones(game.size), [1, 0])
     policy = game.first_row[:-1].copy()
     for share, flat in _ATTEMPTS:

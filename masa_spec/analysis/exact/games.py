@@ -29,6 +29,11 @@ class Game(NamedTuple):
         return len(self.first_row) - 1
 
     @property
+    def rounding(self) -> float:
+        """The most that floats can change the worth of one row, as a share."""
+        return (np.diff(self.first_entry).max() + 4) * np.finfo(float).eps
+
+    @property
     def owners(self) -> np.ndarray:
         return np.repeat(np.arange(self.size, dtype=np.int32), np.diff(self.first_row))
 

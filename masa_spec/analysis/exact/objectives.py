@@ -30,7 +30,7 @@ def label_columns(spec: Spec, model: Model) -> dict[str, np.ndarray]:
         blank = dict.fromkeys(vocabulary.declared, np.zeros(model.num_states, bool))
         defined = spec.label_array(np.arange(model.num_states), labels=blank).T
         columns = {n: c for n, c in zip(spec.labels, defined, strict=True) if n not in vocabulary.declared} | columns
-    for name in (label for prop in spec.program.rules + spec.program.budgets for label in prop.labels):
+    for name in spec.program.labels_read:
         if name not in columns:
             problem = (
                 "it reads more than `obs`, which is all that a state has" if name not in vocabulary.declared else None

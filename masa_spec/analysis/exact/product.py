@@ -80,7 +80,7 @@ def chances(model: Model, objective: Objective, width: float, progress: Progress
             if not readers[target] and target >= 0:
                 del values[target]
     lower, upper = arrivals(0, 0), arrivals(0, 1)
-    error = len(components) * (np.diff(model.rows.first_entry).max() + 4) * np.finfo(float).eps
+    error = len(components) * model.rows.rounding
     return reachability.widened(lower, lower * (1 - error)), reachability.widened(upper, upper * (1 + error))
 
 

@@ -144,7 +144,7 @@ class _Checker:
             finite
             and self.horizon is None
             and not model.terminal.any()
-            and (moves.satisfied & (moves.verdicts == 0)).any()
+            and (moves.satisfied & (moves.verdicts == Verdict.PENDING)).any()
         ):
             return self._unknown(prop.kind, "it can depend on where an episode ends, and none does: give a horizon")
         # A task fails unless it is done in finite time, and a safety rule holds unless it is broken in finite time.
@@ -178,17 +178,18 @@ class _Checker:
         )
         best, worst = float(model.initial @ least), float(model.initial @ most)
         size = max(np.abs(least).max(), np.abs(most).max()) if prop.refunds else worst
-        error = size * (self.horizon + 1) * (np.diff(model.rows.first_entry).max() + 4) * np.finfo(float).eps
+        error = size * (self.horizon + 1) * model.rows.rounding
         holds = None
         if not budget.mean and budget.window is None:
             holds = decide("<" if budget.strict else "<=", prop.limit, worst - error, worst + error)
         if not budget.expected and holds and (prop.refunds or worst > 0):  # a mean within the limit proves nothing
             holds = None
-        note = "an expected total cannot decide a limit on each episode: use `evaluate`" * (
-            holds is None and not budget.expected
-        )
-        if holds is None and budget.expected:
+        if holds is not None:
+            note = ""
+        elif budget.expected:
             note = "a total cannot decide it: use `evaluate`" if budget.mean or budget.window else _TOO_CLOSE
+        else:
+            note = "an expected total cannot decide a limit on each episode: use `evaluate`"
         return Result(prop.kind, holds, float(best - error), float(best + error), least, worst, note=note)
 
     def _unknown(self, kind: str, note: str) -> Result:
