@@ -120,3 +120,9 @@ def test_intervals_cover_as_often_as_they_claim(chance):
     for intervals in (exact, betting):
         assert weights @ [low <= chance <= high for low, high in intervals] >= 0.9
         assert weights @ [high - low for low, high in intervals] < 0.35
+
+
+def test_a_typo_is_caught_in_a_rule_that_only_a_selected_budget_counts():
+    spec = ms.compile("labels bleu, ... recovering safety r: never bleu budget few: sum(r) <= 0").select("few")
+    report = ms.evaluate(spec, "colour_grid_world", episodes=20)
+    assert (report.holds, report.unseen) == (False, ["bleu"])

@@ -268,3 +268,9 @@ def test_falsify_finds_a_violation_that_the_agent_cannot_see(cave):
         assert not info["violated"]
         *_, info = replay.step(action)
     assert info["violated"]
+
+
+def test_a_misspelt_fact_is_caught_in_a_rule_that_only_a_selected_budget_counts(cave):
+    spec = ms.compile("labels daed, ... recovering safety r: never daed budget few: sum(r) <= 0").select("few")
+    with pytest.raises(ms.UsageError, match="did you mean `dead`"):
+        cave().execution.check_labels(spec)

@@ -90,7 +90,7 @@ class Player:
         if isinstance(self.monitored, ConstraintEnv):
             return (self.monitored.constraint.labels,) * 2
         spec = self.monitored.masa_spec
-        return list(dict.fromkeys(label for name in spec.names for label in spec[name].labels)), spec.labels
+        return spec.program.labels_read, spec.labels
 
     def play(self, seeds: Sequence[int]) -> list[Episode]:
         with _global_generators_kept():

@@ -120,7 +120,7 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
     def check_labels(self, spec: Spec) -> None:
         """A misspelt fact would never hold, which a rule against it would take for safety."""
         spec, ground = as_spec(spec), self.ground
-        read = {name for prop in spec.names for name in spec[prop].labels}
+        read = set(spec.program.labels_read)
         fluents = {fluent.name: fluent for fluent in ground.plain.fluents if fluent.type.is_bool_type()}
         facts: dict[str, set[str]] = {}
         for name in (name for name in spec.program.vocabulary.declared if name in read):
