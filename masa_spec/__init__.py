@@ -81,7 +81,7 @@ def __getattr__(name: str) -> Any:
         if name in names.split():
             value = globals()[name] = getattr(import_module(f"masa_spec.{module}"), name)
             return value
-    if name in ("envs", "testing", "wrappers"):
+    if name in ("envs", "learning", "testing", "wrappers"):
         return import_module(f"masa_spec.{name}")
     raise AttributeError(f"module 'masa_spec' has no attribute {name!r}")
 

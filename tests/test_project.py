@@ -16,7 +16,8 @@ import masa_spec as ms
 from masa_spec import testing
 from masa_spec.cli import app
 
-PAGES = [Path("README.md"), *sorted(Path("docs").glob("*.md"))]
+NEEDS_TORCH = Path("docs/stable-baselines3.md")  # test_sb3.py runs it
+PAGES = [Path("README.md"), *sorted(set(Path("docs").glob("*.md")) - {NEEDS_TORCH})]
 
 
 def blocks(page, language):
@@ -35,7 +36,7 @@ def test_example_runs(path, tmp_path):
     assert subprocess.check_output([sys.executable, path.resolve()], cwd=tmp_path)
 
 
-@pytest.mark.parametrize("path", sorted(Path("examples").glob("*.masa")), ids=str)
+@pytest.mark.parametrize("path", sorted(Path("examples").rglob("*.masa")), ids=str)
 def test_example_spec_passes_its_tests_and_lints(path):
     check(ms.load(path))
 

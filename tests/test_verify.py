@@ -251,3 +251,16 @@ def test_command_line():
     crossing = json.loads(result.stdout)["properties"]["crossing"]
     assert (result.exit_code, crossing["probability"], len(crossing["values"])) == (1, pytest.approx(14 / 17), 16)
     assert run("verify", "examples/cartpole.masa", "--env", "FrozenLake-v1").exit_code == 2
+
+
+def test_a_policy_may_see_the_automata():
+    spec = ms.compile("labels purple, blue, ... safety p: never blue  pctl q: Pmax=? [ F<=20 (purple & F<=9 blue) ]")
+    model, alone = ms.Model.from_env("colour_grid_world"), spec.select("q")
+    best = ms.verify(alone, model)["q"]
+    assert best.policy.ndim == 2
+    for policy in (best.policy, best.policy.ravel(), np.eye(5)[best.policy]):
+        assert ms.verify(alone, model, policy)["q"].values == pytest.approx(best.values, abs=1e-9)
+    both = ms.verify(spec, model, np.repeat(best.policy, 2, axis=0))  # the first property is the lowest digit
+    assert both["q"].probability == pytest.approx(best.probability) and both["p"].probability >= best.probability
+    with pytest.raises(ms.UsageError, match="to see the automata's"):
+        ms.verify(spec, model, best.policy)

@@ -1,15 +1,14 @@
 """Every way that an episode can go, as far as some properties can tell: a graph to search for traces in."""
 
-from collections.abc import Callable, Hashable, Iterable
-from typing import Any
+from collections.abc import Callable, Iterable
 
 import numpy as np
 
+from masa_spec.analysis.exploring import explore, failed_by_ending
 from masa_spec.analysis.letters import LetterClasses
 from masa_spec.automata.bdd import TooLarge
 from masa_spec.diagnostics import UsageError, listed
 from masa_spec.recursion import room_to_recurse
-from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.program import Program
 from masa_spec.spec import Spec
 
@@ -54,31 +53,17 @@ class Behaviours:
             ) from None
 
     def _explore(self, depth: int | None, goal: Goal | None, most: int) -> None:
-        monitors: list[Any] = [self.spec.monitor()]
         self.failed: list[frozenset[str]] = [frozenset()]
-        self._parents, numbers, rows = [(0, 0)], dict[Hashable, int](), []
-        met = False
-        for state, before in enumerate(monitors):
-            if before.position + 1 == depth or met:
+        self._parents, rows = [(0, 0)], []
+        for state, (targets, found) in enumerate(explore(self.spec.monitor(), self.letters.examples, most, depth)):
+            rows.append(targets)
+            letter_to = {target: letter for letter, target in reversed(list(enumerate(targets)))} if found else {}
+            self._parents += [(state, letter_to[len(self.failed) + i]) for i in range(len(found))]
+            self.failed += (new := list(map(failed_by_ending, found)))
+            if goal is not None and any(map(goal, new)):
                 break
-            if (state + 1) * len(self.letters.examples) > most:
-                raise TooLarge
-            row: list[int] = []
-            rows.append(row)
-            for letter, labels in enumerate(self.letters.examples):
-                monitor = before.copy()
-                monitor.advance(labels, None)
-                row.append(numbers.setdefault(_key(monitor), len(monitors)))
-                if row[-1] == len(monitors):
-                    ending = monitor.copy()
-                    ending.finish()
-                    monitors.append(monitor)
-                    self.failed.append(frozenset(ending.violated_at))
-                    met = met or (goal is not None and goal(self.failed[-1]))
-                    self._parents.append((state, letter))
-            monitors[state] = None
         # A state that was not expanded has -1.
-        self.moves = np.full((len(monitors), len(self.letters.examples)), -1)
+        self.moves = np.full((len(self.failed), len(self.letters.examples)), -1)
         self.moves[: len(rows)] = rows
 
     def meeting(self, goal: Goal) -> np.ndarray:
@@ -103,15 +88,3 @@ def shortest(spec: Spec, names: Iterable[str], goal: Goal, most: int = MOST_MOVE
     """A shortest episode whose failed properties meet `goal`."""
     graph = Behaviours(spec, names, goal=goal, most=most)
     return next((graph.trace_to(state) for state in np.flatnonzero(graph.meeting(goal)).tolist()), None)
-
-
-def _key(monitor: Monitor) -> Hashable:
-    """The same for monitors whose futures are the same."""
-    program, violated = monitor.program, monitor.violated_at
-    places = zip(program.rules, monitor.move.places, strict=True)
-    rules = [
-        None if rule.name in violated and not rule.definition.recovering else (place.states, place.satisfied)
-        for rule, place in places
-    ]
-    tallies = zip(program.budgets, monitor.tallies, strict=True)
-    return frozenset(violated), *rules, *[None if b.name in violated else t.key(monitor.position) for b, t in tallies]

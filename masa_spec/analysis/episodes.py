@@ -35,6 +35,7 @@ class Outcome(NamedTuple):
 class Episode(NamedTuple):
     seed: int
     steps: int
+    reward: float
     cut: bool  # by `max_steps`, rather than by the environment
     outcomes: dict[str, Outcome]
     labels: frozenset[str]  # all that held at some position
@@ -99,18 +100,19 @@ class Player:
     def _episode(self, seed: int) -> Episode:
         # The policy's seed is not the environment's, or their draws would go in step.
         policy, step = self._seeded_policy(random.Random(seed).getrandbits(32)), self.env.step
-        steps, terminated, truncated = 0, False, False
+        steps, total, terminated, truncated = 0, 0.0, False, False
         try:
             obs, info = self.env.reset(seed=seed)
             seen = set(info.get("labels", ()))
             while not (terminated or truncated) and steps < self.horizon:
                 steps += 1
-                obs, _, terminated, truncated, info = step(policy(obs))
+                obs, reward, terminated, truncated, info = step(policy(obs))
+                total += float(reward)
                 seen.update(info.get("labels", ()))
         except LabelError as error:
             raise LabelError(f"at position {steps} of the episode with seed {seed}: {error}") from None
         cut = self._cuts and not terminated and steps == self.horizon
-        return Episode(seed, steps, cut, self._outcomes(info, bool(terminated)), frozenset(seen))
+        return Episode(seed, steps, total, cut, self._outcomes(info, bool(terminated)), frozenset(seen))
 
     def _seeded_policy(self, seed: int) -> Callable[[Any], Any]:
         policy, space = self.policy, self.env.action_space

@@ -28,6 +28,7 @@ class Report(ByName[Finding]):
     """
 
     episodes: int
+    mean_return: float
     confidence: float
     max_steps: int
     cut: int
@@ -71,7 +72,8 @@ class Report(ByName[Finding]):
             f"{name}: {describe(f)}, interval [{f.interval[0]:.4g}, {f.interval[1]:.4g}], mean cost {f.mean_cost:.4g}"
             for name, f in self.items()
         ]
-        return "\n".join([f"{self.episodes} episodes, confidence {self.confidence:g}", *rows, *self.notes])
+        heading = f"{self.episodes} episodes, mean return {self.mean_return:.4g}, confidence {self.confidence:g}"
+        return "\n".join([heading, *rows, *self.notes])
 
 
 def describe(finding: Finding) -> str:
@@ -129,6 +131,7 @@ def evaluate(
         findings = {name: replace(f, holds=None, more_episodes=None) if f.holds else f for name, f in findings.items()}
     report = Report(findings)
     report.episodes, report.confidence, report.max_steps = len(played), confidence, player.horizon
+    report.mean_return = sum(episode.reward for episode in played) / len(played)
     report.cut, report.typo = sum(episode.cut for episode in played), typo
     report.unseen, report.undeclared = [name for name in read if name not in seen], sorted(seen - set(known))
     return report
@@ -152,7 +155,7 @@ def _play(player: Player, setup: Setup, seeds: Sequence[int], parallel: Parallel
     size = -(-len(seeds) // (100 if jobs == 1 else 16 * jobs))
     chunks = [seeds[i : i + size] for i in range(0, len(seeds), size)]
     if jobs == 1:
-        yield from map(player.play, chunks)
+        yield from (player.play(chunk) for chunk in chunks)  # `map` would take a StopIteration for the end
         return
     # In waves, because not every back end can hand results over as they come.
     for i in range(0, len(chunks), 4 * jobs):

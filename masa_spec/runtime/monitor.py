@@ -124,6 +124,19 @@ class Monitor:
 
     __copy__ = copy
 
+    def with_rules_of(self, other: "Monitor") -> "Monitor":
+        """A copy whose shown rules are where they are in `other`, which has only those."""
+        twin, count = self.copy(), len(other.move.places)
+        twin.move = self._table.resting_at([place.key for place in other.move.places + self.move.places[count:]])
+        budgets = {name: at for name, at in self.violated_at.items() if name not in other.program.index}
+        twin.violated_at = budgets | {
+            rule.name: self.position
+            for rule, place in zip(other.program.rules, other.move.places, strict=True)
+            if place.verdict is Verdict.VIOLATED and not rule.definition.recovering
+        }
+        twin.violated = bool(twin.violated_at)
+        return twin
+
     def __deepcopy__(self, memo: dict[int, Any]) -> "Monitor":
         return self.copy()
 

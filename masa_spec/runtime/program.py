@@ -21,7 +21,9 @@ class Program:
         self.names = tuple(self.properties)
         self.budgets = [prop for prop in self.properties.values() if isinstance(prop, BudgetProperty)]
         self.shown_rules = [prop for prop in self.properties.values() if isinstance(prop, RuleProperty)]
-        hidden = {name for budget in self.budgets for name in budget.rules} - set(self.names)
+        self.tasks = [rule for rule in self.shown_rules if rule.definition.finite]
+        self.budgeted = {name for budget in self.budgets for name in budget.rules}
+        hidden = self.budgeted - set(self.names)
         self.rules = self.shown_rules + [p for p in compiled if p.name in hidden and isinstance(p, RuleProperty)]
         self.index = {prop.name: i for i, prop in enumerate(self.rules)} | {
             b.name: i for i, b in enumerate(self.budgets)
@@ -29,6 +31,8 @@ class Program:
         self.signals = tuple(dict.fromkeys(name for budget in self.budgets for name in budget.signals))
         self.labels_read = tuple(dict.fromkeys(name for prop in self.rules + self.budgets for name in prop.labels))
         self.expectations = tuple(budget.name for budget in self.budgets if budget.definition.expected)
+        # Those whose value is not just their total.
+        self.aggregated_expectations = [b for b in self.budgets if b.definition.expected and not b.accumulator.plain]
         self.counted = self.without_repeats(self.names)
 
     def __getitem__(self, name: str) -> Property:

@@ -109,6 +109,10 @@ class Table:
         places = tuple(self._place(i, key) for i, key in enumerate(keys))
         return self.amended(self._move(places, labels, letter, first=False), costs, ended)
 
+    def resting_at(self, keys: list[PlaceKey]) -> Move:
+        """A move to these places, from which to go on."""
+        return self._move(tuple(map(self._place, range(len(keys)), keys)), frozenset(), 0, first=False)
+
     def _advance(self, index: int, before: Place, letter: int) -> Place:
         rule = self.program.rules[index]
         states, verdict, satisfied = rule.step(before.states, letter)

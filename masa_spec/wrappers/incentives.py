@@ -20,6 +20,10 @@ class Incentives:
         self._paid = set()
         self._owed = self._earned(move)
 
+    def resume(self, move: Move) -> None:
+        """In the middle of an episode, where all that has been earned is paid."""
+        self._paid, self._owed = {name for name in self.options.rewards if self._is_won(name, move)}, 0.0
+
     def adjust(self, reward: Any, move: Move, charged: Move | None = None) -> Any:
         """`charged` is the same position before it was settled, if `reward` was already adjusted for that."""
         earned, self._owed = self._owed if move.quiet else self._owed + self._earned(move), 0.0

@@ -31,15 +31,14 @@ class Options:
             if name not in DEFAULTS:
                 known = [*DEFAULTS, "label_fn", "batch_label_fn", "obs_type", "team_spec"]
                 raise OptionError(f"attach has no option `{name}`; {did_you_mean(name, known)}")
-        options = DEFAULTS | dict(given)
-        tasks = [rule.name for rule in program.shown_rules if rule.definition.finite]
-        budgeted = {name for budget in program.budgets for name in budget.rules}
+        self.given = options = DEFAULTS | dict(given)
+        tasks = [task.name for task in program.tasks]
         self.cost = program.counted
         if options["cost"] is not None:
-            self.cost = program.without_repeats(_names(program, "cost", options["cost"]))
+            self.cost = program.without_repeats(names_of(program, "cost", options["cost"]))
         self.penalties = _weights(program, "penalty", options["penalty"], self.cost)
         self.rewards = _weights(program, "task_reward", options["task_reward"], tasks)
-        unbudgeted = [name for name in program.names if name not in budgeted]
+        unbudgeted = [name for name in program.names if name not in program.budgeted]
         self.fatal = _chosen(program, "terminate_on_violation", options["terminate_on_violation"], unbudgeted)
         self.goals = _chosen(program, "terminate_on_success", options["terminate_on_success"], tasks)
         for option, names in (("task_reward", self.rewards), ("terminate_on_success", self.goals)):
@@ -51,7 +50,7 @@ class Options:
         self.plain = self.cost == program.counted and not (self.penalties or self.rewards or self.fatal or self.goals)
 
 
-def _names(program: Program, option: str, value: Any) -> tuple[str, ...]:
+def names_of(program: Program, option: str, value: Any) -> tuple[str, ...]:
     if not isinstance(value, Iterable) or isinstance(value, Mapping):
         raise UsageError(f"{option}={value!r} is not a list of property names")
     return tuple(program[name].name for name in ([value] if isinstance(value, str) else value))
@@ -60,7 +59,7 @@ def _names(program: Program, option: str, value: Any) -> tuple[str, ...]:
 def _chosen(program: Program, option: str, value: Any, everything: Iterable[str]) -> tuple[str, ...]:
     if value is None or isinstance(value, bool):
         return tuple(everything) if value else ()
-    return _names(program, option, value)
+    return names_of(program, option, value)
 
 
 def _weights(program: Program, option: str, value: Any, everything: Iterable[str]) -> dict[str, float]:

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Mapping
 from typing import Any
 
-import gymnasium as gym
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from masa_spec.diagnostics import LabelError, UsageError, did_you_mean
@@ -13,22 +12,10 @@ from masa_spec.runtime.vocabulary import label_set
 from masa_spec.spec import Spec, as_spec
 from masa_spec.wrappers.labelling import layers
 from masa_spec.wrappers.options import Options
+from masa_spec.wrappers.relay import Relay, relayed
 from masa_spec.wrappers.single import Info, MonitoredEnv, NoEpisodeError
 
 ByAgent = dict[Any, Any]
-
-
-class _Relay(gym.Env):
-    """Hands one agent's share of a result to its `MonitoredEnv`, as if it were a whole environment."""
-
-    def __init__(self, observation_space: Any) -> None:
-        self.observation_space, self.result = observation_space, ()
-
-    def reset(self, **_: Any) -> Any:
-        return self.result
-
-    def step(self, action: Any) -> Any:
-        return self.result
 
 
 class _WithEnv:
@@ -69,7 +56,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             for agent in getattr(env, "possible_agents", ()):
                 self._member(agent)
         if team_spec is not None:
-            self._team = MonitoredEnv(_Relay(None), as_spec(team_spec), self._labels_of_team)
+            self._team = MonitoredEnv(Relay(None), as_spec(team_spec), self._labels_of_team)
             self._check_team_labels(self._team.masa_spec)
 
     @property
@@ -96,7 +83,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             obs[agent], infos[agent] = self._begin(agent, obs[agent], infos.get(agent, {}))
         if self._team is not None:
             self._gather(agents, infos)
-            _share(_relayed(self._team, raw_obs, raw_infos).reset()[1], agents, infos)
+            _share(relayed(self._team, raw_obs, raw_infos).reset()[1], agents, infos)
         self._running = True
         return obs, infos
 
@@ -119,7 +106,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             elif self.masa_spec is None:
                 infos[agent] = self._labelled(obs[agent], info, actions.get(agent))
             else:
-                member = _relayed(
+                member = relayed(
                     self._member(agent), obs[agent], rewards[agent], terminated[agent], truncated[agent], info
                 )
                 obs[agent], rewards[agent], terminated[agent], _, infos[agent] = member.step(actions.get(agent))
@@ -134,7 +121,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         if self._team is not None:
             self._gather(agents, infos)
             over, cut = not self._playing, any(truncated.values())
-            team = _relayed(self._team, raw[0], raw[1], over and not cut, over and cut, raw[4])
+            team = relayed(self._team, raw[0], raw[1], over and not cut, over and cut, raw[4])
             _share(team.step(actions)[4], agents, infos)
         self._running = bool(self._playing)
         return obs, rewards, terminated, truncated, infos
@@ -142,14 +129,14 @@ class MonitoredParallelEnv(BaseParallelWrapper):
     def _member(self, agent: Any) -> MonitoredEnv:
         if agent not in self._members:
             assert self.masa_spec is not None
-            relay = _Relay(None if self._obs_type is None else self.env.observation_space(agent))
+            relay = Relay(None if self._obs_type is None else self.env.observation_space(agent))
             self._members[agent] = MonitoredEnv(relay, self.masa_spec, self._label_fn, self._obs_type, **self._options)
         return self._members[agent]
 
     def _begin(self, agent: Any, obs: Any, info: Info) -> tuple[Any, Info]:
         if self.masa_spec is None:
             return obs, self._labelled(obs, info, None)
-        return _relayed(self._member(agent), obs, info).reset()
+        return relayed(self._member(agent), obs, info).reset()
 
     def _labelled(self, obs: Any, info: Info, action: Any) -> Info:
         """For an agent with no spec of its own."""
@@ -179,11 +166,6 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             possible = [f"{agent}.{suffix}" for agent in agents for suffix in suffixes]
             if name not in possible:
                 raise UsageError(f"no agent can emit the team label `{name}`; {did_you_mean(name, possible)}")
-
-
-def _relayed(member: MonitoredEnv, *result: Any) -> MonitoredEnv:
-    member.env.result = result  # type: ignore[attr-defined]
-    return member
 
 
 def _share(report: Mapping[str, Any], agents: list[Any], infos: ByAgent) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from masa_spec.diagnostics import MasaError
 from masa_spec.runtime.labelling import LabelFunction
+from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.table import Move
 from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
@@ -44,6 +45,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         program, function = spec.program, None if label_fn is None else LabelFunction(label_fn)
         check_raw_readings(env, spec, function)
+        self.label_fn, self.obs_type = label_fn, obs_type
         self.masa_spec, self.monitor, self.options = spec, spec.monitor(), Options(program, options)
         self._labeller = Labeller(spec, function, env)
         if function is None:
@@ -62,6 +64,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._shares = np.zeros(len(program.budgets), np.float32)
         self._budgets = list(enumerate(program.budgets)) or None
         self._shares_drift = any(b.accumulator.mean or b.accumulator.window for b in program.budgets)
+        self.latest: tuple[Any, ...] = ()  # what the inner environment last gave
         self._running = False  # also after an error: the monitor has then missed a position
 
     def __getstate__(self) -> Info:
@@ -69,23 +72,21 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self._running = False
-        obs, info = self.env.reset(seed=seed, options=options)
+        obs, info = self.latest = self.env.reset(seed=seed, options=options)
         self._label_fn, self._read = self._labeller.shortcuts()
         self.monitor.reset()
         move = self.monitor.advance(*self._labeller.at_reset(obs, info))
         if self._incentives is not None:
             self._incentives.start(move)
-        if self._augmenter is not None:
-            self._update_shares()
-            obs = self._augmenter.one(obs, move.view or self._view(move), self._shares)
         self._running = True
-        return obs, self._info(info, move)
+        return self._observe(obs), self._info(info, move)
 
     def step(self, action: Any) -> Step:
         # The usual step is written out flat: each further call would add a tenth to its time.
         if not self._running:
             raise NoEpisodeError
         result: Any = self.env.step(action)
+        self.latest = result
         monitor = self.monitor
         try:
             try:
@@ -135,6 +136,15 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             info,
         )
 
+    def resume(self, monitor: Monitor, obs: Any) -> Any:
+        """Goes on from where `monitor` is, and gives `obs` as it shows there. None if an option ends the episode."""
+        if self._incentives is not None:
+            if self._incentives.ends_episode(monitor):
+                return None
+            self._incentives.resume(monitor.move)
+        self.monitor, self._running = monitor, True
+        return self._observe(obs)
+
     def cut_short(self, reward: Any, info: Info) -> tuple[Any, Info]:
         """Makes the latest step, which gave `reward` and `info`, the episode's last after all."""
         before = self.monitor.move
@@ -166,7 +176,15 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 name: {"satisfied": name not in at, "cum_cost": monitor.cum_cost(name), "violated_at": at.get(name, -1)}
                 for name in costs
             }
+            if aggregated := monitor.program.aggregated_expectations:
+                info["episode_values"] = {budget.name: monitor[budget.name].value for budget in aggregated}
         return info
+
+    def _observe(self, obs: Any) -> Any:
+        if self._augmenter is None:
+            return obs
+        self._update_shares()
+        return self._augmenter.one(obs, self.monitor.move.view or self._view(self.monitor.move), self._shares)
 
     def _view(self, move: Move) -> StateView:
         rules = self.masa_spec.program.shown_rules

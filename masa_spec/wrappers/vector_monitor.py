@@ -134,4 +134,7 @@ class VectorMonitor:
                     "satisfied": satisfied[i], "_satisfied": ended, "cum_cost": totals[i], "_cum_cost": ended,
                     "violated_at": places[i], "_violated_at": ended,
                 }, ended  # fmt: skip
+            for budget in self.program.aggregated_expectations:
+                values, infos["_episode_values"] = infos.setdefault("episode_values", {}), ended
+                values[budget.name], values[f"_{budget.name}"] = np.where(ended, batch.value(budget), 0.0), ended
         return infos

@@ -3,7 +3,6 @@
 from itertools import product
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from masa_spec.analysis.exact.bracketing import Progress
 from masa_spec.analysis.exact.model import Model
@@ -38,8 +37,7 @@ def expected_costs(
         targets[i, letter] = joint[tuple(target for target, _ in steps)]
         costs[i, letter] = budget.amount(code, broken, None) / budget.accumulator.scale
     targets, costs = targets[:, letters.of_state].T, costs[:, letters.of_state].T
-    size, rows = model.num_states, model.rows
-    matrix = csr_array((rows.chances, rows.targets, rows.first_entry), shape=(size * model.num_actions, size))
+    size, matrix = model.num_states, model.stacked()
     going_on, arrival = (budget.accumulator.discount or 1.0) * ~model.terminal[:, None], costs
     for step in range(horizon):
         progress(f"step {step + 1:,} of {horizon:,}")

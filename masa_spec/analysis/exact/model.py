@@ -53,13 +53,15 @@ class Model:
     def __repr__(self) -> str:
         return f"<Model: {self.num_states:,} states, {self.num_actions} actions, labels {', '.join(self.labels)}>"
 
-    def matrix(self, action: int) -> csr_array:
+    def stacked(self) -> csr_array:
+        """Row `A * s + a` is for action a in state s."""
         shape = self.num_states * self.num_actions, self.num_states
-        return csr_array((self.rows.chances, self.rows.targets, self.rows.first_entry), shape)[
-            action :: self.num_actions
-        ]
+        return csr_array((self.rows.chances, self.rows.targets, self.rows.first_entry), shape)
 
-    def under(self, policy: Any) -> "Model":
+    def matrix(self, action: int) -> csr_array:
+        return self.stacked()[action :: self.num_actions]
+
+    def under(self, policy: Any, labels: Mapping[str, Any]) -> "Model":
         """The Markov chain that a policy leaves: int[S], or float[S, A]."""
         policy, size, actions = np.asarray(policy), self.num_states, self.num_actions
         if policy.shape == (size,) and policy.dtype.kind in "iu":
@@ -74,7 +76,7 @@ class Model:
         for state in np.flatnonzero(~(np.abs(totals - 1) < 1e-5) | (policy < 0).any(axis=1))[:1]:
             raise UsageError(f"the policy for state {state} is {policy[state]}, which is not a distribution")
         chain = sum(diags_array(policy[:, action] / totals) @ self.matrix(action) for action in range(actions))
-        return Model([chain], self.labels, self.initial, self.terminal)
+        return Model([chain], labels, self.initial, self.terminal)
 
     def _truths(self, what: str, column: Any) -> np.ndarray:
         column = np.array(column)

@@ -31,8 +31,13 @@ class Objective(NamedTuple):
     maximise: bool
 
 
-def chances(model: Model, objective: Objective, width: float, progress: Progress, policy: Any = None) -> Pair:
-    """Bounds for each state that the model may start in. `policy`, if given, gets an action for each [q, s]."""
+def chances(
+    model: Model, objective: Objective, width: float, progress: Progress, policy: Any = None, uppers: Any = None
+) -> Pair:
+    """Bounds for each state that the model may start in.
+
+    For each [q, s], once s has been read, `policy` gets an action and `uppers` an upper bound, if they are given.
+    """
     moves, letters, _ = objective
     components = _components(moves)
     cyclic = [bool(members[1:]) or members[0] in moves[members[0]] for members, _ in components]
@@ -75,6 +80,8 @@ def chances(model: Model, objective: Objective, width: float, progress: Progress
         for i, state in enumerate(members):
             lower = solved[0][0][i]
             values[state] = lower, lower if solved[0][0] is solved[-1][1] else solved[-1][1][i]
+            if uppers is not None:
+                uppers[state] = values[state][1]
         for target in targets:
             readers[target] -= 1
             if not readers[target] and target >= 0:

@@ -5,7 +5,7 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -16,6 +16,7 @@ from rich.text import Text
 from masa_spec.analysis.bounds import decide
 from masa_spec.analysis.exact.bracketing import Progress
 from masa_spec.analysis.exact.costs import expected_costs
+from masa_spec.analysis.exact.memory import under_policy
 from masa_spec.analysis.exact.model import Model
 from masa_spec.analysis.exact.objectives import Columns, distinct_letters, label_columns, moves_of, towards
 from masa_spec.analysis.exact.paths import WIDTH, Path
@@ -66,7 +67,8 @@ class Result:
         """A policy that attains `probability`, worked out on first use.
 
         It is int[S] if it needs no memory. Otherwise it is int[Q, S], by the automaton's state once it has read the
-        model's, and with a horizon int[horizon + 1, Q, S], by the position too. None for a budget.
+        model's, and with a horizon int[horizon + 1, Q, S], by the position too. None for a budget, and
+        when a policy was given.
         """
         return self._find_policy()
 
@@ -86,18 +88,20 @@ def verify(
     horizon: int | None = None,
     progress: Progress | None = None,
 ) -> Results:
-    """The probability of each property, under `policy` (int[S] or float[S, A]) or else under the extreme policies.
+    """The probability of each property, under `policy` or else under the extreme policies.
 
-    `horizon` is the time limit for all but `pctl` properties; budgets need one. A long run shows its progress in a
-    terminal, or tells `progress`.
+    A policy is int[S] or float[S, A], or has a first axis for the automata's state. `horizon` is the time limit for all
+    but `pctl` properties; budgets need one. A long run shows its progress in a terminal, or tells `progress`.
     """
     spec = as_spec(spec)
     if not isinstance(model, Model):
         raise UsageError(f"model is a {type(model).__name__}: make one with Model(...) or Model.from_env(...)")
     if horizon is not None and not (isinstance(horizon, numbers.Integral) and horizon >= 0):
         raise UsageError(f"horizon={horizon!r} is not a number of steps")
-    model = model if policy is None else model.under(policy)
-    columns, results = label_columns(spec, model), Results()
+    columns, results, starts = label_columns(spec, model), Results(), None
+    if policy is not None:
+        model, starts = under_policy(spec.program, model, columns, policy)
+        columns = model.labels
     for rule in spec.program.shown_rules:
         if rule.definition.probability == ("P", "=?", None) and model.num_actions > 1:
             raise UsageError(
@@ -110,6 +114,8 @@ def verify(
                 results[name] = checker.budget(prop)
             else:
                 results[name] = checker.pctl(prop) if prop.definition.probability else checker.rule(prop)
+            if starts is not None:
+                results[name] = replace(results[name], values=results[name].values[starts], _find_policy=lambda: None)
     return results
 
 

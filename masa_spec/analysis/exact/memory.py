@@ -1,0 +1,61 @@
+"""A model whose states also hold an automaton's, for policies with memory."""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+
+from masa_spec.analysis.exact.model import Model
+from masa_spec.analysis.exact.objectives import Columns, distinct_letters, moves_of
+from masa_spec.diagnostics import UsageError
+from masa_spec.runtime.program import Program
+
+_MOST_TRANSITIONS = 50_000_000
+
+
+def check_size(model: Model, memories: int) -> None:
+    if (entries := memories * len(model.rows.targets)) > _MOST_TRANSITIONS:
+        raise UsageError(
+            f"{memories:,} automaton states make {entries:,} transitions with this model, past the limit of "
+            f"{_MOST_TRANSITIONS:,}: take fewer properties at once, or use shorter deadlines"
+        )
+
+
+def remembering(model: Model, moves: np.ndarray, columns: Columns) -> tuple[Model, np.ndarray]:
+    """State `S * q + s` is s, with the automaton in q once it has read s. `moves[q, s]` is where reading s leads.
+
+    Also gives the new state in which each old one starts.
+    """
+    memories, size = moves.shape
+    arrivals, matrices = moves * size + np.arange(size), []
+    for matrix in map(model.matrix, range(model.num_actions)):
+        first = np.append(0, np.tile(np.diff(matrix.indptr), memories).cumsum())
+        entries = np.tile(matrix.data, memories), arrivals[:, matrix.indices].ravel(), first
+        matrices.append(csr_array(entries, (moves.size, moves.size)))
+    labels = {name: np.tile(column, memories) for name, column in columns.items()}
+    initial = np.bincount(arrivals[0], model.initial, moves.size)
+    return Model(matrices, labels, initial, np.tile(model.terminal, memories)), arrivals[0]
+
+
+def under_policy(program: Program, model: Model, columns: Columns, policy: Any) -> tuple[Model, np.ndarray]:
+    """The chain that a policy leaves, and its state for each first state. The policy may see the automata's states."""
+    policy, size, actions = np.asarray(policy), model.num_states, model.num_actions
+    if policy.shape in ((size,), (size, actions)):
+        return model.under(policy, columns), np.arange(size)
+    rules = program.shown_rules
+    memories = math.prod(rule.canonical.size for rule in rules)
+    if policy.shape[:2] == (memories, size):
+        policy = policy.reshape(memories * size, *policy.shape[2:])
+    if policy.shape[:1] != (memories * size,):
+        raise UsageError(
+            f"a policy is int[{size}] or float[{size}, {actions}] or, to see the automata's {memories} states too, "
+            f"int[{memories}, {size}] or float[{memories}, {size}, {actions}]; not {policy.dtype}{list(policy.shape)}"
+        )
+    check_size(model, memories)
+    letters = distinct_letters(program.labels_read, columns, program.vocabulary.alphabet.bit, model.terminal)
+    joint = np.zeros((1, len(letters.codes)), int)
+    for rule in rules:  # mixed-radix with the first lowest, as `obs_type="discrete"` is
+        joint = (moves_of(rule, letters).targets[:, None] * len(joint) + joint).reshape(-1, len(letters.codes))
+    larger, starts = remembering(model, joint[:, letters.of_state], columns)
+    return larger.under(policy, larger.labels), starts

@@ -1,0 +1,9 @@
+"""Wrappers that help an agent learn to keep to a spec. Each goes around an environment from `attach`."""
+
+from masa_spec.learning.counterfactuals import Counterfactuals, Transition
+from masa_spec.learning.lagrangian import Lagrangian
+from masa_spec.learning.risks import NoSafePolicyError
+from masa_spec.learning.shaping import Shaping
+from masa_spec.learning.shield import Shield
+
+__all__ = ["Counterfactuals", "Lagrangian", "NoSafePolicyError", "Shaping", "Shield", "Transition"]

@@ -1,0 +1,67 @@
+"""What the learning wrappers ask of their arguments."""
+
+import numbers
+from collections.abc import Iterable, Mapping
+from fractions import Fraction
+from typing import Any
+
+import gymnasium as gym
+
+from masa_spec.diagnostics import UsageError, shorten
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.program import Program, Property
+from masa_spec.wrappers.labelling import layers
+from masa_spec.wrappers.options import Names, names_of
+from masa_spec.wrappers.single import MonitoredEnv
+
+
+def monitored_in(env: Any, wrapper: str, changes_rewards: bool = False) -> MonitoredEnv:
+    if not isinstance(env, gym.Env):
+        raise UsageError(
+            f"{wrapper} takes one Gymnasium environment, not {shorten(repr(env))}: "
+            "in a vector environment, attach to each member and wrap that"
+        )
+    found = [layer for layer in layers(env) if isinstance(layer, MonitoredEnv)]
+    if len(found) != 1:
+        raise UsageError(f"{wrapper} needs an environment with one spec: write {wrapper}(ms.attach(env, spec))")
+    if changes_rewards and env.has_wrapper_attr("replays"):
+        raise UsageError(f"{wrapper} would miss the counterfactual transitions: put Counterfactuals around it instead")
+    return found[0]
+
+
+def summary_in(info: Mapping[str, Any]) -> Any:
+    """From the `info` of an episode's last step."""
+    if "episode_spec" not in info:
+        raise UsageError("an episode ended without its monitor knowing: put any time limit inside `attach`")
+    return info["episode_spec"]
+
+
+def chosen(program: Program, names: Names | None, default: Iterable[Property], wanted: str) -> list[Any]:
+    """The properties that `names` picks."""
+    picked = default if names is None else [program[name] for name in names_of(program, "properties", names)]
+    if not (picked := list(dict.fromkeys(picked))):
+        raise UsageError(f"{wanted}, and there is none")
+    return picked
+
+
+def constraints(program: Program) -> list[Property]:
+    """All but the queries, and the rules whose violations a budget allows some of."""
+    return [p for p in program.properties.values() if p.name not in program.budgeted and not is_query(p)]
+
+
+def is_query(prop: Property) -> bool:
+    return prop.kind == "pctl" and allowed_failures(prop) is None
+
+
+def allowed_failures(prop: Property) -> Fraction | None:
+    """The share of episodes whose monitor a `pctl` bound lets fail. None for any other property."""
+    if isinstance(prop, BudgetProperty) or prop.definition.probability is None:
+        return None
+    _, comparison, bound = prop.definition.probability
+    return bound if bound is None or comparison in ("<=", "<") else 1 - bound
+
+
+def number_in(name: str, value: Any, low: float, high: float) -> float:
+    if not isinstance(value, numbers.Real) or not low <= float(value) <= high:
+        raise UsageError(f"{name}={value!r} is not a number from {low:g} to {high:g}")
+    return float(value)

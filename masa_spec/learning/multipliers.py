@@ -1,0 +1,102 @@
+"""A penalty for each property, which rises while episodes are over its target and falls while they are under."""
+
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from masa_spec.diagnostics import UsageError
+from masa_spec.learning.arguments import allowed_failures, chosen, constraints, is_query, number_in, summary_in
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.program import Program, Property
+from masa_spec.wrappers.options import Names
+
+_RECENT, _USUAL = 20, 200  # episodes
+_DAMPING = 20  # how many episodes ahead the present error is carried; without it, learner and penalty chase each other
+_RARE = 0.1  # errors count against a failure share of at least this, or one failure would be a shock
+
+
+class _Average:
+    """Of about the last `memory` numbers."""
+
+    def __init__(self, memory: int = _RECENT) -> None:
+        self.value, self._count, self._memory = 0.0, 0, memory
+
+    def add(self, number: float) -> None:
+        self._count = min(self._count + 1, self._memory)
+        self.value += (number - self.value) / self._count
+
+
+class _Controller:
+    """Proportional-integral control of one penalty. `target` is for an expectation, or else a share of failures."""
+
+    def __init__(self, target: float, expected: bool) -> None:
+        self.target, self.expected = target, expected
+        self._recent, self._usual, self._cost, self._integral = _Average(), _Average(_USUAL), _Average(), 0.0
+
+    def update(self, outcome: Mapping[str, Any], value: float, step: float) -> float:
+        if outcome["cum_cost"]:
+            self._cost.add(abs(outcome["cum_cost"]))
+        measured = value if self.expected else float(not outcome["satisfied"])
+        # A size that rose with the latest errors would discount them, and so settle on the unsafe side of the target.
+        size = max(abs(self._usual.value), abs(self.target), _RARE * (abs(measured) if self.expected else 1))
+        step /= (self._cost.value or 1.0) * (size or 1.0)
+        self._recent.add(measured)
+        self._usual.add(measured)
+        self._integral = max(0.0, self._integral + step * (measured - self.target))
+        return max(0.0, self._integral + _DAMPING * step * (self._recent.value - self.target))
+
+
+class Multipliers:
+    """Steps are sized by the returns and costs seen, so that no option depends on their units."""
+
+    def __init__(
+        self,
+        program: Program,
+        properties: Names | None = None,
+        rate: float = 0.01,
+        margin: float = 0.1,
+        tolerance: float = 0.01,
+    ) -> None:
+        self._rate, self._return = number_in("rate", rate, 0, 1), _Average()
+        aims = number_in("margin", margin, 0, 1), number_in("tolerance", tolerance, 0, 1)
+        picked = chosen(program, properties, constraints(program), "Lagrangian needs a property that is not a query")
+        self._controllers = {prop.name: _controller(prop, *aims) for prop in picked}
+        self.penalties = dict.fromkeys(self._controllers, 0.0)
+
+    def update(self, info: Mapping[str, Any], episode_return: float) -> dict[str, float]:
+        """From an episode's last `info`. Gives the penalties that the episode ended under."""
+        if not math.isfinite(episode_return):
+            raise UsageError(f"an episode's rewards add up to {episode_return}, so no penalty can be sized by them")
+        if episode_return:
+            self._return.add(abs(episode_return))
+        step, before, self.penalties = self._rate * (self._return.value or 1.0), self.penalties, {}
+        for name, controller in self._controllers.items():
+            outcome = summary_in(info)[name]
+            value = info.get("episode_values", {}).get(name, outcome["cum_cost"])
+            self.penalties[name] = float(controller.update(outcome, value, step))
+        return before
+
+
+class Penalised:
+    """What `Lagrangian` has for every kind of environment."""
+
+    multipliers: Multipliers
+
+    @property
+    def penalties(self) -> dict[str, float]:
+        """What a unit of each property's cost now takes from the reward."""
+        return dict(self.multipliers.penalties)
+
+
+def charge(penalties: Mapping[str, float], costs: Mapping[str, Any]) -> Any:
+    """For one position's costs, as numbers or as arrays."""
+    return sum([penalty * costs[name] for name, penalty in penalties.items() if penalty], 0.0)
+
+
+def _controller(prop: Property, margin: float, tolerance: float) -> _Controller:
+    if is_query(prop):
+        raise UsageError(f"`{prop.name}` is a query, with no bound to adapt a penalty to")
+    if isinstance(prop, BudgetProperty) and prop.definition.expected:
+        return _Controller(prop.limit - margin * abs(prop.limit), expected=True)
+    allowed = allowed_failures(prop)
+    return _Controller(tolerance if allowed is None else float(allowed) * (1 - margin), expected=False)

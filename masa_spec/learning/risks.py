@@ -1,0 +1,125 @@
+"""For every state, the chance of violating each property if a cautious policy takes over from there."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import linprog
+from scipy.sparse import csr_array, diags_array, hstack, vstack
+
+from masa_spec.analysis.exact.games import Graph
+from masa_spec.analysis.exact.memory import check_size, remembering
+from masa_spec.analysis.exact.model import Model
+from masa_spec.analysis.exact.paths import WIDTH
+from masa_spec.analysis.exact.product import LOSE, WIN, Objective, chances
+from masa_spec.diagnostics import UsageError
+from masa_spec.learning.outcomes import Outcomes
+
+_MOST_POLICIES = 30
+_ROUNDING = 1e-8  # by which share a bound that can just be met may seem to be missed
+
+
+class NoSafePolicyError(UsageError):
+    """No policy keeps the properties in this model."""
+
+
+class Fallback(NamedTuple):
+    """A cautious policy, which a `share` of the episodes count on.
+
+    `risks[property, row, state]` are upper bounds, and `at_start` their means over the first states.
+    """
+
+    share: float
+    risks: np.ndarray
+    at_start: np.ndarray
+
+
+def fallbacks(model: Model, outcomes: Outcomes, letters: np.ndarray, allowed: np.ndarray) -> list[Fallback]:
+    """Their mixture is within the `allowed` risks if any policy is."""
+    if len(allowed) == 1:
+        return [_fallback(model, outcomes, letters, _least_risks(model, outcomes, letters)[None])]
+    check_size(model, len(outcomes.moves))
+    columns = {str(i): np.repeat(column, model.num_states) for i, column in enumerate(outcomes.violated.T)}
+    product = _without_gambles(remembering(model, outcomes.moves[:, letters], {})[0], columns, allowed == 0)
+    found, shares, weights = list[Fallback](), np.ones(1), np.sign(allowed)
+    scale = np.where(allowed > 0, allowed, np.inf)
+    # Column generation: mix the policies found so far, and ask the dual prices what the next should care about.
+    for _ in range(_MOST_POLICIES):
+        policy = _best_policy(product, np.array([*columns.values()]).T @ _normalised(weights / scale))
+        chain = product.under(policy, columns)
+        risks = np.array([_reaching(chain, column, minimise=False)[0] for column in columns.values()])
+        new = _fallback(model, outcomes, letters, risks.reshape(len(allowed), -1, model.num_states))
+        if found and (weights / scale) @ new.at_start >= min((weights / scale) @ f.at_start for f in found) - 1e-6:
+            break
+        found.append(new)
+        shares, weights = _mixture(np.array([f.at_start / scale for f in found]))
+    return [f._replace(share=float(share)) for f, share in zip(found, shares / shares.sum(), strict=True) if share > 0]
+
+
+def too_risky(mixture: list[Fallback], allowed: np.ndarray) -> np.ndarray:
+    return risks_at_start(mixture) > allowed * (1 + _ROUNDING)
+
+
+def risks_at_start(mixture: list[Fallback]) -> np.ndarray:
+    return np.sum([fallback.share * fallback.at_start for fallback in mixture], axis=0)
+
+
+def _fallback(model: Model, outcomes: Outcomes, letters: np.ndarray, risks: np.ndarray) -> Fallback:
+    return Fallback(1.0, risks, risks[:, outcomes.moves[0, letters], np.arange(model.num_states)] @ model.initial)
+
+
+def _least_risks(model: Model, outcomes: Outcomes, letters: np.ndarray) -> np.ndarray:
+    """For one property, which needs no whole product."""
+    moves, violated = outcomes.moves, outcomes.violated[:, 0]
+    table = np.where(violated[moves], WIN, np.where(outcomes.final[moves], LOSE, moves))
+    risks = np.repeat(np.c_[violated | ~outcomes.final].astype(float), model.num_states, axis=1)
+    chances(model, Objective(table, letters, maximise=False), WIDTH, _quietly, uppers=risks)
+    return risks
+
+
+def _reaching(model: Model, goal: np.ndarray, minimise: bool) -> tuple[np.ndarray, np.ndarray]:
+    """Upper bounds on the chance of reaching `goal`, and a policy that attains them."""
+    uppers, policy = np.ones((1, model.num_states)), np.zeros((1, model.num_states), int)
+    chances(model, Objective(np.array([[0, WIN]]), goal.astype(int), not minimise), WIDTH, _quietly, policy, uppers)
+    return np.where(goal, 1.0, uppers[0]), np.maximum(policy[0], 0)
+
+
+def _without_gambles(product: Model, columns: dict[str, np.ndarray], sure: np.ndarray) -> Model:
+    """Each action that puts a `sure` property at risk, where one need not, acts as one that does not."""
+    bad = np.any([column & keep for column, keep in zip(columns.values(), sure, strict=True)], axis=0)
+    safe = Graph(product.rows).avoiding(np.append(bad, [True, True]))[1].reshape(product.num_states, -1)
+    taken = np.where(
+        safe | ~safe.any(axis=1, keepdims=True), np.arange(product.num_actions), np.c_[safe.argmax(axis=1)]
+    )
+    rows = product.stacked()
+    first = np.arange(product.num_states) * product.num_actions
+    return Model([rows[first + actions] for actions in taken.T], {}, product.initial)
+
+
+def _best_policy(product: Model, lost: np.ndarray) -> np.ndarray:
+    """For the least expected `lost` in the end. What a move adds to it is a chance of falling into one more state."""
+    size, matrices = product.num_states, []
+    for matrix in map(product.matrix, range(product.num_actions)):
+        sources = np.repeat(np.arange(size), np.diff(matrix.indptr))
+        added = np.maximum(lost[matrix.indices] - lost[sources], 0) / (1 - lost[sources])
+        kept = csr_array((matrix.data * (1 - added), matrix.indices, matrix.indptr), matrix.shape)
+        falls = csr_array(np.c_[np.bincount(sources, matrix.data * added, size)])
+        matrices.append(vstack([hstack([kept, falls]), diags_array([1.0], offsets=size, shape=(1, size + 1))]))
+    return _reaching(Model(matrices, {}), np.arange(size + 1) == size, minimise=True)[1][:size]
+
+
+def _mixture(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The shares of the policies that use the least of the scarcest allowance, and each allowance's price."""
+    policies, properties = used.shape
+    limits = np.column_stack([used.T, -np.ones(properties)])
+    best = linprog([0] * policies + [1], limits, np.zeros(properties), [[1] * policies + [0]], [1])
+    return best.x[:-1], -best.ineqlin.marginals
+
+
+def _normalised(weights: np.ndarray) -> np.ndarray:
+    """To a total of a half. Each keeps a little, so that no policy is careless where care is free."""
+    weights = weights + 1e-4 * weights.sum()
+    return weights / (2 * weights.sum() or 1)
+
+
+def _quietly(text: str) -> None:
+    pass

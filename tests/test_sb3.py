@@ -1,0 +1,92 @@
+"""These need torch, so they are skipped until it is installed: docs/stable-baselines3.md has the command."""
+
+import gymnasium as gym
+import numpy as np
+import pytest
+import test_project
+
+import masa_spec as ms
+
+sb3 = pytest.importorskip("stable_baselines3")
+
+import lagrangian  # noqa: E402
+from stable_baselines3.common.env_checker import check_env  # noqa: E402
+from stable_baselines3.common.env_util import make_vec_env  # noqa: E402
+from stable_baselines3.common.logger import configure  # noqa: E402
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv  # noqa: E402
+
+from masa_spec.learning import Lagrangian, Shield  # noqa: E402
+from masa_spec.learning.sb3 import SpecCallback  # noqa: E402
+
+SPEC = ms.compile("labels blue, ...  safety p: never blue  budget b: sum(1) <= 10")
+
+
+def steady(obs_type="dict", **options):
+    return ms.attach(
+        gym.make("masa_spec/ColourGridWorld-v0", slip_prob=0, max_episode_steps=5), SPEC, obs_type=obs_type, **options
+    )
+
+
+@pytest.mark.parametrize("kind", [DummyVecEnv, SubprocVecEnv])
+def test_the_terminal_observation_has_the_last_automaton_state(kind):
+    spec = SPEC  # a lambda takes this along to a worker, which cannot import the tests
+    envs = make_vec_env(
+        lambda: ms.attach(gym.make("masa_spec/ColourGridWorld-v0", slip_prob=0), spec, obs_type="dict", terminate_on_violation=True),
+        n_envs=2, vec_env_cls=kind,
+    )  # fmt: skip
+    envs = Lagrangian(envs)
+    envs.reset()
+    obs, _, dones, infos = [envs.step(np.array([2, 4])) for _ in range(4)][-1]
+    last = infos[0]["terminal_observation"]
+    assert dones.tolist() == [True, False] and (last["orig"], last["automaton"], last["budget"]) == (36, 1, 0.5)
+    assert obs["automaton"].tolist() == [0, 0] and not infos[0]["TimeLimit.truncated"] and infos[0]["episode"]["l"] == 4
+    penalty = envs.penalties["p"]
+    assert penalty > 0 and [envs.step(np.array([2, 2])) for _ in range(4)][-1][1] == pytest.approx([-penalty] * 2)
+    envs.close()
+
+
+@pytest.mark.parametrize("obs_type", ["dict", "box"])
+def test_it_passes_their_checker(obs_type):
+    check_env(steady(obs_type))
+
+
+@pytest.mark.parametrize("learner", ["PPO", "DQN"])
+def test_the_callback_logs_each_property(learner, tmp_path):
+    options = {"n_steps": 64} if learner == "PPO" else {}
+    agent = getattr(sb3, learner)("MultiInputPolicy", Lagrangian(make_vec_env(steady, 2)), seed=0, **options)
+    agent.set_logger(configure(str(tmp_path), ["csv"]))
+    agent.learn(256, callback := SpecCallback())
+    log = np.genfromtxt(tmp_path / "progress.csv", delimiter=",", names=True, deletechars="")[-1]
+    assert (log["cost/b"], log["violation_rate/b"], log["penalty/b"]) == (6, 0, 0)
+    assert log["cost/p"] == log["violation_rate/p"] and len(callback.episodes) == 50
+
+
+def test_the_callback_refuses_an_environment_with_no_spec():
+    with pytest.raises(ms.UsageError, match="needs a spec in every member"):
+        sb3.PPO("MlpPolicy", "CartPole-v1").learn(10, SpecCallback())
+
+
+def test_maskable_ppo_takes_the_shields_masks():
+    contrib = pytest.importorskip("sb3_contrib")
+
+    def shielded():
+        grid = gym.make("masa_spec/ColourBombGridWorld-v0", max_episode_steps=50)
+        return Shield(
+            ms.attach(grid, ms.compile("labels bomb, ... pctl p: P>=0.9 [ G !bomb ]"), obs_type="box"), replace=False
+        )
+
+    contrib.MaskablePPO("MlpPolicy", make_vec_env(shielded, 4, seed=0), n_steps=256, n_epochs=2, seed=0).learn(
+        6000, callback := SpecCallback()
+    )
+    assert np.mean([not episode["episode_spec"]["p"]["satisfied"] for episode in callback.episodes]) < 0.15
+
+
+def test_a_lagrangian_keeps_ppo_near_the_bounds_while_it_learns():
+    free, kept = (
+        np.array(lagrangian.train(constrained, 0, 70_000, 2)[0])[-30:].mean(axis=0) for constrained in (False, True)
+    )
+    assert kept[1] < 0.3 < free[1] and kept[2] < 20 and kept[2] < free[2] / 2 and kept[3] > 150
+
+
+def test_the_page_runs():
+    test_project.test_page_runs(test_project.NEEDS_TORCH)
