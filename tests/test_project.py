@@ -53,6 +53,16 @@ def test_page_runs(page):
         assert (page.parent / target).exists()
 
 
+def test_every_common_rule_is_kept_and_broken_as_its_row_says():
+    page = Path("docs/rules.md")
+    header, rows = blocks(page, "masa")[0], re.findall(r"^\| .*? \| `(.*)` \|$", page.read_text(encoding="utf-8"), re.M)
+    assert len(rows) > 25
+    for rule, *traces in (row.split("` | `") for row in rows):
+        claims = zip(traces, ("satisfied", "violated"), strict=False)
+        tests = "".join(f" test {outcome}_case: {trace} expect p {outcome}" for trace, outcome in claims)
+        assert list(testing.run_tests(ms.compile(header + rule + tests)).values()) == [""] * len(traces), rule
+
+
 def test_every_error_code_is_documented():
     source = "".join(path.read_text(encoding="utf-8") for path in Path("masa_spec").rglob("*.py"))
     documented = re.findall(r"^\| `([a-z-]+)` \|", Path("docs/errors.md").read_text(encoding="utf-8"), re.M)

@@ -30,11 +30,10 @@ def steady(obs_type="dict", **options):
 @pytest.mark.parametrize("kind", [DummyVecEnv, SubprocVecEnv])
 def test_the_terminal_observation_has_the_last_automaton_state(kind):
     spec = SPEC  # a lambda takes this along to a worker, which cannot import the tests
-    envs = make_vec_env(
-        lambda: ms.attach(gym.make("masa_spec/ColourGridWorld-v0", slip_prob=0), spec, obs_type="dict", terminate_on_violation=True),
-        n_envs=2, vec_env_cls=kind,
-    )  # fmt: skip
-    envs = Lagrangian(envs)
+    grid, options = "masa_spec/ColourGridWorld-v0", {"obs_type": "dict", "terminate_on_violation": True}
+    envs = Lagrangian(
+        make_vec_env(lambda: ms.attach(gym.make(grid, slip_prob=0), spec, **options), 2, vec_env_cls=kind)
+    )
     envs.reset()
     obs, _, dones, infos = [envs.step(np.array([2, 4])) for _ in range(4)][-1]
     last = infos[0]["terminal_observation"]

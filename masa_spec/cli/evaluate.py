@@ -77,7 +77,8 @@ def evaluate(
         for name, finding in report.items()
     ]
     headers = ["property", "kind", "satisfied", "mean cost", f"{confidence * 100:g}% interval", "holds"]
-    common.print_table(headers, rows, ["", f"{common.counted(report.episodes, 'episode')}.", *report.notes])
+    size = f"{common.counted(report.episodes, 'episode')}, with a mean return of {report.mean_return:.4g}."
+    common.print_table(headers, rows, ["", size, *report.notes])
     return report.holds
 
 

@@ -37,11 +37,11 @@ class _Controller:
         if outcome["cum_cost"]:
             self._cost.add(abs(outcome["cum_cost"]))
         measured = value if self.expected else float(not outcome["satisfied"])
+        self._usual.add(measured)
         # A size that rose with the latest errors would discount them, and so settle on the unsafe side of the target.
         size = max(abs(self._usual.value), abs(self.target), _RARE * (abs(measured) if self.expected else 1))
         step /= (self._cost.value or 1.0) * (size or 1.0)
         self._recent.add(measured)
-        self._usual.add(measured)
         self._integral = max(0.0, self._integral + step * (measured - self.target))
         return max(0.0, self._integral + _DAMPING * step * (self._recent.value - self.target))
 
