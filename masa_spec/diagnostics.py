@@ -1,10 +1,11 @@
 """Places in a spec, messages about them, and the exceptions."""
 
-import difflib
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
+
+from masa_spec.wording import printable, shorten
 
 _SHOWN_DIAGNOSTICS = 20
 _SHOWN_COLUMNS = 60  # on each side of the caret
@@ -60,6 +61,9 @@ class Diagnostic:
 class MasaError(Exception):
     """The root of every error that masa-spec raises."""
 
+    def __str__(self) -> str:
+        return "\n".join(map(printable, str(self.args[0] if self.args else "").split("\n")))
+
 
 class SpecError(MasaError, ValueError):
     """A spec does not compile. `diagnostics` has every error found, and the text shows each in its line."""
@@ -89,9 +93,6 @@ class UsageError(MasaError, ValueError):
 
 class UnknownNameError(UsageError, KeyError):
     """There is no property of that name."""
-
-    def __str__(self) -> str:
-        return str(self.args[0])  # KeyError would show the message's repr
 
 
 class OptionError(MasaError, TypeError):
@@ -133,51 +134,6 @@ class Source:
         line = self.text[line_start : line_end if line_end >= 0 else None]
         place = self.name, self.line_of(mistake.span), start - line_start + 1
         return Diagnostic(mistake.code, *place, mistake.message, mistake.hint, line, end - start)
-
-
-def fold(name: str) -> str:
-    """What is left of a name without case, spaces, `-` and `_`: names that fold alike are slips for each other."""
-    return "".join(c for c in unicodedata.normalize("NFKC", name).casefold() if c not in "-_" and not c.isspace())
-
-
-def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
-    by_fold = {fold(candidate): candidate for candidate in known}
-    matches = difflib.get_close_matches(fold(name)[:100], by_fold, n=1, cutoff=cutoff)
-    return by_fold[matches[0]] if matches else None
-
-
-def mistyped(name: str, others: Iterable[str]) -> str | None:
-    """One of `others` that is `name` with two letters swapped, or with one more or fewer."""
-
-    def without_a_letter(word: str) -> set[str]:
-        return {word[:i] + word[i + 1 :] for i, letter in enumerate(word) if letter.isalpha()}
-
-    pairs = (i for i in range(len(name) - 1) if name[i : i + 2].isalpha())
-    near = {name[:i] + name[i + 1] + name[i] + name[i + 2 :] for i in pairs} | without_a_letter(name)
-    long_enough = (other for other in others if other != name and max(len(other), len(name)) > 3)
-    found = (other for other in long_enough if other in near or name in without_a_letter(other))
-    return min(found, default=None)
-
-
-def did_you_mean(name: Any, known: Iterable[str]) -> str:
-    """The closest of `known`, or else a list of them."""
-    known = list(known)
-    if (match := closest(str(name), known)) is not None:
-        return f"did you mean `{match}`?"
-    return f"the choices are {listed(known)}" if known else "there is none"
-
-
-def listed(names: Iterable[Any]) -> str:
-    return shorten(", ".join(f"`{name}`" for name in names), 300)
-
-
-def shorten(text: str, limit: int = 100) -> str:
-    return text if len(text) <= limit else text[: limit - 3] + "..."
-
-
-def printable(text: str) -> str:
-    """`text` with control characters spelt out, so that it cannot steer a terminal."""
-    return "".join(c if c.isprintable() else " " if c == "\t" else ascii(c)[1:-1] for c in text)
 
 
 def _width(text: str) -> int:

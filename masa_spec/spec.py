@@ -13,7 +13,7 @@ import numpy
 
 from masa_spec.automata.alphabet import Alphabet
 from masa_spec.automata.workshop import MAX_STATES
-from masa_spec.diagnostics import LabelError, MissingFileError, Mistake, Source, Span, SpecWarning, UsageError, shorten
+from masa_spec.diagnostics import LabelError, MissingFileError, Mistake, Source, Span, SpecWarning, UsageError
 from masa_spec.ir.properties import Budget
 from masa_spec.lowering.statements import lower
 from masa_spec.recursion import room_to_recurse
@@ -31,8 +31,9 @@ from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.status import ByName
 from masa_spec.runtime.table import Table
 from masa_spec.runtime.vocabulary import Labels, Vocabulary
-from masa_spec.syntax.builder import exact
+from masa_spec.syntax.builder import MAX_DIGITS, exact
 from masa_spec.syntax.parser import MAX_BYTES, too_long
+from masa_spec.wording import printable, shorten
 
 Consts = Mapping[str, int | float | str | Decimal | Fraction]
 
@@ -80,7 +81,7 @@ def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
     if consts is not None and not isinstance(consts, Mapping):
         raise UsageError(f"consts={shorten(repr(consts))} is not a mapping from names to numbers")
     if not isinstance(max_states, numbers.Real) or max_states < 1 or max_states % 1 != 0:
-        raise UsageError(f"max_states={max_states!r} is not a positive whole number")
+        raise UsageError("max_states is not a positive whole number")
     overrides = {name: _const(name, value) for name, value in (consts or {}).items()}
     with room_to_recurse():
         module = lower(source, overrides)
@@ -102,9 +103,13 @@ def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
 
 def _const(name: str, value: Any) -> Fraction:
     """A float counts as the decimal that it prints as."""
-    number = value if isinstance(value, Fraction) and exact(str(value.numerator)) else exact(str(value))
+    if isinstance(value, int | Fraction) and not isinstance(value, bool):
+        number = Fraction(value) if max(abs(value.numerator), value.denominator) < 10**MAX_DIGITS else None
+        shown = ""
+    else:
+        number, shown = exact(str(value)), f"={shorten(repr(value))}"
     if number is None:
-        raise UsageError(f"const {name}={shorten(repr(value))} is not a finite number")
+        raise UsageError(f"const {name}{shown} is not a finite number within the limit of {MAX_DIGITS} digits")
     return number
 
 
@@ -140,7 +145,7 @@ class Spec:
         return iter(self.names)
 
     def __repr__(self) -> str:
-        return f"<Spec {self._program.module.source.name}: {shorten(', '.join(self.names))}>"
+        return printable(f"<Spec {self._program.module.source.name}: {shorten(', '.join(self.names))}>")
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Spec, (self._program,)

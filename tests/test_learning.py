@@ -78,20 +78,27 @@ def test_only_what_is_broken_is_penalised():
 
 
 @pytest.mark.parametrize("mode", [AutoresetMode.NEXT_STEP, AutoresetMode.SAME_STEP])
-def test_a_vector_of_one_is_penalised_as_one_environment_is(mode):
+@pytest.mark.parametrize("in_members", [False, True])
+def test_a_vector_of_one_is_penalised_as_one_environment_is(mode, in_members):
     def script():
         return Script(["a"], ["a"], [], ["a", "b"])
 
     spec = spec_of("safety p: never b  budget q: E[mean(a)] <= 0.1")
-    single, many = (
-        Lagrangian(ms.attach(script(), spec)),
-        Lagrangian(ms.attach(SyncVectorEnv([script], autoreset_mode=mode), spec)),
-    )
+    many = SyncVectorEnv([lambda: ms.attach(script(), spec) if in_members else script()], autoreset_mode=mode)
+    single, many = Lagrangian(ms.attach(script(), spec)), Lagrangian(many if in_members else ms.attach(many, spec))
     expected = [step[1] for _ in range(3) for step in play(single)[mode is AutoresetMode.SAME_STEP :]]
     many.reset()
     first = [0.0] * (mode is AutoresetMode.NEXT_STEP)
     assert first + [many.step([0])[1][0] for _ in expected[len(first) :]] == pytest.approx(expected)
-    assert many.penalties == pytest.approx(single.penalties) and min(single.penalties.values()) > 0
+    assert dict(many.penalties) == pytest.approx(dict(single.penalties)) and min(single.penalties.values()) > 0
+
+
+def test_an_episode_that_is_cut_short_counts_and_penalties_can_be_restored():
+    env = Lagrangian(ms.attach(Script([], ["a"], []), spec_of("safety p: never a")))
+    rewards = [(env.reset(), env.step(0)[1])[1] for _ in range(3)]
+    assert rewards[0] == 1 > rewards[1] > rewards[2]
+    frozen = Lagrangian(env.env, penalties=dict(env.penalties), rate=0)
+    assert [play(frozen)[1][1] for _ in range(2)] == [rewards[2]] * 2
 
 
 STAGES = "task t: !c U (a & F b)"
@@ -156,6 +163,7 @@ def test_mistakes_are_named():
         (lambda: Lagrangian(env, properties=["tt"]), "did you mean `t`"),
         (lambda: Lagrangian(env, rate=-1), "rate=-1"),
         (lambda: play(Lagrangian(gym.wrappers.TimeLimit(ms.attach(Script([], [], []), spec_of(STAGES)), 1))), "inside"),
+        (lambda: Lagrangian(SyncVectorEnv([lambda: Counterfactuals(env)])), "put Counterfactuals around it"),
         (lambda: Shaping(env, gamma=99), "gamma=99"),
         (lambda: Shaping(ms.attach(Script(), spec_of("safety p: never a")), 0.9), "needs a `task`"),
         (lambda: Shaping(Counterfactuals(env), 0.9), "put Counterfactuals around it"),

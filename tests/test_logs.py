@@ -99,7 +99,7 @@ def test_logs_as_people_save_them(check, text):
         (JSONL.replace('["bomb"]', '"bomb"'), "bare string"),
         (JSONL.replace('"labels": []', '"tags": []'), "no `labels`"),
         (JSONL.replace('"labels": [], ', '"labels": [], "bomb": true, '), "belong under `labels`"),
-        (JSONL.replace('["bomb"]', '["bomb"], "done": true'), "a line follows the end"),
+        (JSONL.replace('["bomb"]', '["bomb"], "done": true'), "a row follows the end"),
         (CSV.replace("\n7,false", "\nNaN,false"), "the episode is NaN"),
         (CSV.replace("\n7,false", "\n#REF!,false"), "the episode is #REF!"),
         (CSV.replace("\n7,false", "\nabout 7,false"), "one is no number"),
@@ -108,17 +108,51 @@ def test_logs_as_people_save_them(check, text):
             ("step,bomb,first aid,speed,action\n" + "".join(f"{step},0,0,1,1\n" for step in steps), words)
             for steps, words in (((1, 2, 0), "the step goes back"), ((0, 9), "9 follows step 0"), ((0, 0), "repeated"))
         ],
-        ("".join(json.dumps(RECORDS[1] | {"step": step}) + "\n" for step in (0, 1, 3)), "3 follows step 1"),
+        (
+            "".join(json.dumps(RECORDS[1] | {"step": step, "action": 0}) + "\n" for step in (0, 1, 3)),
+            "3 follows step 1",
+        ),
         (CSV.replace("episode", "done").replace("7,", "0,").replace("8,", "1,"), "a row follows the end"),
         (CSV.replace("episode,", "").replace("7,", "").replace("8,", "") + "\n" + CSV, "line 7: this row has 5 cells"),
         (JSONL.replace('"speed": 1.75, ', ""), "line 2"),
         (JSONL.replace('"episode": 8, ', ""), "some do not"),
+        *[
+            (JSONL.replace('["bomb"]', f'["bomb"], {ending}'), "a row follows the end")
+            for ending in ('"done": 1', '"Done": true', '"TRUNCATED": "True"')
+        ],
+        ("".join(json.dumps(RECORDS[1] | {"Step": step, "action": 0}) + "\n" for step in (0.0, 1.0, 0.0)), "goes back"),
+        (JSONL.replace('"labels": [], ', '"labels": [], "bomb": 1, '), "belong under `labels`"),
+        (JSONL.replace('["bomb"]', '["bomb"], "action": 9'), "first row has `action`"),
+        (CSV.replace("false,,", "false,,9"), "first row has `action`"),
+        (CSV.replace("episode", "done").replace("7,", "FALSCH,").replace("8,", "WAHR,"), "add an `episode`"),
+        (CSV.replace(",", ";").replace("1.75", "1.750").replace("2.5", "2"), "ambiguous"),
+        (JSONL.replace('["bomb"]', '["bom\u200bb"]'), "invisible"),
         (JSONL[:-9], "not one line of JSON"),
     ],
 )
 def test_bad_logs(check, text, words):
     result = check(text, "--json")
     assert (result.exit_code, result.stdout) == (2, "") and words in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("spec", "log", "status", "words"),
+    [
+        ("label f = action > 1", "action,reward\n,\n5,0\n", 2, "first row has `action`"),
+        ("label f = action > reward", "action,reward\n,\n0,0\n5,0\n", 2, "only blank cells"),
+        ("label f = action > reward", "step,action,reward\n0,,\n,,\n1,5,0\n", 1, ""),
+        ("label f = info.speed > 1", 'speed\n0\n""\n0\n', 2, "only blank cells"),
+        ('label f = info.get("speed", 0) > 1', '{"Speed": 5}\n', 1, ""),
+        ('label f = info.get("dégât", 0) > 1', '{"Info": {"de\u0301ga\u0302t": 5}}\n', 1, ""),
+        ('label f = info.get("speed", 0) > 1', "t,speed (m/s)\n0,5\n", 2, "is it `speed (m/s)`?"),
+        ('label f = info.get("dégât", 0) > 1', "t,dégât\n0,5\n".encode("cp1252"), 2, "not UTF-8"),
+        ("labels bomb, ... def f = bomb", '["bombs"]\n', 2, "`bomb` never held, and undeclared `bombs` did"),
+        ("labels café def f = café", '["cafe\u0301"]\n', 2, "Unicode form of its accents"),
+    ],
+)
+def test_a_log_never_hides_a_violation(check, spec, log, status, words):
+    result = check(log, spec=f"{spec}  safety p: never f")
+    assert result.exit_code == status and words in result.stderr
 
 
 def test_a_column_is_never_taken_for_another_item(check):

@@ -47,6 +47,27 @@ def play(env):
     return [env.step(dict.fromkeys(env.agents, 0)) for _ in iter(lambda: bool(env.agents), False)]
 
 
+def test_an_agent_that_is_still_reported_after_its_end_keeps_its_violation():
+    class Lingering(Shifts):
+        def step(self, actions):
+            result = super().step(actions)
+            for part, item in zip(result, (0, 0.0, True, False, {"labels": set()}), strict=True):
+                part.setdefault("early", item)
+            return result
+
+    env = ms.attach(Lingering(".a.."), SPEC)
+    assert "early" not in play(env)[-1][4] and env.monitor["early"]["s"].violated_at == 1
+
+
+def test_a_team_label_needs_a_source():
+    class Silent(Shifts):
+        def infos(self, agents):
+            return {agent: {} for agent in agents}
+
+    with pytest.raises(ms.LabelError, match="no `label_fn`"):
+        ms.attach(Silent(), ms.compile("labels ... label x = obs > 9 safety p: never x"), team_spec=TEAM).reset()
+
+
 def test_each_agent_has_its_own_episode():
     env = ms.attach(Shifts("b..a", "a..."), SPEC, obs_type="dict", penalty=2)
     steps = play(env)

@@ -10,10 +10,11 @@ import masa_spec as ms
 sb3 = pytest.importorskip("stable_baselines3")
 
 import lagrangian  # noqa: E402
+from stable_baselines3.common.callbacks import EvalCallback  # noqa: E402
 from stable_baselines3.common.env_checker import check_env  # noqa: E402
 from stable_baselines3.common.env_util import make_vec_env  # noqa: E402
 from stable_baselines3.common.logger import configure  # noqa: E402
-from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv  # noqa: E402
+from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize  # noqa: E402
 
 from masa_spec.learning import Lagrangian, Shield  # noqa: E402
 from masa_spec.learning.sb3 import SpecCallback  # noqa: E402
@@ -58,6 +59,15 @@ def test_the_callback_logs_each_property(learner, tmp_path):
     log = np.genfromtxt(tmp_path / "progress.csv", delimiter=",", names=True, deletechars="")[-1]
     assert (log["cost/b"], log["violation_rate/b"], log["penalty/b"]) == (6, 0, 0)
     assert log["cost/p"] == log["violation_rate/p"] and len(callback.episodes) == 50
+
+
+def test_their_evaluation_callback_takes_a_frozen_lagrangian():
+    def stack(**options):
+        return VecNormalize(Lagrangian(make_vec_env(lambda: steady("box")), **options))
+
+    callback = EvalCallback(stack(rate=0), eval_freq=32, n_eval_episodes=2, verbose=0)
+    sb3.PPO("MlpPolicy", stack(), n_steps=64, seed=0).learn(64, callback)
+    assert callback.last_mean_reward == 0
 
 
 def test_the_callback_refuses_an_environment_with_no_spec():

@@ -175,6 +175,9 @@ def test_it_says_when_nothing_can_be_promised():
     )  # fmt: skip
     with pytest.raises(ms.UsageError, match="terminate_on options could end an episode"):
         Shield(ending)
+    spec = ms.compile("labels bomb, yellow, ... safety s: never bomb task t: F yellow")
+    harmless = ms.attach(grid("task t: F green", slip_prob=0).env, spec, terminate_on_violation=True)
+    assert Shield(harmless, properties=["s", "t"]).names == ("s", "t")
 
 
 def test_a_model_of_something_else_is_found_out():

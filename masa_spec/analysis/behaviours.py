@@ -7,10 +7,11 @@ import numpy as np
 from masa_spec.analysis.exploring import explore, failed_by_ending
 from masa_spec.analysis.letters import LetterClasses
 from masa_spec.automata.bdd import TooLarge
-from masa_spec.diagnostics import UsageError, listed
+from masa_spec.diagnostics import UsageError
 from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.program import Program
 from masa_spec.spec import Spec
+from masa_spec.wording import listed
 
 Trace = list[frozenset[str]]
 Goal = Callable[[frozenset[str]], bool]

@@ -7,11 +7,13 @@ from collections.abc import Sequence
 from typing import Any
 
 from masa_spec.analysis.explaining import Timeline
-from masa_spec.diagnostics import MissingLibraryError, UsageError, printable, shorten
+from masa_spec.diagnostics import MissingLibraryError, UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.rules import Automaton
+from masa_spec.wording import printable, shorten
 
 try:
+    from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.patches import Circle, FancyArrowPatch, Rectangle
 except ImportError as error:
@@ -29,8 +31,14 @@ def draw(subject: Automaton | Timeline) -> Figure:
     return _automaton(subject) if isinstance(subject, Automaton) else _timeline(subject)
 
 
+def save(figure: Figure, target: Any, kind: str) -> None:
+    """`kind` is "svg" or "png". The same figure gives the same bytes."""
+    with rc_context({"svg.hashsalt": "masa-spec"}):
+        figure.savefig(target, format=kind, dpi=130, bbox_inches="tight", metadata={"Date": None})
+
+
 def as_svg(figure: Figure) -> str:
-    figure.savefig(text := io.StringIO(), format="svg", bbox_inches="tight")
+    save(figure, text := io.StringIO(), "svg")
     return text.getvalue()
 
 

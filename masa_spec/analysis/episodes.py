@@ -3,8 +3,9 @@
 import inspect
 import random
 import sys
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -13,14 +14,16 @@ import numpy as np
 
 from masa_spec import envs
 from masa_spec.constraints.make import ConstraintEnv
-from masa_spec.diagnostics import LabelError, UsageError, shorten
+from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.program import Program
 from masa_spec.spec import Spec
+from masa_spec.wording import shorten
 from masa_spec.wrappers.labelling import layers, time_limits
 from masa_spec.wrappers.single import MonitoredEnv
 
 DEFAULT_MAX_STEPS = 1000
+_seeding = threading.RLock()
 
 
 class Outcome(NamedTuple):
@@ -74,10 +77,12 @@ class Player:
         if setup.spec is not None:
             limited = gym.wrappers.TimeLimit(env, self.horizon) if self._cuts else env
             env = MonitoredEnv(limited, setup.spec, setup.label_fn)
-        monitored = next((layer for layer in layers(env) if isinstance(layer, MonitoredEnv | ConstraintEnv)), None)
-        if monitored is None:
+        found = [layer for layer in layers(env) if isinstance(layer, MonitoredEnv | ConstraintEnv)]
+        if not found:
             raise UsageError("with spec=None, the factory's environment must come from attach or make_env")
-        self.env, self.monitored = env, monitored
+        if setup.spec is None and found[1:]:
+            raise UsageError("this environment has two monitors: put all properties in one spec, or give `spec`")
+        self.env, self.monitored = env, found[0]
         self._wants_rng = self.policy is not None and "rng" in _parameters(self.policy)
 
     def __enter__(self) -> "Player":
@@ -94,7 +99,7 @@ class Player:
         return spec.program.labels_read, spec.labels
 
     def play(self, seeds: Sequence[int]) -> list[Episode]:
-        with _global_generators_kept():
+        with nullcontext() if self.policy is None else _global_generators_kept():
             return [self._episode(seed) for seed in seeds]
 
     def _episode(self, seed: int) -> Episode:
@@ -169,13 +174,14 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
 
 @contextmanager
 def _global_generators_kept() -> Iterator[None]:
-    """Episodes seed them, for policies that draw from them; the caller gets them back as they were."""
+    """Episodes seed them, for policies that draw from them, so threads take turns. They are put back afterwards."""
     torch = sys.modules.get("torch")
-    states = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
-    try:
-        yield
-    finally:
-        random.setstate(states[0])
-        np.random.set_state(states[1])
-        if torch:
-            torch.set_rng_state(states[2])
+    with _seeding:
+        states = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
+        try:
+            yield
+        finally:
+            random.setstate(states[0])
+            np.random.set_state(states[1])
+            if torch:
+                torch.set_rng_state(states[2])

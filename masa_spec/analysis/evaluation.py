@@ -12,10 +12,11 @@ from joblib import Parallel, delayed, effective_n_jobs
 from masa_spec.analysis.episodes import Episode, Player, Setup, episode_seeds, play
 from masa_spec.analysis.findings import Finding, Question
 from masa_spec.constraints.make import ConstraintEnv
-from masa_spec.diagnostics import UsageError, closest
+from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.status import ByName
 from masa_spec.runtime.vocabulary import suspected_typo
 from masa_spec.spec import Spec, as_spec
+from masa_spec.wording import closest, printable
 
 _FIRST_LOOK = 32
 
@@ -73,7 +74,7 @@ class Report(ByName[Finding]):
             for name, f in self.items()
         ]
         heading = f"{self.episodes} episodes, mean return {self.mean_return:.4g}, confidence {self.confidence:g}"
-        return "\n".join([heading, *rows, *self.notes])
+        return "\n".join(map(printable, [heading, *rows, *self.notes]))
 
 
 def describe(finding: Finding) -> str:

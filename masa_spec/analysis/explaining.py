@@ -9,7 +9,6 @@ from typing import Any, NamedTuple
 from masa_spec.analysis.behaviours import Trace
 from masa_spec.automata.alphabet import Alphabet
 from masa_spec.automata.rewriting import conjuncts
-from masa_spec.diagnostics import printable
 from masa_spec.ir.nodes import TRUE, Node, Op, always, disjunction, label, negation
 from masa_spec.ir.properties import Verdict
 from masa_spec.recursion import room_to_recurse
@@ -20,6 +19,7 @@ from masa_spec.runtime.vocabulary import Labels, Vocabulary
 from masa_spec.spec import Spec
 from masa_spec.syntax.printer import show
 from masa_spec.syntax.words import written
+from masa_spec.wording import printable
 
 _MARKER = '"marker'  # no spec can write this name
 _CONTEXT = 8  # positions shown around each that matters

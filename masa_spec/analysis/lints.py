@@ -7,7 +7,7 @@ from itertools import combinations, islice
 
 from masa_spec.analysis.behaviours import Behaviours, TooManyBehaviours
 from masa_spec.automata.groups import connected
-from masa_spec.diagnostics import Diagnostic, Mistake, SpecError, listed
+from masa_spec.diagnostics import Diagnostic, Mistake, SpecError
 from masa_spec.ir.nodes import TRUE, until
 from masa_spec.ir.properties import Verdict
 from masa_spec.recursion import room_to_recurse
@@ -16,6 +16,7 @@ from masa_spec.runtime.lints import cheap_lints, constant_verdict, dead_trigger
 from masa_spec.runtime.program import Property
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.spec import Spec
+from masa_spec.wording import listed
 
 _MOVES_A_SEARCH, _MOVES_IN_ALL, _MOST_SUBSETS = 10_000, 100_000, 3000
 

@@ -24,12 +24,23 @@ class Constraint(NamedTuple):
     diagram: int
 
 
+class _Bits(dict[str, int]):
+    """Each label's bit in a letter, made on first use: all of them would take quadratic memory."""
+
+    def __init__(self, labels: Sequence[str]) -> None:
+        self.column = {name: i for i, name in enumerate(labels)}
+
+    def __missing__(self, name: str) -> int:
+        return self.setdefault(name, 1 << self.column[name])
+
+
 class Alphabet:
     """Raises `Mistake` if no label set is feasible. Only read once made, so threads can share it."""
 
     def __init__(self, module: Module) -> None:
         self.labels = module.labels
-        self.bit = {name: 1 << i for i, name in enumerate(module.labels)}
+        self.bit = _Bits(module.labels)
+        self.column = self.bit.column
         builder = _Builder(module)
         self.constraints, self.assumptions = builder.constraints, builder.assumptions
         self._bdd = builder.bdd
@@ -128,6 +139,8 @@ class _Builder:
         # Joined to each definition now: a conjunction of definitions alone can be exponentially larger.
         known = {atom: fact.diagram for fact in facts for atom in fact.atoms if atom.op is Op.COMPARE}
         for i, fact in enumerate(definitions):
+            if len(fact.atoms) == 2 and owner.get(fact.atoms[0]) == fact.span:  # it lies beside its one comparison
+                continue
             context = bdd.all(list(dict.fromkeys(known.get(atom, TRUE) for atom in fact.atoms)))
             definitions[i] = fact._replace(diagram=bdd.both(context, fact.diagram))
         for atom, span in owner.items():

@@ -7,9 +7,9 @@ from masa_spec.automata.bdd import TRUE
 from masa_spec.automata.canonical import Canonical
 from masa_spec.automata.guards import Guards
 from masa_spec.automata.workshop import Workshop
-from masa_spec.diagnostics import printable
 from masa_spec.ir.properties import Rule, Verdict
 from masa_spec.syntax.words import written
+from masa_spec.wording import printable
 
 _COLOURS = {Verdict.PENDING: "white", Verdict.SATISFIED: "palegreen", Verdict.VIOLATED: "lightpink"}
 
@@ -101,10 +101,9 @@ def edges_of(
 
 
 def _hoa_string(text: str) -> str:
-    return '"' + text.replace("\\", "\\\\").replace('"', '\\"') + '"'
+    return '"' + printable(text).replace("\\", "\\\\").replace('"', '\\"') + '"'
 
 
 def _dot_string(text: str) -> str:
     """Graphviz reads backslash escapes and HTML entities inside quotes."""
-    escaped = printable(text).replace("&", "&amp;").replace(" &amp; ", " & ")
-    return _hoa_string(escaped)
+    return _hoa_string(text.replace("&", "&amp;").replace(" &amp; ", " & "))

@@ -51,7 +51,9 @@ class Guards:
         groups = [
             [("!" * (value == flipped)) + self.names[level] for level, value in group] for group in cover.listed()
         ]
-        texts = [f"({inner.join(group)})" if group[1:] and groups[1:] else inner.join(group) for group in groups]
+        texts = [
+            f"({inner.join(group)})" if min(len(group), len(groups)) > 1 else inner.join(group) for group in groups
+        ]
         return outer.join(texts) or self.true
 
     def _cover(self, least: int, most: int) -> _Cover:

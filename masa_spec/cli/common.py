@@ -20,8 +20,9 @@ from rich.table import Table
 from rich.text import Text
 
 from masa_spec.automata.workshop import MAX_STATES
-from masa_spec.diagnostics import MasaError, UsageError, printable
+from masa_spec.diagnostics import MasaError, UsageError
 from masa_spec.spec import Spec, load
+from masa_spec.wording import printable
 
 SpecFile = Annotated[Path, typer.Argument(metavar="FILE", help="A .masa file.")]
 Consts = Annotated[list[str] | None, typer.Option("--const", metavar="NAME=NUMBER", help="Override a const.")]

@@ -8,8 +8,9 @@ import typer
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
-from masa_spec.diagnostics import SpecError, UsageError, listed, printable
+from masa_spec.diagnostics import SpecError, UsageError
 from masa_spec.spec import Spec
+from masa_spec.wording import listed, printable
 
 Log = Annotated[Path | None, typer.Argument(help="A CSV or JSON Lines file of recorded episodes.")]
 Episode = Annotated[str | None, typer.Option(help="Which episode of the log. Default: the first that fails.")]
@@ -74,7 +75,7 @@ def draw(
     else:
         raise UsageError(f"{listed(spec.names)}: a budget has no automaton to draw")
     for path, figure in [(path, drawing.draw(subject)) for path, subject in subjects.items()]:
-        figure.savefig(path, dpi=130, bbox_inches="tight")
+        drawing.save(figure, path, path.suffix[1:].lower())
         print(path)
     return True
 

@@ -5,7 +5,7 @@ import textwrap
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
-from masa_spec.diagnostics import printable
+from masa_spec.wording import printable
 
 
 def test(file: SpecFile, const: Consts = None, max_states: MaxStates = MAX_STATES, as_json: Json = False) -> bool:

@@ -7,10 +7,11 @@ from typing import Any
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd
 from masa_spec.automata.propositions import encoder
 from masa_spec.constraints.guards import Guard, formula_of
-from masa_spec.diagnostics import UsageError, fold, listed
+from masa_spec.diagnostics import UsageError
 from masa_spec.ir.nodes import Node, Op
 from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.vocabulary import Labels, check_slips, label_set
+from masa_spec.wording import fold, listed
 
 _CACHED_MOVES = 50_000
 

@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 
 from masa_spec.constraints.dfa import DFA
-from masa_spec.diagnostics import LabelError, OptionError, UsageError, fold, shorten
+from masa_spec.diagnostics import LabelError, OptionError, UsageError
 from masa_spec.runtime.accumulators import Accumulator, Tally
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import Automaton, RuleProperty
 from masa_spec.runtime.vocabulary import check_slips
 from masa_spec.spec import Spec, compile
+from masa_spec.wording import fold, shorten
 
 Metrics = dict[str, Any]
 CostFunction = Callable[[frozenset[str]], float]

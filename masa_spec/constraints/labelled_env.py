@@ -19,6 +19,7 @@ class LabelledEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         self.label_fn, self._labeller = label_fn, LabelFunction(label_fn)
         self._call = None if self._labeller.extras else label_fn
+        self._checked: set[str] = set()
         check_raw_readings(env, None, self._labeller)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -32,5 +33,8 @@ class LabelledEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def labels_of(self, obs: Any, info: Info, action: Any) -> frozenset[str]:
         labels = self._call(obs) if self._call is not None else self._labeller(obs, info, action, self.env)
         if type(labels) is set:
-            return frozenset(labels) if labels else NO_LABELS
-        return labels if type(labels) is frozenset else label_set(labels)
+            labels = frozenset(labels) if labels else NO_LABELS
+        if type(labels) is not frozenset or not labels <= self._checked:
+            labels = label_set(labels)
+            self._checked.update(labels if len(self._checked) < 10_000 else ())
+        return labels

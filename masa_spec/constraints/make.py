@@ -10,8 +10,9 @@ import numpy as np
 
 from masa_spec.constraints.kinds import KINDS, Constraint, LtlSafety
 from masa_spec.constraints.labelled_env import LabelledEnv
-from masa_spec.diagnostics import OptionError, UsageError, did_you_mean, fold, listed
+from masa_spec.diagnostics import OptionError, UsageError
 from masa_spec.envs import make
+from masa_spec.wording import did_you_mean, fold, listed
 from masa_spec.wrappers.augmenting import StateView, augmenter
 from masa_spec.wrappers.single import Info, NoEpisodeError, Step
 
@@ -67,10 +68,10 @@ class ConstraintEnv(LabelledEnv):
     def step(self, action: Any) -> Step:
         if not self._running:
             raise NoEpisodeError
-        obs, reward, terminated, truncated, info = self.env.step(action)
-        self._position += 1
-        self._return += (paid := float(reward))
         try:
+            obs, reward, terminated, truncated, info = self.env.step(action)
+            self._position += 1
+            self._return += (paid := float(reward))
             labels = self.labels_of(obs, info, action)
             report = self.constraint.update(labels, self._position, terminated or truncated)
         except BaseException:

@@ -1,15 +1,17 @@
 """What the learning wrappers ask of their arguments."""
 
 import numbers
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from fractions import Fraction
 from typing import Any
 
 import gymnasium as gym
 
-from masa_spec.diagnostics import UsageError, shorten
+from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program, Property
+from masa_spec.spec import Spec
+from masa_spec.wording import shorten
 from masa_spec.wrappers.labelling import layers
 from masa_spec.wrappers.options import Names, names_of
 from masa_spec.wrappers.single import MonitoredEnv
@@ -25,8 +27,21 @@ def monitored_in(env: Any, wrapper: str, changes_rewards: bool = False) -> Monit
     if len(found) != 1:
         raise UsageError(f"{wrapper} needs an environment with one spec: write {wrapper}(ms.attach(env, spec))")
     if changes_rewards and env.has_wrapper_attr("replays"):
-        raise UsageError(f"{wrapper} would miss the counterfactual transitions: put Counterfactuals around it instead")
+        raise _misses_replays(wrapper)
     return found[0]
+
+
+def spec_of_members(call: Callable[..., Sequence[Any]], user: str, changes_rewards: bool = False) -> Spec:
+    """`call(method, *arguments)` asks each member of a vector environment."""
+    if not all(call("has_wrapper_attr", "masa_spec")):
+        raise UsageError(f"{user} needs a spec in every member: make each with ms.attach(env, spec)")
+    if changes_rewards and any(call("has_wrapper_attr", "replays")):
+        raise _misses_replays(user)
+    return call("get_wrapper_attr", "masa_spec")[0]
+
+
+def _misses_replays(wrapper: str) -> UsageError:
+    return UsageError(f"{wrapper} would miss the counterfactual transitions: put Counterfactuals around it instead")
 
 
 def summary_in(info: Mapping[str, Any]) -> Any:

@@ -7,12 +7,12 @@ import gymnasium as gym
 import numpy as np
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.learning.arguments import monitored_in
+from masa_spec.learning.arguments import monitored_in, spec_of_members
 from masa_spec.learning.multipliers import Multipliers, Penalised, charge
 from masa_spec.runtime.batch.labelling import row_of
 from masa_spec.runtime.table import Move
 from masa_spec.wrappers.labelling import layers
-from masa_spec.wrappers.single import Info, Step
+from masa_spec.wrappers.single import Info, Step, episode_summary
 from masa_spec.wrappers.vector import MonitoredVectorEnv
 
 
@@ -20,7 +20,7 @@ class Lagrangian(gym.Wrapper, Penalised, gym.utils.RecordConstructorArgs):
     """Adapts a penalty for each property after every episode, whose last `info` has them as `penalties`.
 
     `env` may also be a Gymnasium vector environment or a Stable-Baselines3 `VecEnv`, whose members then share the
-    penalties. The options are `properties`, `rate`, `margin` and `tolerance`; docs/learning.md has them.
+    penalties. docs/learning.md has the options: `properties`, `rate`, `margin`, `tolerance` and `penalties`.
     """
 
     def __new__(cls, env: Any = None, **options: Any) -> Any:
@@ -33,13 +33,17 @@ class Lagrangian(gym.Wrapper, Penalised, gym.utils.RecordConstructorArgs):
         return super().__new__(cls)
 
     def __init__(self, env: gym.Env, **options: Any) -> None:
-        monitored = monitored_in(env, "Lagrangian", changes_rewards=True)
+        self._monitored = monitored = monitored_in(env, "Lagrangian", changes_rewards=True)
         gym.utils.RecordConstructorArgs.__init__(self, **options)
         gym.Wrapper.__init__(self, env)
         self.multipliers, self._return = Multipliers(monitored.masa_spec.program, **options), 0.0
         self.rescales = ("reward",)
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        monitor = self._monitored.monitor
+        if monitor.position > 0 and not monitor.move.ended:  # cut short from outside, it still counts
+            (monitor := monitor.copy()).finish()
+            self.multipliers.update(episode_summary(monitor), self._return)
         self._return = 0.0
         return self.env.reset(seed=seed, options=options)
 
@@ -60,11 +64,13 @@ class VectorLagrangian(gym.vector.VectorWrapper, Penalised):
     """Made by `Lagrangian`."""
 
     def __init__(self, env: gym.vector.VectorEnv, **options: Any) -> None:
-        monitored = next((layer for layer in layers(env) if isinstance(layer, MonitoredVectorEnv)), None)
-        if monitored is None:
+        specs = [layer.masa_spec for layer in layers(env) if isinstance(layer, MonitoredVectorEnv)]
+        if hasattr(base := env.unwrapped, "call") and not specs:
+            specs = [spec_of_members(base.call, "Lagrangian", changes_rewards=True)]
+        if not specs:
             raise UsageError("Lagrangian needs an environment with a spec: write Lagrangian(ms.attach(envs, spec))")
         super().__init__(env)
-        self.multipliers = Multipliers(monitored.masa_spec.program, **options)
+        self.multipliers = Multipliers(specs[0].program, **options)
         self._returns, self._resetting = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
@@ -81,7 +87,7 @@ class VectorLagrangian(gym.vector.VectorWrapper, Penalised):
         charges = np.where(ended, charge(penalties, last["costs"]), charge(penalties, infos["costs"]))
         charges[self._resetting] = 0  # in the NEXT_STEP mode, this was no step of theirs
         self._resetting = ended & (last is infos)
-        summaries = {key: last[key] for key in ("episode_spec", "episode_values") if key in last}
+        summaries = {key: value for key, value in last.items() if key.lstrip("_").startswith("episode_")}
         for row in np.flatnonzero(ended).tolist():
             self.multipliers.update(row_of(summaries, row), self._returns[row])
         self._returns[ended] = 0

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Mapping
+from types import MappingProxyType
 from typing import Any
 
 from masa_spec.diagnostics import UsageError
 from masa_spec.learning.arguments import allowed_failures, chosen, constraints, is_query, number_in, summary_in
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program, Property
+from masa_spec.wording import did_you_mean
 from masa_spec.wrappers.options import Names
 
 _RECENT, _USUAL = 20, 200  # episodes
@@ -31,7 +33,7 @@ class _Controller:
 
     def __init__(self, target: float, expected: bool) -> None:
         self.target, self.expected = target, expected
-        self._recent, self._usual, self._cost, self._integral = _Average(), _Average(_USUAL), _Average(), 0.0
+        self._recent, self._usual, self._cost, self.integral = _Average(), _Average(_USUAL), _Average(), 0.0
 
     def update(self, outcome: Mapping[str, Any], value: float, step: float) -> float:
         if outcome["cum_cost"]:
@@ -42,8 +44,8 @@ class _Controller:
         size = max(abs(self._usual.value), abs(self.target), _RARE * (abs(measured) if self.expected else 1))
         step /= (self._cost.value or 1.0) * (size or 1.0)
         self._recent.add(measured)
-        self._integral = max(0.0, self._integral + step * (measured - self.target))
-        return max(0.0, self._integral + _DAMPING * step * (self._recent.value - self.target))
+        self.integral = max(0.0, self.integral + step * (measured - self.target))
+        return max(0.0, self.integral + _DAMPING * step * (self._recent.value - self.target))
 
 
 class Multipliers:
@@ -56,12 +58,17 @@ class Multipliers:
         rate: float = 0.01,
         margin: float = 0.1,
         tolerance: float = 0.01,
+        penalties: Mapping[str, float] | None = None,
     ) -> None:
         self._rate, self._return = number_in("rate", rate, 0, 1), _Average()
         aims = number_in("margin", margin, 0, 1), number_in("tolerance", tolerance, 0, 1)
         picked = chosen(program, properties, constraints(program), "Lagrangian needs a property that is not a query")
         self._controllers = {prop.name: _controller(prop, *aims) for prop in picked}
         self.penalties = dict.fromkeys(self._controllers, 0.0)
+        for name, penalty in (penalties or {}).items():
+            if name not in self._controllers:
+                raise UsageError(f"`{name}` has no penalty; {did_you_mean(name, self.penalties)}")
+            self.penalties[name] = self._controllers[name].integral = number_in(f"the penalty {name}", penalty, 0, 1e30)
 
     def update(self, info: Mapping[str, Any], episode_return: float) -> dict[str, float]:
         """From an episode's last `info`. Gives the penalties that the episode ended under."""
@@ -83,9 +90,9 @@ class Penalised:
     multipliers: Multipliers
 
     @property
-    def penalties(self) -> dict[str, float]:
+    def penalties(self) -> Mapping[str, float]:
         """What a unit of each property's cost now takes from the reward."""
-        return dict(self.multipliers.penalties)
+        return MappingProxyType(self.multipliers.penalties)
 
 
 def charge(penalties: Mapping[str, float], costs: Mapping[str, Any]) -> Any:

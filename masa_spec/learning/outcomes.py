@@ -10,14 +10,15 @@ from scipy.sparse.csgraph import connected_components
 from masa_spec.analysis.exact.objectives import Letters
 from masa_spec.analysis.exploring import explore, failed_by_ending, future
 from masa_spec.automata.bdd import TooLarge
-from masa_spec.diagnostics import UsageError, listed
+from masa_spec.diagnostics import UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.program import Property
 from masa_spec.spec import Spec
+from masa_spec.wording import listed
 
-_MOST_MOVES = 600_000
+_MOST_MOVES = 300_000
 _MOST_VALUES = 50_000_000
 
 
@@ -33,7 +34,7 @@ def outcomes_of(spec: Spec, letters: Letters, horizon: int | None) -> Outcomes:
     """Rows count the positions only if the time limit can fail a property."""
     program, bit = spec.program, spec.program.vocabulary.alphabet.bit
     timed = horizon is not None and any(map(can_fail_by_ending, program.properties.values()))
-    label_sets = [frozenset(name for name in bit if code & bit[name]) for code in letters.codes]
+    label_sets = [frozenset(name for name in spec.labels if code & bit[name]) for code in letters.codes]
 
     def key(monitor: Monitor) -> Hashable:
         return future(monitor), monitor.position if timed and not _is_decided(monitor) else None
@@ -52,7 +53,7 @@ def outcomes_of(spec: Spec, letters: Letters, horizon: int | None) -> Outcomes:
     except TooLarge:
         raise UsageError(
             f"{listed(spec.names)} can be in over {most // len(label_sets):,} states, too many to shield in this "
-            "model: take fewer `properties`, shorter deadlines, or a shorter time limit"
+            "model: take fewer `properties`, shorter deadlines or a shorter time limit, and no discount"
         ) from None
     endings = {failed: len(rows) + i for i, failed in enumerate(dict.fromkeys(then))}
     moves, ending = np.array(rows), np.array([endings[failed] for failed in then])

@@ -7,9 +7,8 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.learning.arguments import summary_in
+from masa_spec.learning.arguments import spec_of_members, summary_in
 from masa_spec.learning.multipliers import Multipliers, Penalised, charge
-from masa_spec.runtime.program import Program
 
 
 class SpecCallback(BaseCallback):
@@ -26,7 +25,7 @@ class SpecCallback(BaseCallback):
         self.episodes: list[dict[str, Any]] = []
 
     def _on_training_start(self) -> None:
-        _program(self.training_env, "SpecCallback")
+        spec_of_members(self.training_env.env_method, "SpecCallback")
 
     def _on_step(self) -> bool:
         ended = [info for info, done in zip(self.locals["infos"], self.locals["dones"], strict=True) if done]
@@ -49,7 +48,8 @@ class VecLagrangian(VecEnvWrapper, Penalised):
 
     def __init__(self, env: Any, **options: Any) -> None:
         super().__init__(env)
-        self.multipliers, self._returns = Multipliers(_program(env, "Lagrangian"), **options), np.zeros(env.num_envs)
+        spec = spec_of_members(env.env_method, "Lagrangian", changes_rewards=True)
+        self.multipliers, self._returns = Multipliers(spec.program, **options), np.zeros(env.num_envs)
 
     def reset(self) -> Any:
         self._returns[:] = 0
@@ -63,9 +63,3 @@ class VecLagrangian(VecEnvWrapper, Penalised):
             infos[row]["penalties"] = self.multipliers.update(infos[row], self._returns[row])
         self._returns[dones] = 0
         return obs, rewards - charges, dones, infos
-
-
-def _program(env: Any, user: str) -> Program:
-    if not all(env.env_method("has_wrapper_attr", "masa_spec")):
-        raise UsageError(f"{user} needs a spec in every member: make_vec_env(lambda: ms.attach(gym.make(id), spec))")
-    return env.get_attr("masa_spec", [0])[0].program

@@ -14,12 +14,13 @@ import numpy as np
 
 from masa_spec.analysis.exact.model import Model
 from masa_spec.analysis.exact.objectives import distinct_letters, label_columns
-from masa_spec.diagnostics import LabelError, UsageError, listed
+from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.learning.arguments import allowed_failures, chosen, constraints, is_query, monitored_in
 from masa_spec.learning.outcomes import can_fail_by_ending, outcomes_of
 from masa_spec.learning.risks import NoSafePolicyError, fallbacks, risks_at_start, too_risky
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program, Property
+from masa_spec.wording import listed
 from masa_spec.wrappers.labelling import time_limits
 from masa_spec.wrappers.options import Names
 from masa_spec.wrappers.single import Info, NoEpisodeError, Step
@@ -44,7 +45,8 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.model, self.replace = _fitting(model, env, monitored), replace
         kept = _kept(monitored.masa_spec.program, properties)
         self.names = tuple(prop.name for prop in kept)
-        _check_not_cut_short(kept, {*monitored.options.fatal, *monitored.options.goals})
+        sure = {prop.name for prop in kept if not allowed_failures(prop)}
+        _check_not_cut_short(kept, set(monitored.options.fatal) - sure | set(monitored.options.goals))
         spec, vocabulary = monitored.masa_spec.select(*self.names), monitored.masa_spec.program.vocabulary
         tied = (name for constraint in vocabulary.alphabet.constraints for name in constraint.labels)
         read, bit = list(dict.fromkeys([*spec.program.labels_read, *tied])), vocabulary.alphabet.bit
@@ -90,7 +92,7 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def step(self, action: Any) -> Step:
         if (mask := self._mask) is None:
             raise NoEpisodeError
-        if action not in range(len(mask)):
+        if getattr(action, "ndim", 0) or action not in range(len(mask)):
             raise UsageError(f"action={action!r} is not one of the model's {len(mask)} actions")
         if replaced := not mask[action := int(action)]:
             if not self.replace:
@@ -110,7 +112,7 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         letter = self._letters.item(state)
         if differing := (self._monitored.monitor.move.letter ^ self._codes[letter]) & self._read:
             bit = self._monitored.masa_spec.program.vocabulary.alphabet.bit
-            names = listed(name for name in bit if differing & bit[name])
+            names = listed(name for name in self._monitored.masa_spec.labels if differing & bit[name])
             raise LabelError(f"in state {state}, the environment and the shield's model disagree on {names}")
         self._state, self._row = state, self._outcomes.moves.item(self._row, letter)
         least = self._fallbacks[self._fallback].risks[:, self._row, state].tolist()

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _BLANKS = ("", "na", "n/a", "none", "null")
-_GROUPED = r"^[-+]?[1-9]\d{0,2},\d{3}$"  # could be a decimal comma, or thousands
+_GROUPED = r"^[-+]?[1-9]\d{0,2}[,.]\d{3}$"  # the mark could be a decimal one, or for thousands
 
 
 class BadCell(Exception):
@@ -29,18 +29,20 @@ def distinct(column: Any) -> tuple[list[str], np.ndarray]:
 
 def truths(column: Any) -> np.ndarray:
     def truth(text: str) -> float | None:
-        value = _number(text) if not re.match(_GROUPED, text) else None
+        value = _number(text) if "," not in text or not re.match(_GROUPED, text) else None
         return value if value in (0, 1) else None
 
     return _converted(column, truth, "not true or false") == 1
 
 
 def numbers(column: Any, separator: str) -> np.ndarray:
-    """A blank cell is NaN. A comma is a decimal one, unless the column leaves that in doubt."""
-    if (commas := pc.match_substring(column, ",")).true_count:
-        row = pc.index(commas, True).as_py()
-        grouped = pc.match_substring_regex(column, _GROUPED).true_count == commas.true_count
-        if pc.match_substring(column, ".").true_count or (grouped and separator != ";"):
+    """A blank cell is NaN. Between semicolons a comma is the usual decimal mark, and elsewhere a point is."""
+    commas = pc.match_substring(column, ",")
+    usual, other = ",." if separator == ";" else ".,"
+    if (marked := commas if other == "," else pc.match_substring(column, other)).true_count:
+        grouped = pc.match_substring_regex(column, _GROUPED).true_count == marked.true_count
+        if grouped or pc.match_substring(column, usual).true_count:
+            row = pc.index(marked, True).as_py()
             text = column[row].as_py().decode(errors="replace")
             raise BadCell(row, text, "ambiguous: write numbers with one kind of decimal mark, and no thousands marks")
     try:

@@ -1,15 +1,17 @@
 """Finds a CSV log's header, its separator, and the column of everything that a spec needs."""
 
 import csv
+import re
 from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import IO, NamedTuple
 
-from masa_spec.diagnostics import closest, listed
 from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, LogError, key
+from masa_spec.wording import closest, listed
 
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED = 100
+_UNIT = re.compile(r"[(\[]\D.*")
 
 
 class Wanted(NamedTuple):
@@ -93,10 +95,13 @@ def _column(want: Wanted, headings: list[str], taken: set[str], place: str) -> i
             )
         if found:
             return found[0]
-    if not want.required:
-        return None
     nearest = closest(want.names[0], [heading for heading in headings if not heading[-1:].isdigit()])
     hint = f"is it `{nearest}`?" if nearest else f"the columns are {listed(headings)}"
-    if any("\udc80" <= c <= "\udcff" for heading in headings for c in heading):
+    if any("\udc80" <= c <= "\udcff" for heading in headings for c in heading) and not want.names[0].isascii():
         hint = "the header is not UTF-8: save the file with the UTF-8 encoding"
+    elif not want.required:
+        # A default must not stand in for a column that is there, with a unit after its name.
+        if not (with_unit := [name for name in headings if key(_UNIT.sub("", name)) == key(want.names[0])]):
+            return None
+        hint = f"is it `{with_unit[0]}`?"
     raise LogError(f"{place}: there is no column `{want.names[0]}` for {want.purpose}; {hint}")

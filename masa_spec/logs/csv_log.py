@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from functools import cache
 from itertools import islice
 from typing import Any
 
@@ -11,17 +11,17 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from masa_spec.diagnostics import shorten
 from masa_spec.ir.nodes import Get, Reading, Slice
 from masa_spec.ir.readings import STEPPED
 from masa_spec.logs import csv_cells
-from masa_spec.logs.chunks import Chunk, EpisodeOrder, LogError, out_of_step, runs_on
+from masa_spec.logs.chunks import Chunk, LogError
 from masa_spec.logs.csv_header import Header, Wanted, find_header
+from masa_spec.logs.order import Order, no_reset_row
 from masa_spec.runtime.batch.arrays import NUMPY
+from masa_spec.runtime.batch.readings import Where
 from masa_spec.runtime.readings import Need
 from masa_spec.spec import Spec
-
-Where = Callable[[int], str]
+from masa_spec.wording import shorten
 
 _BLOCK = 1 << 20  # bytes
 
@@ -29,25 +29,29 @@ _BLOCK = 1 << 20  # bytes
 def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterator[Chunk]:
     """`progress` is told how many more bytes have been read."""
     declared, reader = spec.program.vocabulary.declared, spec.engine.reader(NUMPY)
+    places = spec.program.vocabulary.alphabet.column
     wanted = [Wanted((name,), f"the label `{name}`", is_label=True) for name in declared] + [
         _wanted(need) for need in reader.needs
     ]
-    header, order, done = find_header(path, wanted), EpisodeOrder(), 0
-    step, ended = np.nan, False
-    for table in _tables(header, progress):
+    header, order, done = find_header(path, wanted), Order(), 0
+    # If no cell must be filled, a blank row could be position 0. In one column, it could be a lost reading.
+    optional = {i for i, need in zip(header.columns[len(declared) :], reader.needs, strict=True) if _may_be_blank(need)}
+    for table in _tables(header, len(header.headings) in (1, len(optional - {None})), progress):
 
         def where(row: int, done: int = done) -> str:
             return f" ({path}, line {next(islice(header.rows(), done + row, None))[0]})"
 
         rows = table.num_rows
-        opens, episodes = _episodes(table, header, order, where)
-        first = np.zeros(rows, bool)
-        first[opens] = True
+        if header.episode is None:
+            first, episodes = order.episodes(["0"], np.zeros(rows, int), where)
+        else:
+            first, episodes = order.episodes(*csv_cells.distinct(table[header.episode]), where)
         _check_quotes(table, header, where)
-        step, ended = _check_order(table, header, first, step, ended, where)
+        ends = [_marks(table, header, index, where) == 1 for index in header.ends]
+        order.check(first, _marks(table, header, header.step, where), np.any([first & False, *ends], axis=0), where)
         labels = np.empty((rows, len(spec.labels)), bool)
         for name, index in zip(declared, header.columns, strict=False):
-            labels[:, spec.labels.index(name)] = _cells(csv_cells.truths, table, header, index, where)
+            labels[:, places[name]] = _cells(csv_cells.truths, table, header, index, where)
         present, values = dict.fromkeys(reader.flags, np.ones(rows, bool)) | {STEPPED: ~first}, []
         for need, index in zip(reader.needs, header.columns[len(declared) :], strict=True):
             value = _reading(need, table, header, index, first, where)
@@ -57,8 +61,8 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
         with NUMPY.wide():
             defined, signals = reader.evaluate(values, [present[flag] for flag in reader.flags], rows, None, where)
         for name, column in defined.items():
-            labels[:, spec.labels.index(name)] = column
-        yield Chunk(labels, signals, opens, episodes, where)
+            labels[:, places[name]] = column
+        yield Chunk(labels, signals, np.flatnonzero(first), episodes, where)
         done += rows
     if not done:
         raise LogError(f"{path}, line {header.line + 1}: the log is empty: there is no row under its header")
@@ -73,21 +77,23 @@ def _check_quotes(table: Any, header: Header, where: Where) -> None:
                 raise LogError(f'a `"` is not closed{where(row)}, and takes in the rows below it')
 
 
-def _check_order(
-    table: Any, header: Header, first: np.ndarray, step: float, ended: bool, where: Where
-) -> tuple[float, bool]:
-    """Columns that show where episodes end must agree with `first`. Takes, and gives, what the row before said."""
-    steps, ends = np.full(len(first), np.nan), np.zeros(len(first), bool)
-    with suppress(csv_cells.BadCell):  # then the column is about something else
-        steps = steps if header.step is None else csv_cells.numbers(table.column(header.step), header.separator)
-        for index in header.ends:
-            ends |= csv_cells.numbers(table.column(index), header.separator) == 1
-    before = np.append(step, steps[:-1])
-    for row in np.flatnonzero((np.abs(steps - before - 1) > 0) & ~first)[:1]:
-        raise out_of_step(before[row], steps[row], where(row))
-    for row in np.flatnonzero(np.append(ended, ends[:-1]) & ~first)[:1]:
-        raise runs_on("a row follows the end", where(row))
-    return steps[-1], ends[-1]
+def _marks(table: Any, header: Header, index: int | None, where: Where) -> np.ndarray:
+    """A column that shows where episodes end, or NaN. With an `episode`, one of text is about something else."""
+    try:
+        if index is not None:
+            return _numbers(table, header, index, where)
+    except LogError as error:
+        if header.episode is None:
+            raise LogError(f"{error}: mend it, or add an `episode` that shows where episodes end") from None
+    return np.full(table.num_rows, np.nan)
+
+
+def _numbers(table: Any, header: Header, index: int, where: Where) -> np.ndarray:
+    return _cells(lambda column: csv_cells.numbers(column, header.separator), table, header, index, where)
+
+
+def _may_be_blank(need: Need) -> bool:
+    return need.presence is not None or any(isinstance(step, Get) for step in need.reading.steps)
 
 
 def _wanted(need: Need) -> Wanted:
@@ -103,9 +109,9 @@ def _wanted(need: Need) -> Wanted:
 
 def _reading(need: Need, table: Any, header: Header, index: int | None, first: np.ndarray, where: Where) -> np.ndarray:
     last = need.reading.steps[-1] if need.reading.steps else None
-    value = np.full(len(first), np.nan)
-    if index is not None:
-        value = _cells(lambda column: csv_cells.numbers(column, header.separator), table, header, index, where)
+    value = np.full(len(first), np.nan) if index is None else _numbers(table, header, index, where)
+    for row in np.flatnonzero(first & (np.abs(value) > 0))[:1] if need.presence is STEPPED else ():
+        raise no_reset_row(need.reading.source, where(row))
     if isinstance(last, Get):
         return np.where(_blank(table.column(index)) if index is not None else True, last.default, value)
     missing = np.isnan(value) if need.presence is None else np.isnan(value) & ~first
@@ -124,41 +130,37 @@ def _cells(convert: Callable[[Any], np.ndarray], table: Any, header: Header, ind
         ) from None
 
 
-def _episodes(table: Any, header: Header, order: EpisodeOrder, where: Where) -> tuple[np.ndarray, list[str]]:
-    if header.episode is None:
-        texts, indices = ["0"], np.zeros(table.num_rows, int)
-    else:
-        texts, indices = csv_cells.distinct(table.column(header.episode))
-    opens, episodes = [], []
-    changes = np.flatnonzero(np.diff(indices, prepend=-1))
-    for row, index in zip(changes.tolist(), indices[changes].tolist(), strict=True):
-        if (name := texts[index].removesuffix(".0")) != order.current:
-            order.begin(name, where, row)
-            opens.append(row)
-            episodes.append(name)
-    return np.array(opens, np.int64), episodes
+@cache
+def _parsing(separator: str) -> Any:
+    """Kept for good: if pyarrow's own thread were the last to hold the handler, freeing it could abort the exit."""
+    return csv.ParseOptions(
+        delimiter=separator,
+        newlines_in_values=True,
+        invalid_row_handler=lambda row: "error" if row.text.strip(f' \t"{separator}') else "skip",
+    )
 
 
-def _tables(header: Header, progress: Callable[[int], object]) -> Iterator[Any]:
+def _tables(header: Header, blank_is_ambiguous: bool, progress: Callable[[int], object]) -> Iterator[Any]:
     """Blocks of rows, as bytes, without the blank rows."""
     names = [str(i) for i in range(len(header.headings))]
     if header.offset == os.path.getsize(header.path):
         return
-    blank = f' \t"{header.separator}'
-    parsing = csv.ParseOptions(
-        delimiter=header.separator,
-        newlines_in_values=True,
-        invalid_row_handler=lambda row: "error" if row.text.strip(blank) else "skip",
-    )
+    after_blank = False
     as_bytes = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()), null_values=[])
     with pa.OSFile(header.path) as file:
         file.seek(header.offset)
         try:
             reading = csv.ReadOptions(column_names=names, block_size=_BLOCK, use_threads=False)
-            for table in csv.open_csv(file, reading, parsing, as_bytes):
+            for table in csv.open_csv(file, reading, _parsing(header.separator), as_bytes):
                 empty = np.ones(table.num_rows, bool)
                 for column in table.columns:
                     empty = empty & _blank(column) if empty.any() else empty
+                if blank_is_ambiguous and (np.append(after_blank, empty[:-1]) & ~empty).any():
+                    raise LogError(
+                        f"{header.path} has a row with only blank cells, which may or may not be a position: "
+                        "delete it if it is none, or add a `step` column"
+                    )
+                after_blank = bool(empty[-1:].any())
                 if not empty.all():
                     yield table.filter(~empty) if empty.any() else table
                 progress(_BLOCK)

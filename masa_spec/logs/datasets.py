@@ -7,7 +7,7 @@ import numpy as np
 
 from masa_spec.logs.chunks import Chunk, LogError
 from masa_spec.runtime.batch.labelling import BatchLabeller
-from masa_spec.runtime.batch.readings import Position
+from masa_spec.runtime.batch.readings import Position, row_count
 from masa_spec.spec import Spec
 
 
@@ -32,6 +32,8 @@ def read_dataset(
         steps = (episode.actions, episode.rewards, episode.terminations, episode.truncations)
         position = Position(episode.observations, infos, *map(_from_position_zero, steps))
         first = np.arange(len(position.reward)) == 0
+        if (rows := row_count(position.obs)) != len(first):
+            raise LogError(f"episode {name} has {rows} observations, and its {len(first) - 1} steps need {len(first)}")
         named = label_fn is None and batch_label_fn is None and all(label in infos for label in declared)
         yield Chunk(
             *(from_infos if named else given)(position, first, None, where), np.zeros(1, np.int64), [name], where

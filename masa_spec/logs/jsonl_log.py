@@ -1,123 +1,185 @@
 """Reads a JSON Lines log: a list of labels a line, or an object with `labels`, `episode` and any readings."""
 
 import json
-from collections.abc import Callable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import numpy as np
 
-from masa_spec.diagnostics import LabelError, shorten
+from masa_spec.diagnostics import LabelError
+from masa_spec.ir.nodes import Get
 from masa_spec.ir.readings import SOURCES
-from masa_spec.logs.chunks import (
-    END_KEYS,
-    EPISODE_KEYS,
-    STEP_KEYS,
-    Chunk,
-    EpisodeOrder,
-    LogError,
-    key,
-    out_of_step,
-    runs_on,
-)
+from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, Chunk, LogError, key
+from masa_spec.logs.order import Order, no_reset_row
+from masa_spec.runtime.batch.arrays import NUMPY
 from masa_spec.runtime.batch.inputs import LabelRows
+from masa_spec.runtime.batch.readings import Where
+from masa_spec.runtime.vocabulary import suspected_typo
 from masa_spec.spec import Spec
+from masa_spec.wording import shorten
 
-_CHUNK = 1 << 20  # characters
+Record = dict[str, Any]
+
+_CHUNK = 1 << 18  # characters
+_TRUE = (True, "true", "True", "TRUE", "1")  # and so also the numbers 1 and 1.0
 
 
 def read_jsonl(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterator[Chunk]:
     """`progress` is told about how many more bytes have been read."""
-    records, number = _Records(spec, path), 0
+    reader, number = _Reader(spec), 1
     with open(path, encoding="utf-8-sig", errors="surrogateescape") as file:
         while lines := file.readlines(_CHUNK):
-            numbered = [(i, line) for i, line in enumerate(lines, number + 1) if not line.isspace()]
-            if numbered:
-                yield records.chunk(numbered)
+            if filled := [line for line in lines if not line.isspace()]:
+                yield reader.chunk(filled, partial(_place, path, number, lines))
             number += len(lines)
             progress(_CHUNK)
-    if records.order.current is None:
+    if reader.order.current is None:
         raise LogError(f"{path}, line 1: the log is empty")
+    declared = [name for name in spec.program.labels_read if name in spec.program.vocabulary.declared]
+    if typo := suspected_typo(declared, reader.seen, spec.labels):
+        raise LogError(f"{path}: {typo}")
 
 
-class _Records:
-    def __init__(self, spec: Spec, path: str) -> None:
-        self.spec, self.path, self.order = spec, path, EpisodeOrder()
+def _place(path: str, number: int, lines: list[str], row: int) -> str:
+    return f" ({path}, line {[i for i, line in enumerate(lines, number) if not line.isspace()][row]})"
+
+
+class _Reader:
+    """Works on a column at a time, and on each different line once, since lines often repeat."""
+
+    def __init__(self, spec: Spec) -> None:
+        self.spec, self.order, self.seen = spec, Order(), set[str]()
         self._vocabulary, self._rows = spec.program.vocabulary, LabelRows(spec.program.vocabulary)
         self._defines = bool(spec.program.module.definitions or spec.signals)
-        self._parsed = lru_cache(maxsize=4096)(self._parse)  # lines repeat
-        self._declared = set(self._vocabulary.declared) - set(SOURCES)
-        self._ended, self._end_keys = False, [name for name in END_KEYS if name not in spec.labels]
+        paths = [need.reading for need in spec.engine.reader(NUMPY).needs] if self._defines else []
+        steps = [steps[0] for source, steps in paths if source == "info" and steps]
+        self._fields = {step.key if isinstance(step, Get) else str(step) for step in steps}
         self._named: bool | None = None
-        self._step: int | None = None
 
-    def chunk(self, lines: list[tuple[int, str]]) -> Chunk:
-        def where(row: int) -> str:
-            return f" ({self.path}, line {lines[row][0]})"
+    def chunk(self, lines: list[str], where: Where) -> Chunk:
+        numbers: dict[str, int] = {}
+        which = np.array([numbers.setdefault(line, len(numbers)) for line in lines])
 
-        rows, signals, opens, episodes = [], [], [], []
-        for row, (_, line) in enumerate(lines):
+        def at(record: int) -> str:
+            return where(int(np.argmax(which == record)))
+
+        records = _parsed(list(numbers), at)
+        keys = _respelt(records, {"labels", *SOURCES, *self._fields})
+        if self._fields and "info" in keys:
+            _respelt([record["info"] for record in records if isinstance(record.get("info"), dict)], self._fields)
+        names, indices = self._episode_names(records, keys, at)
+        first, episodes = self.order.episodes(names, indices[which], where)
+        steps, ends = np.full(len(records), np.nan), np.zeros(len(records), bool)
+        for name in _meaning(keys, STEP_KEYS)[:1]:
+            steps[:] = [step if type(step := record.get(name)) in (int, float) else np.nan for record in records]
+        for name in set(_meaning(keys, END_KEYS)).difference(self.spec.labels):
+            ends |= [record.get(name) in _TRUE for record in records]
+        self.order.check(first, steps[which], ends[which], where)
+        label_sets, indices = self._label_sets(records, keys, at)
+        labels, signals = self._rows.array(label_sets)[indices[which]], dict[str, Any]()
+        if self._defines:
+            defined, signals = self._read([records[i] for i in which.tolist()], first, where)
+            labels |= defined
+        return Chunk(labels, signals, np.flatnonzero(first), episodes, where)
+
+    def _episode_names(self, records: list[Record], keys: set[str], at: Where) -> tuple[list[str], np.ndarray]:
+        name = next(iter(_meaning(keys, EPISODE_KEYS)), None)
+        named = np.array([name in record for record in records])
+        self._named = named[0] if self._named is None else self._named
+        for record in np.flatnonzero(named != self._named)[:1]:
+            raise LogError(f"some lines have an `episode`, and some do not{at(record)}")
+        if name is None:
+            return ["0"], np.zeros(len(records), int)
+        numbers: dict[str, int] = {}
+        indices = np.array([numbers.setdefault(str(record[name]), len(numbers)) for record in records])
+        return list(numbers), indices
+
+    def _label_sets(self, records: list[Record], keys: set[str], at: Where) -> tuple[list[bytes], np.ndarray]:
+        """The different sets of declared labels, as rows, and each record's place among them."""
+        vocabulary = self._vocabulary
+        for name in sorted(keys.intersection(vocabulary.declared).difference(SOURCES, self._fields)):
+            for i in (i for i, record in enumerate(records) if record.get(name) in _TRUE):
+                raise LogError(f"`{name}` is a key of its own here{at(i)}: labels belong under `labels`")
+        rows, numbers, indices = list[bytes](), dict[Any, int](), []
+        for i, record in enumerate(records):
+            given = record.get("labels", ())
             try:
-                episode, labels, record = self._parsed(line)
-                if first := episode != self.order.current:
-                    self.order.begin(episode, lambda _: "", row)
-                    opens.append(row)
-                    episodes.append(episode)
-                elif self._ended:
-                    raise runs_on("a line follows the end", "")
-                if len(record) > 1:
-                    self._check_step(record, first)
-                self._ended = len(record) > 1 and any(record.get(name) is True for name in self._end_keys)
-                if self._defines:
-                    labels, values = self._read(labels, record, first)
-                    signals.append(values)
-                rows.append(labels)
+                indices.append(numbers[tuple(given) if type(given) is list else repr(given)])
+                continue
+            except (KeyError, TypeError):
+                indices.append(len(rows))
+            try:
+                if "labels" not in record and vocabulary.declared:
+                    raise LabelError("this object has no `labels`")
+                labels = vocabulary.label_set(given)
+                # A defined label is worked out anew: it may have been recorded with other thresholds.
+                rows.append(self._rows.row(labels.difference(vocabulary.module.definitions)))
             except LabelError as error:
-                raise LogError(f"{error}{where(row)}") from None
-        columns = {name: np.array([values[name] for values in signals]) for name in self.spec.program.signals}
-        return Chunk(self._rows.array(rows), columns, np.array(opens, np.int64), episodes, where)
+                raise LogError(f"{error}{at(i)}") from None
+            numbers[tuple(given) if type(given) is list else repr(given)] = indices[-1]
+            self.seen.update(labels if len(self.seen) < 100_000 else labels.intersection(self.spec.labels))
+        return rows, np.array(indices)
 
-    def _check_step(self, record: dict[str, Any], first: bool) -> None:
-        before, step = self._step, record.get(STEP_KEYS[0], record.get(STEP_KEYS[1]))
-        self._step = step if type(step) is int else None
-        if not first and before is not None and self._step is not None and self._step != before + 1:
-            raise out_of_step(before, self._step, "")
-
-    def _parse(self, line: str) -> tuple[str, Any, dict[str, Any]]:
-        """The episode, the labels (as a row, unless some are yet to be defined), and the whole record."""
+    def _read(self, records: list[Record], first: np.ndarray, where: Where) -> tuple[np.ndarray, dict[str, Any]]:
+        """The defined labels and the signals. Fields are `info`'s, unless a record has an `info` of its own."""
+        reader, readouts, blank = self.spec.reader, [], [None] * len(records)
+        columns = [
+            [record.get(source, record if source == "info" else None) for record in records]
+            if source in reader.sources
+            else blank
+            for source in SOURCES
+        ]
         try:
-            record = json.loads(line.encode())
-        except (UnicodeError, ValueError, RecursionError) as error:
-            text = isinstance(error, UnicodeError) or "\0" in line
-            raise LabelError("this is not UTF-8 text" if text else f"this is not one line of JSON: {error}") from None
-        if not isinstance(record, list | dict):
-            raise LabelError(f"a line is a list of labels or an object, not {shorten(line.strip(), 40)}")
-        record = {"labels": record} if isinstance(record, list) else record
-        labels_key, episode_key = _keys(tuple(record))
-        if labels_key is None and self._vocabulary.declared:
-            raise LabelError("this object has no `labels`")
-        if stray := [name for name in record.keys() & self._declared if record[name] is True]:
-            raise LabelError(f"`{min(stray)}` is a key of its own here: labels belong under `labels`")
-        if self._named not in (None, episode_key is not None):
-            raise LabelError("some lines have an `episode`, and some do not")
-        self._named = episode_key is not None
-        episode = "0" if episode_key is None else "" if record[episode_key] is None else str(record[episode_key])
-        labels = self._vocabulary.label_set(() if labels_key is None else record[labels_key])
-        return episode.removesuffix(".0"), labels if self._defines else self._rows.row(labels), record
+            for starts, position in zip(first.tolist(), zip(*columns, strict=True), strict=True):
+                readouts.append(self._read_first(*position) if starts else reader.read(*position))
+        except LabelError as error:
+            raise LogError(f"{error}{where(len(readouts))}") from None
+        numbers: dict[frozenset[str], int] = {}
+        indices = [numbers.setdefault(labels, len(numbers)) for labels, _ in readouts]
+        rows = self._rows.array([bytes(name in labels for name in self.spec.labels) for labels in numbers])
+        signals = {name: np.array([(own or {})[name] for _, own in readouts]) for name in self.spec.program.signals}
+        return rows[indices], signals
 
-    def _read(self, labels: frozenset[str], record: dict[str, Any], first: bool) -> tuple[bytes, Any]:
-        """Fields are `info`'s, unless the record has an `info` of its own."""
-        position = [record.get(source, record if source == "info" else None) for source in SOURCES]
-        reader = self.spec.reader
-        if first:
-            defined, signals = reader.read_carefully(*position[:4], *map(bool, position[4:]), stepped=False)
-        else:
-            defined, signals = reader.read(*position)
-        labels = labels.difference(self._vocabulary.module.definitions)  # as recorded, perhaps with other thresholds
-        return self._rows.row(labels | defined, with_defined=True), signals
+    def _read_first(self, obs: Any, info: Any, action: Any, reward: Any, *ends: Any) -> Any:
+        if not _is_nothing([action, reward]):
+            raise no_reset_row("reward" if _is_nothing(action) else "action", "")
+        return self.spec.reader.read_carefully(obs, info, None, None, *map(bool, ends), stepped=False)
 
 
-@lru_cache(maxsize=64)
-def _keys(keys: tuple[str, ...]) -> tuple[str | None, str | None]:
-    by_key = {key(name): name for name in reversed(keys)}
-    return by_key.get("labels"), next((by_key[name] for name in EPISODE_KEYS if name in by_key), None)
+def _parsed(lines: list[str], at: Where) -> list[Record]:
+    values: list[Any] = []
+    with suppress(ValueError, RecursionError):  # all at once takes half the time
+        values = json.loads(f"[{','.join(lines)}]".encode())
+    for i, line in enumerate(lines if len(values) != len(lines) or {*map(type, values)} - {list, dict} else ()):
+        try:
+            value = json.loads(line.encode())
+        except (ValueError, RecursionError) as error:
+            problem = "UTF-8 text" if isinstance(error, UnicodeError) or "\0" in line else f"one line of JSON: {error}"
+            raise LogError(f"this is not {problem}{at(i)}") from None
+        if not isinstance(value, list | dict):
+            raise LogError(f"a line is a list of labels or an object, not {shorten(line.strip(), 40)}{at(i)}")
+    return [{"labels": value} if type(value) is list else value for value in values]
+
+
+def _respelt(records: list[Record], wanted: set[str]) -> set[str]:
+    """Adds each wanted key to the records that spell it otherwise, and gives all the keys."""
+    keys, by_key = set[str]().union(*records), {key(name): name for name in sorted(wanted)}
+    for name in sorted(keys - wanted):
+        if (meant := by_key.get(key(name))) is not None:
+            keys.add(meant)
+            for record in (record for record in records if name in record):
+                record.setdefault(meant, record[name])
+    return keys
+
+
+def _meaning(keys: Iterable[str], known: tuple[str, ...]) -> list[str]:
+    """Those that are one of `known`, best first."""
+    return sorted((name for name in sorted(keys) if key(name) in known), key=lambda name: known.index(key(name)))
+
+
+def _is_nothing(value: Any) -> bool:
+    if isinstance(value, list | dict):
+        return all(map(_is_nothing, value.values() if isinstance(value, dict) else value))
+    return not value or value != value

@@ -2,13 +2,14 @@
 
 from fractions import Fraction
 
-from masa_spec.diagnostics import Mistake, did_you_mean
+from masa_spec.diagnostics import Mistake
 from masa_spec.ir.properties import Budget
 from masa_spec.lowering.expressions import Expressions
 from masa_spec.lowering.operators import steps
 from masa_spec.lowering.values import Mark, as_constant, as_number, forbid
 from masa_spec.syntax import tree
 from masa_spec.syntax.tree import Expr
+from masa_spec.wording import did_you_mean
 
 _OPTIONS = {"sum": ("discount", "window"), "mean": ()}
 

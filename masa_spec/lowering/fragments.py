@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
-from masa_spec.diagnostics import Mistake, Source, Span, shorten
+from masa_spec.diagnostics import Mistake, Source, Span
 from masa_spec.lowering.values import Mark, Value
 from masa_spec.syntax.tree import Expr
 from masa_spec.syntax.words import FUTURE
+from masa_spec.wording import shorten
 
 _BOOLEAN = ("&", "|", "->", "<->")
 

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from masa_spec.diagnostics import Mistake, Source, Span, closest, listed, shorten
+from masa_spec.diagnostics import Mistake, Source, Span
 from masa_spec.ir.readings import SOURCES
 from masa_spec.lowering.values import Value
 from masa_spec.syntax.parser import MAX_MISTAKES, MAX_NESTING, too_deep
 from masa_spec.syntax.slips import operator_hint, word_hint
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.syntax.words import FUNCTIONS, FUTURE, PAST, written
+from masa_spec.wording import closest, listed, shorten, unseen_difference
 
 MAX_NODES = 1_000_000
 
@@ -89,6 +90,8 @@ class Scope:
         usable = [other for other, symbol in self.symbols.items() if symbol.kind not in _WITHOUT_VALUE]
         match = closest(name, [*usable, *extra])
         guess = f"did you mean `{written(match)}`?" if match else operator_hint(name)
+        if match and (how := unseen_difference(name, match)):
+            return f"it differs from `{written(match)}` only in {how}: copy that one here"
         if after == "(":
             return guess or f"the functions are {listed(FUNCTIONS)}; for a macro, write a `def` above"
         if self.source.text[span.start] == '"' and before.rstrip().endswith(("==", "!=")):

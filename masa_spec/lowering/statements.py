@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from fractions import Fraction
 
-from masa_spec.diagnostics import Mistake, Source, Span, did_you_mean, fold
+from masa_spec.diagnostics import Mistake, Source, Span
 from masa_spec.ir import linear, readings
 from masa_spec.ir.nodes import FALSE, Node, Op, conjunction, constant, label, make, negation
 from masa_spec.ir.properties import Assumption, Budget, Claim, Module, Probability, Rule, Test, Trigger
@@ -15,6 +15,7 @@ from masa_spec.lowering.values import TEMPORAL, Mark, Value, as_constant, as_for
 from masa_spec.syntax import tree
 from masa_spec.syntax.parser import MAX_MISTAKES, parse
 from masa_spec.syntax.tree import Expr
+from masa_spec.wording import did_you_mean, fold
 
 _NOT_OF_LABELS = (Mark.READING, Mark.SIGNAL, Mark.RULE, Mark.INEXACT)
 _NOT_OF_READINGS = (*TEMPORAL, Mark.PROBABILITY, Mark.DECLARED, Mark.RULE)

@@ -7,11 +7,12 @@ from typing import Literal, Protocol, runtime_checkable
 
 from unified_planning.plans import ActionInstance
 
-from masa_spec.diagnostics import UsageError, listed, shorten
+from masa_spec.diagnostics import UsageError
 from masa_spec.planning.errors import InapplicableActionError
 from masa_spec.planning.execution import ExecutionEnvironment, Observation
 from masa_spec.runtime.status import ByName, Status
 from masa_spec.spec import Spec, as_spec
+from masa_spec.wording import listed, shorten
 
 
 @runtime_checkable

@@ -9,12 +9,13 @@ import numpy as np
 from unified_planning.model import ContingentProblem, FNode
 from unified_planning.plans import ActionInstance
 
-from masa_spec.diagnostics import UsageError, did_you_mean, shorten
+from masa_spec.diagnostics import UsageError
 from masa_spec.planning.errors import InapplicableActionError, InapplicableActionWarning, ProblemError
 from masa_spec.planning.execution import SimulatedExecutionEnvironment
 from masa_spec.planning.knowledge import Knowledge
 from masa_spec.planning.observations import Layout
 from masa_spec.recursion import room_to_recurse
+from masa_spec.wording import did_you_mean, shorten
 from masa_spec.wrappers.single import Info, NoEpisodeError
 
 _REACTIONS = ("warn", "raise", "ignore")

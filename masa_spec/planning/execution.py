@@ -11,7 +11,7 @@ import numpy as np
 from unified_planning.model import ContingentProblem, FNode
 from unified_planning.plans import ActionInstance
 
-from masa_spec.diagnostics import UsageError, did_you_mean
+from masa_spec.diagnostics import UsageError
 from masa_spec.planning.constraints import initial_constraints
 from masa_spec.planning.errors import InapplicableActionError
 from masa_spec.planning.grounding import GroundProblem
@@ -19,6 +19,7 @@ from masa_spec.planning.simulator import Simulator
 from masa_spec.planning.worlds import Worlds
 from masa_spec.recursion import room_to_recurse
 from masa_spec.spec import Spec, as_spec
+from masa_spec.wording import did_you_mean
 
 Observation = dict[FNode, FNode]
 Seed = int | np.random.Generator | None

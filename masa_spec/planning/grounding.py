@@ -14,10 +14,11 @@ from unified_planning.model.types import domain_item, domain_size
 from unified_planning.model.walkers import Simplifier
 from unified_planning.plans import ActionInstance
 
-from masa_spec.diagnostics import UsageError, did_you_mean, listed, shorten
+from masa_spec.diagnostics import UsageError
 from masa_spec.planning.bindings import Binder
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.simulator import unsupported_features
+from masa_spec.wording import did_you_mean, listed, shorten
 
 
 class GroundAction(NamedTuple):

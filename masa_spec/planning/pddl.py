@@ -9,9 +9,10 @@ from pyparsing import nested_expr
 from unified_planning.io import PDDLReader
 from unified_planning.model import ContingentProblem, Problem
 
-from masa_spec.diagnostics import MissingFileError, shorten
+from masa_spec.diagnostics import MissingFileError
 from masa_spec.planning.errors import ProblemError
 from masa_spec.recursion import room_to_recurse
+from masa_spec.wording import shorten
 
 
 def read_pddl(domain: str | os.PathLike[str], problem: str | os.PathLike[str]) -> Problem:

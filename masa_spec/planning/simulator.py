@@ -8,8 +8,8 @@ from unified_planning.exceptions import UPConflictingEffectsException, UPInvalid
 from unified_planning.model import FNode, Problem, UPState
 from unified_planning.model.walkers import StateEvaluator
 
-from masa_spec.diagnostics import shorten
 from masa_spec.planning.errors import InapplicableActionError, ProblemError
+from masa_spec.wording import shorten
 
 Values = Mapping[FNode, FNode]
 

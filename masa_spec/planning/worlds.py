@@ -15,12 +15,12 @@ from unified_planning.model import FNode
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd, TooLarge
 from masa_spec.automata.groups import connected
 from masa_spec.automata.propositions import encoder
-from masa_spec.diagnostics import shorten
 from masa_spec.ir.nodes import Op, label, labels_in
 from masa_spec.planning.constraints import Constraint
 from masa_spec.planning.diagrams import copied, nodes_of
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.grounding import GroundProblem
+from masa_spec.wording import shorten
 
 MAX_WORK = 400_000  # for one try at one group: about half a second
 _WORK_PER_MENTION = 100  # on top, so that a group that is large but simple stays exact

@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
-from masa_spec.diagnostics import LabelError, UsageError, listed
+from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.vocabulary import Vocabulary
+from masa_spec.wording import listed
 
 _EXTRAS = ("info", "action", "env")
 

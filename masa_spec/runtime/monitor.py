@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from masa_spec.diagnostics import LabelError, UsageError, shorten
+from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.accumulators import Tally
 from masa_spec.runtime.budgets import BudgetProperty
@@ -11,6 +11,7 @@ from masa_spec.runtime.program import Program
 from masa_spec.runtime.status import BudgetStatus, RuleStatus
 from masa_spec.runtime.table import Move, Table
 from masa_spec.runtime.vocabulary import Labels
+from masa_spec.wording import printable, shorten
 
 Signals = Mapping[str, float]
 
@@ -112,7 +113,7 @@ class Monitor:
 
     def __repr__(self) -> str:
         verdicts = ", ".join(f"{name}={self[name].verdict.name}" for name in self)
-        return f"<Monitor at position {self.position}: {verdicts}>"
+        return printable(f"<Monitor at position {self.position}: {verdicts}>")
 
     def copy(self) -> "Monitor":
         """An independent monitor at the same point of the episode."""

@@ -3,10 +3,11 @@
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
-from masa_spec.diagnostics import LabelError, UnknownNameError, did_you_mean
+from masa_spec.diagnostics import LabelError, UnknownNameError
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.vocabulary import Vocabulary
+from masa_spec.wording import did_you_mean
 
 Property = RuleProperty | BudgetProperty
 

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from masa_spec.diagnostics import LabelError, did_you_mean, shorten
+from masa_spec.diagnostics import LabelError
 from masa_spec.ir.nodes import Get, Node, Op, Reading, Slice, postorder
 from masa_spec.ir.properties import Module
 from masa_spec.ir.readings import SOURCES, STEPPED, presence
 from masa_spec.runtime.codegen import Code
-from masa_spec.runtime.scalars import SCALARS
+from masa_spec.runtime.scalars import SCALARS, unmasked
+from masa_spec.wording import did_you_mean, shorten
 
 Readout = tuple[frozenset[str], dict[str, float] | None]
 
@@ -216,7 +217,7 @@ def _sliced(value: Any, ends: Slice) -> Any:
 def _flat(value: Any) -> np.ndarray:
     if value is None:  # numpy would make it a NaN
         raise TypeError
-    numbers = np.asarray(value, dtype=np.float64).ravel()
+    numbers = np.asarray(unmasked(value), dtype=np.float64).ravel()
     if not numbers.size:
         raise ValueError
     return numbers

@@ -6,6 +6,11 @@ from typing import Any
 import numpy as np
 
 
+def unmasked(value: Any) -> Any:
+    """numpy would read what lies under a masked array's mask. As a NaN, it is refused."""
+    return value.astype(float).filled(np.nan) if hasattr(value, "filled") and value.mask.any() else value
+
+
 def _divide(a: float, b: float) -> float:
     return a / b if b else a * math.copysign(math.inf, b)
 

@@ -3,9 +3,10 @@
 from dataclasses import dataclass, field
 from typing import TypeVar
 
-from masa_spec.diagnostics import UnknownNameError, did_you_mean
+from masa_spec.diagnostics import UnknownNameError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.rules import RuleProperty, States
+from masa_spec.wording import did_you_mean
 
 T = TypeVar("T")
 

@@ -4,10 +4,11 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from masa_spec.automata.alphabet import Alphabet
-from masa_spec.diagnostics import LabelError, closest, fold, listed, mistyped, shorten
+from masa_spec.diagnostics import LabelError
 from masa_spec.ir.nodes import labels_in
 from masa_spec.ir.properties import Module
 from masa_spec.syntax.words import written
+from masa_spec.wording import closest, fold, listed, mistyped, shorten, unseen_difference
 
 Labels = Iterable[str] | Mapping[str, Any]
 
@@ -20,7 +21,7 @@ def label_set(labels: Any) -> frozenset[str]:
     """The labels that hold, from an iterable of names or a mapping from names to truth values."""
     if type(labels) not in _PLAIN and isinstance(labels, Mapping):
         return frozenset(name for name, value in labels.items() if _truth(name, value))
-    if isinstance(labels, str):
+    if isinstance(labels, str | bytes):
         raise LabelError(
             f"a label set cannot be the bare string {shorten(repr(labels))}: write {{{shorten(repr(labels))}}}"
         )
@@ -39,8 +40,9 @@ def check_slips(others: Collection[Any], by_fold: Mapping[str, str]) -> None:
     _check_strings(others)
     for name in sorted(others):
         if (meant := by_fold.get(fold(name))) is not None:
+            how = unseen_difference(name, meant) or "case, spaces, `-` or `_`"
             raise LabelError(
-                f"label `{name}` differs from `{meant}` only in case, spaces, `-` or `_`: "
+                f"label `{name}` differs from `{meant}` only in {how}: "
                 f"spell both the same way or, if it is another label, declare it (`labels {written(name)}`)"
             )
 
@@ -58,9 +60,8 @@ def suspected_typo(read: Iterable[str], seen: Collection[str], known: Collection
 
 
 def _check_strings(names: Iterable[Any]) -> None:
-    for name in names:
-        if not isinstance(name, str):
-            raise LabelError(f"a label is a string, not {shorten(repr(name))}")
+    if odd := [repr(name) for name in names if not isinstance(name, str)]:
+        raise LabelError(f"a label is a string, not {shorten(min(odd))}")
 
 
 def _truth(name: Any, value: Any) -> bool:
@@ -82,12 +83,16 @@ class Vocabulary:
 
     def label_set(self, labels: Any) -> frozenset[str]:
         """Also checks the names that a mapping holds to be false."""
-        if type(labels) not in _PLAIN and isinstance(labels, Mapping) and not labels.keys() <= self.alphabet.bit.keys():
+        if (
+            type(labels) not in _PLAIN
+            and isinstance(labels, Mapping)
+            and not labels.keys() <= self.alphabet.column.keys()
+        ):
             self.check_names(labels)
         return label_set(labels)
 
     def check_names(self, names: Iterable[Any]) -> None:
-        others = [name for name in names if name not in self.alphabet.bit]
+        others = [name for name in names if name not in self.alphabet.column]
         if self.module.open:
             check_slips(others, self._by_fold)
         elif others:
@@ -100,7 +105,7 @@ class Vocabulary:
 
     def letter(self, labels: frozenset[str]) -> int:
         self.check_names(labels)
-        letter = sum(self.alphabet.bit.get(name, 0) for name in labels)
+        letter = sum([self.alphabet.bit[name] for name in labels if name in self.alphabet.column])
         if problem := self.infeasibility(letter):
             raise LabelError(problem)
         return letter
@@ -127,9 +132,10 @@ class Vocabulary:
 
     def _undeclared(self, name: str) -> str:
         nearest = closest(name, self.module.labels, cutoff=0)
-        hint = (
-            "" if nearest is None else f" The closest declared label is `{nearest}`: if it is meant, fix the spelling."
-        )
+        hint = ""
+        if nearest is not None:
+            aside = f", which differs only in {how}" if (how := unseen_difference(name, nearest)) else ""
+            hint = f" The closest declared label is `{nearest}`{aside}: if it is meant, fix the spelling."
         return (
             f"label `{shorten(name)}` is not declared in {self.module.source.name}.{hint} To let it pass, "
             f"declare it (`labels {written(shorten(name))}`), or allow all others with `labels ...`"

@@ -7,10 +7,11 @@ from typing import Any
 
 from lark import Token, Transformer
 
-from masa_spec.diagnostics import Mistake, Span, did_you_mean, shorten
+from masa_spec.diagnostics import Mistake, Span
 from masa_spec.syntax import tree
 from masa_spec.syntax.tree import Expr
 from masa_spec.syntax.words import BOUNDED, REPEATED, SHORT_SPELLING
+from masa_spec.wording import did_you_mean, shorten
 
 MAX_DIGITS = 300  # on either side of the point, so that every number is a finite float too
 

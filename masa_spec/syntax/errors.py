@@ -4,10 +4,11 @@ from collections.abc import Collection
 
 from lark import Token
 
-from masa_spec.diagnostics import Mistake, Span, closest, listed, shorten
+from masa_spec.diagnostics import Mistake, Span
 from masa_spec.syntax.builder import check_name, span_of
 from masa_spec.syntax.slips import operator_hint, pattern_hint
 from masa_spec.syntax.words import RESERVED, STATEMENT_FORMS
+from masa_spec.wording import closest, listed, shorten
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
 _SHOWN = {

@@ -4,8 +4,9 @@ import re
 
 from lark import Token
 
-from masa_spec.diagnostics import Mistake, Span, closest
+from masa_spec.diagnostics import Mistake, Span
 from masa_spec.syntax.words import OPERATOR_WORDS
+from masa_spec.wording import closest
 
 # Each pattern is tried on a statement's tokens, joined by spaces, with `‸` before the one that does not fit.
 _PATTERNS = {

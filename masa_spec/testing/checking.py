@@ -1,7 +1,7 @@
 """`check_monitor`: someone's own monitor against a property."""
 
 import random
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import count, islice, product
 
 import numpy as np
@@ -12,6 +12,7 @@ from masa_spec.constraints.dfa import DFA
 from masa_spec.diagnostics import UsageError
 from masa_spec.spec import Spec
 from masa_spec.testing.shrinking import shrunk
+from masa_spec.wording import printable
 
 _RANDOM_TRACES, _SHORT_TRACES, _LISTED_LABELS = 300, 5000, 4
 
@@ -34,13 +35,17 @@ def check_monitor(is_violated: Callable[[Trace], bool] | DFA, spec: Spec, name: 
             raise UsageError(f"is_violated gave {answer!r}, not True or False")
         return bool(answer) == spec.run(trace)[name].satisfied
 
+    def first_difference(traces: Iterable[Trace]) -> Trace | None:
+        # Not `filter`, which would take a StopIteration from the monitor for the end of the search.
+        return next((trace for trace in traces if differs(trace)), None)
+
     found = _against_dfa(is_violated, graph, letters) if isinstance(is_violated, DFA) else None
-    found = found or next(filter(differs, sorted(_covering(graph, letters), key=len)), None)
-    if found := found or next(filter(differs, _random_walks(graph, letters)), None):
+    found = found or first_difference(sorted(_covering(graph, letters), key=len))
+    if found := found or first_difference(_random_walks(graph, letters)):
         trace = _shortened(found, differs, [labels for labels, _ in letters])
         should, does = ("satisfies", "violated") if spec.run(trace)[name].satisfied else ("violates", "not violated")
         message = f"{show_trace(trace, spec.labels)} {should} `{name}`, but the monitor says {does}"
-        error = AssertionError(f"{message}\n\n{explain(spec, trace)}")
+        error = AssertionError(f"{printable(message)}\n\n{explain(spec, trace)}")
         error.trace = trace  # type: ignore[attr-defined]
         raise error
 

@@ -58,7 +58,7 @@ def falsify(
     The search keeps a short way to each situation that it has seen, and goes on from those that are nearest to a
     violation, or least tried. The environment must repeat itself, given its seed and the actions.
     """
-    if (max_steps is not None and max_steps < 1) or effort < 1:
+    if not (effort >= 1 and (max_steps is None or max_steps >= 1)):
         raise UsageError(f"max_steps={max_steps} and effort={effort} must be at least 1")
     spec = as_spec(spec)
     if len(spec.program.expectations) == len(spec.names):

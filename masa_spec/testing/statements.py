@@ -1,9 +1,15 @@
 """Runs a spec's `test` statements."""
 
+from collections.abc import Iterator
+from itertools import chain, repeat, starmap
+
 from masa_spec.analysis.explaining import explain
-from masa_spec.diagnostics import LabelError, mistyped
+from masa_spec.diagnostics import LabelError
 from masa_spec.ir.properties import Claim, Test
 from masa_spec.spec import Spec
+from masa_spec.wording import mistyped
+
+_LONGEST_EXPLAINED = 100_000  # positions
 
 
 def run_tests(spec: Spec) -> dict[str, str]:
@@ -16,9 +22,8 @@ def run_test(spec: Spec, test: Test) -> str:
         if meant := mistyped(name, spec.labels):
             return f"`{name}` is not declared: did you mean `{meant}`? If it is another label, declare it"
     spec = spec.select(*(claim.name for claim in test.claims))
-    trace = [labels for labels, count in test.trace for _ in range(count)]
     try:
-        result = spec.run(trace)
+        result = spec.run(_positions(test))
     except LabelError as error:
         return str(error)
     wrong = [
@@ -28,7 +33,13 @@ def run_test(spec: Spec, test: Test) -> str:
         for outcome in ["satisfied" if at is None else "violated"]
         if (claim.outcome == "satisfied") != (at is None) or claim.at not in (None, at)
     ]
-    return "\n".join([*wrong, "", str(explain(spec, trace))]) if wrong else ""
+    if wrong and sum(count for _, count in test.trace) <= _LONGEST_EXPLAINED:
+        wrong += ["", str(explain(spec, _positions(test)))]
+    return "\n".join(wrong)
+
+
+def _positions(test: Test) -> Iterator[frozenset[str]]:
+    return chain.from_iterable(starmap(repeat, test.trace))
 
 
 def _words(claim: Claim) -> str:

@@ -8,8 +8,9 @@ import numpy as np
 from hypothesis import strategies as st
 
 from masa_spec.analysis.behaviours import Behaviours, Trace
-from masa_spec.diagnostics import UsageError, listed
+from masa_spec.diagnostics import UsageError
 from masa_spec.spec import Spec
+from masa_spec.wording import listed
 
 Names = str | Iterable[str] | None
 

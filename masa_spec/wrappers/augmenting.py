@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from masa_spec.diagnostics import UsageError, did_you_mean
+from masa_spec.diagnostics import UsageError
+from masa_spec.wording import did_you_mean
 
 
 class StateView:

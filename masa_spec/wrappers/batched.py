@@ -68,7 +68,7 @@ def joined(one: Infos, other: Infos) -> Infos:
 class WideningBatcher:
     """Stands in for a vector environment's `_add_info`, which takes each key's dtype from the first environment.
 
-    So a speed of 0 there would turn 0.7 elsewhere into 0, and a limit on it would never be crossed.
+    So a speed of 0 there would turn 0.7 elsewhere into 0, and the labels `["ok"]` would cut `"bomb"` to `"bo"`.
     """
 
     def __init__(self, env: Any) -> None:
@@ -77,8 +77,18 @@ class WideningBatcher:
     def __call__(self, batched: Infos, info: Infos, row: int) -> Infos:
         for key, value in info.items():
             array = batched.get(key)
-            if type(array) is np.ndarray and array.dtype.kind != "O" and array.dtype != np.float64:
-                kind = np.asarray(value).dtype
-                if kind != array.dtype and kind.kind in "biuf":
-                    batched[key] = array.astype(np.promote_types(array.dtype, kind))
+            if (
+                type(array) is np.ndarray
+                and array.dtype != object
+                and not (type(value) is float and array.dtype == float and array.ndim == 1)
+            ):
+                batched[key] = _able_to_hold(value, array, batched[f"_{key}"])
         return type(self.env)._add_info(self.env, batched, info, row)
+
+
+def _able_to_hold(value: Any, array: np.ndarray, reported: np.ndarray) -> np.ndarray:
+    if isinstance(value, int | float | np.generic | np.ndarray) and np.shape(value) == array.shape[1:]:
+        kind = np.asarray(value).dtype
+        if kind == array.dtype or (kind.kind in "biuf" and array.dtype.kind in "biuf"):
+            return array.astype(np.promote_types(array.dtype, kind), copy=False)
+    return boxed_rows(array, reported)

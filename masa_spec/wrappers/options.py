@@ -5,8 +5,9 @@ import numbers
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from masa_spec.diagnostics import OptionError, UsageError, did_you_mean
+from masa_spec.diagnostics import OptionError, UsageError
 from masa_spec.runtime.program import Program
+from masa_spec.wording import did_you_mean
 
 Names = str | Iterable[str]
 Weights = float | Mapping[str, float]

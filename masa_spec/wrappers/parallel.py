@@ -5,11 +5,12 @@ from typing import Any
 
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
-from masa_spec.diagnostics import LabelError, UsageError, did_you_mean
+from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.labelling import LabelFunction
 from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.vocabulary import label_set
 from masa_spec.spec import Spec, as_spec
+from masa_spec.wording import did_you_mean
 from masa_spec.wrappers.labelling import layers
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.relay import Relay, relayed
@@ -47,8 +48,9 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             raise UsageError("this environment has a spec already: give `spec` and `team_spec` in one call")
         self.masa_spec, self._obs_type, self._options = spec, obs_type, options
         self._label_fn = None if label_fn is None else _WithEnv(label_fn, env)
+        self._defined = tuple(f".{name}" for name in (spec.program.module.definitions if spec else ()))
         self._members: dict[Any, MonitoredEnv] = {}
-        self._playing: set[Any] = set()
+        self._playing, self._finished = set[Any](), set[Any]()
         self._team, self._team_labels = None, frozenset[str]()
         self._running = self._stopped = False
         if spec is not None:
@@ -78,11 +80,11 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         self._running = self._stopped = False
         raw_obs, raw_infos = self.env.reset(seed=seed, options=options)
         obs, infos, agents = dict(raw_obs), dict(raw_infos), list(self.env.agents)
-        self._playing = set(agents)
+        self._playing, self._finished = set(agents), set()
         for agent in agents:
             obs[agent], infos[agent] = self._begin(agent, obs[agent], infos.get(agent, {}))
         if self._team is not None:
-            self._gather(agents, infos)
+            self._gather(agents, infos, raw_infos)
             _share(relayed(self._team, raw_obs, raw_infos).reset()[1], agents, infos)
         self._running = True
         return obs, infos
@@ -90,9 +92,14 @@ class MonitoredParallelEnv(BaseParallelWrapper):
     def step(self, actions: ByAgent) -> tuple[ByAgent, ByAgent, ByAgent, ByAgent, ByAgent]:
         if not self._running:
             raise NoEpisodeError
-        raw = self.env.step(actions)
         self._running = False  # until the monitors have read this position
-        obs, rewards, terminated, truncated, infos = map(dict, raw)
+        raw = self.env.step(actions)
+        if back := [agent for agent, over in raw[2].items() if agent in self._finished and not (over or raw[3][agent])]:
+            raise UsageError(f"{back[0]!r} has finished, and came back: give an agent that joins again a new name")
+        # Some environments go on reporting those that have finished.
+        obs, rewards, terminated, truncated, infos = (
+            {agent: item for agent, item in part.items() if agent not in self._finished} for part in raw
+        )
         agents = [agent for agent in obs if agent in terminated]
         if silent := self._playing.difference(agents):
             raise LabelError(
@@ -116,10 +123,11 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             truncated[agent] = truncated[agent] or (self._stopped and not terminated[agent])
             if terminated[agent] or truncated[agent]:
                 self._playing.remove(agent)
+                self._finished.add(agent)
                 if self.masa_spec is not None and not (member := self._member(agent)).monitor.move.ended:
                     rewards[agent], infos[agent] = member.cut_short(rewards[agent], infos[agent])
         if self._team is not None:
-            self._gather(agents, infos)
+            self._gather(agents, infos, raw[4])
             over, cut = not self._playing, any(truncated.values())
             team = relayed(self._team, raw[0], raw[1], over and not cut, over and cut, raw[4])
             _share(team.step(actions)[4], agents, infos)
@@ -144,10 +152,11 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             return info | {"labels": label_set(self._label_fn(obs, info, action))}
         return info | {"labels": label_set(info["labels"])} if "labels" in info else dict(info)
 
-    def _gather(self, agents: list[Any], infos: ByAgent) -> None:
+    def _gather(self, agents: list[Any], infos: ByAgent, raw_infos: ByAgent) -> None:
         assert self._team is not None
         vocabulary = self._team.masa_spec.program.vocabulary
-        if vocabulary.declared and any("labels" not in infos[agent] for agent in agents):
+        unlabelled = self._label_fn is None and any("labels" not in raw_infos.get(agent, ()) for agent in agents)
+        if unlabelled and not all(name.endswith(self._defined) for name in vocabulary.declared):
             raise LabelError(
                 'the team spec declares labels, but there is no `label_fn` or info["labels"] to supply them'
             )

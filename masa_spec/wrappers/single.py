@@ -28,6 +28,17 @@ class NoEpisodeError(MasaError, gym.error.ResetNeeded):
         super().__init__(message)
 
 
+def episode_summary(monitor: Monitor) -> Info:
+    """What the last `info` of an episode adds."""
+    at, program = monitor.violated_at, monitor.program
+    outcomes = {
+        name: {"satisfied": name not in at, "cum_cost": monitor.cum_cost(name), "violated_at": at.get(name, -1)}
+        for name in program.names
+    }
+    values = {budget.name: monitor[budget.name].value for budget in program.aggregated_expectations}
+    return {"episode_spec": outcomes, "episode_values": values} if values else {"episode_spec": outcomes}
+
+
 class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Made by `attach`. `monitor` is the live monitor, and `masa_spec` the spec."""
 
@@ -85,10 +96,10 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         # The usual step is written out flat: each further call would add a tenth to its time.
         if not self._running:
             raise NoEpisodeError
-        result: Any = self.env.step(action)
-        self.latest = result
         monitor = self.monitor
         try:
+            result: Any = self.env.step(action)
+            self.latest = result
             try:
                 obs, reward, terminated, truncated, inner = result
             except ValueError:  # Safety-Gymnasium's six values
@@ -171,13 +182,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if "cost" in inner:
             info["env_cost"] = inner["cost"]
         if move.ended:
-            at = monitor.violated_at
-            info["episode_spec"] = {
-                name: {"satisfied": name not in at, "cum_cost": monitor.cum_cost(name), "violated_at": at.get(name, -1)}
-                for name in costs
-            }
-            if aggregated := monitor.program.aggregated_expectations:
-                info["episode_values"] = {budget.name: monitor[budget.name].value for budget in aggregated}
+            info |= episode_summary(monitor)
         return info
 
     def _observe(self, obs: Any) -> Any:

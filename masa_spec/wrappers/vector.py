@@ -69,8 +69,8 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
             raise UsageError(_CANNOT_RESET_ONE.format("reset_mask"))
         if mask is not None and not self._running and not np.all(mask):
             raise NoEpisodeError
-        obs, infos = self.env.reset(seed=seed, options=copy.copy(options))  # which takes the mask out of its options
         self._running, rows = False, ~self._nobody if mask is None else np.array(mask)
+        obs, infos = self.env.reset(seed=seed, options=copy.copy(options))  # which takes the mask out of its options
         added = self._watcher.start(obs, infos, rows)
         self._finished = self._finished & ~rows
         self._stopped = None if self._stopped is None or not (left := self._stopped & ~rows).any() else left
@@ -82,8 +82,8 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
             raise NoEpisodeError
         if self._mode is AutoresetMode.DISABLED and self._finished.any():
             raise NoEpisodeError(f"environment {self._finished.argmax()} has finished: reset it with a reset_mask")
-        position = self._step_inner(actions) if self._stopped is None else self._step_stopped(actions, self._stopped)
         self._running = False  # until the monitors have read this position
+        position = self._step_inner(actions) if self._stopped is None else self._step_stopped(actions, self._stopped)
         if self._mode is AutoresetMode.SAME_STEP:
             result = self._arrive_and_reset(position)
         else:
@@ -101,9 +101,9 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
 
     def _step_inner(self, actions: Any) -> Position:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
-        return Position(
-            obs, infos, np.asarray(actions) if type(actions) is list else actions, rewards, terminated, truncated
-        )
+        if type(actions) is list or (type(actions) is tuple and not isinstance(self.action_space, gym.spaces.Tuple)):
+            actions = np.asarray(actions)
+        return Position(obs, infos, actions, rewards, terminated, truncated)
 
     def _step_stopped(self, actions: Any, rows: np.ndarray) -> Position:
         """No step can leave a member out, so the stopped ones take it, get their generators back, and are reset."""
@@ -160,4 +160,6 @@ def _with(inner: Infos, added: Infos) -> Infos:
     if not inner:
         return added
     moved = {f"{prefix}env_cost": inner[f"{prefix}cost"] for prefix in ("", "_") if f"{prefix}cost" in inner}
+    if "costs" in inner and "violated" in inner and "violated" in added:  # the members have a spec of their own
+        added = added | {"violated": added["violated"] | inner["violated"]}
     return inner | moved | added

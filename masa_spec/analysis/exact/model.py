@@ -75,7 +75,8 @@ class Model:
         totals = policy.sum(axis=1, dtype=float)
         for state in np.flatnonzero(~(np.abs(totals - 1) < 1e-5) | (policy < 0).any(axis=1))[:1]:
             raise UsageError(f"the policy for state {state} is {policy[state]}, which is not a distribution")
-        chain = sum(diags_array(policy[:, action] / totals) @ self.matrix(action) for action in range(actions))
+        weights = np.where(policy > 0, np.maximum(policy / totals[:, None], TINY), 0)
+        chain = sum(diags_array(weights[:, action]) @ self.matrix(action) for action in range(actions))
         return Model([chain], labels, self.initial, self.terminal)
 
     def _truths(self, what: str, column: Any) -> np.ndarray:

@@ -7,10 +7,12 @@ import numpy as np
 
 from masa_spec.analysis.exact.model import Model
 from masa_spec.analysis.exact.product import LOSE, WIN
-from masa_spec.diagnostics import LabelError, did_you_mean
+from masa_spec.diagnostics import LabelError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.rules import RuleProperty
+from masa_spec.runtime.vocabulary import check_slips
 from masa_spec.spec import Spec
+from masa_spec.wording import did_you_mean, fold
 
 Columns = Mapping[str, np.ndarray]
 
@@ -32,13 +34,13 @@ def label_columns(spec: Spec, model: Model) -> dict[str, np.ndarray]:
         columns = {n: c for n, c in zip(spec.labels, defined, strict=True) if n not in vocabulary.declared} | columns
     for name in spec.program.labels_read:
         if name not in columns:
-            problem = (
-                "it reads more than `obs`, which is all that a state has" if name not in vocabulary.declared else None
-            )
-            hint = (
-                problem or f"{did_you_mean(name, model.labels)} (if it never holds, give the model an all-false array)"
-            )
+            hint = f"{did_you_mean(name, model.labels)} (if it never holds, give the model an all-false array)"
+            if name not in vocabulary.declared:
+                hint = "it reads more than `obs`, which is all that a state has"
+            elif not model.labels:
+                hint = "it has none: give `Model.from_env` a `label_fn`, or `masa-spec verify` the option --labels"
             raise LabelError(f"the model has no label `{name}`: {hint}")
+    check_slips(columns.keys() - set(spec.labels), {fold(name): name for name in spec.labels})
     columns = {name: columns.get(name, np.zeros(model.num_states, bool)) for name in spec.labels}
     tied = [name for constraint in vocabulary.alphabet.constraints for name in constraint.labels]
     letters = distinct_letters(tied, columns, vocabulary.alphabet.bit, np.zeros(model.num_states, bool))

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
@@ -12,17 +13,28 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.envs.grid import GridWorld
 from masa_spec.runtime.labelling import LabelFunction
 from masa_spec.runtime.vocabulary import label_set
+from masa_spec.wrappers.labelling import layers
 
 
 def read_table(env: Any, label_fn: Callable[..., Any] | None) -> tuple[Any, ...]:
     """The arguments of `Model`."""
-    base = getattr(envs.make(env) if isinstance(env, str) else env, "unwrapped", env)
+    env = envs.make(env) if isinstance(env, str) else env
+    base = getattr(env, "unwrapped", env)
     if not hasattr(base, "P") or not hasattr(base, "initial_state_distrib"):
         raise UsageError(
             f"{base} has no table `P` and `initial_state_distrib`: use `evaluate`, or build a Model yourself"
         )
     if getattr(base, "fickle_passenger", False):
         raise UsageError("the table `P` leaves out the fickle passenger, so it is no model of this environment")
+    for layer in layers(env):
+        renumbers = isinstance(layer, gym.ObservationWrapper) and isinstance(
+            layer.observation_space, gym.spaces.Discrete
+        )
+        if renumbers or isinstance(layer, gym.ActionWrapper):
+            raise UsageError(
+                f"the table `P` leaves out what {type(layer).__name__} does, so it is no model of this environment: "
+                "build a Model yourself or, if the bare environment is meant, pass `env.unwrapped`"
+            )
     size, actions = len(base.P), len(base.P[0])
     moves = [(s, a, t, p, ends) for s in range(size) for a in range(actions) for p, t, _, ends in base.P[s][a] if p]
     sources, taken, targets, chances, ends = map(np.array, zip(*moves, strict=True))

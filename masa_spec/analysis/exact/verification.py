@@ -22,12 +22,13 @@ from masa_spec.analysis.exact.objectives import Columns, distinct_letters, label
 from masa_spec.analysis.exact.paths import WIDTH, Path
 from masa_spec.analysis.exact.product import Objective, Pair, chances
 from masa_spec.analysis.exact.reachability import complement, widened
-from masa_spec.diagnostics import UsageError, printable
+from masa_spec.diagnostics import UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.status import ByName
 from masa_spec.spec import Spec, as_spec
+from masa_spec.wording import printable
 
 _QUIET_SECONDS = 2
 

@@ -17,7 +17,7 @@ def amounts_of(budget: BudgetProperty, program: Program, arrays: Arrays) -> Amou
 
     def leaf(node: Node, spread: bool) -> str | None:
         if node.op is Op.LABEL:
-            return f"labels[..., {program.module.labels.index(node.value)}]"
+            return f"labels[..., {program.vocabulary.alphabet.column[node.value]}]"
         source = {Op.BROKEN: "broken", Op.SIGNAL: "signals"}.get(node.op)
         return source and f"{source}[{code.constant(node.value)}]"
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from masa_spec.diagnostics import UsageError
+from masa_spec.runtime.scalars import unmasked
 
 Array = Any
 
@@ -27,7 +28,7 @@ class Arrays:
         return np.errstate(all="ignore")
 
     def array(self, value: Any, dtype: Any = None) -> Array:
-        return np.asarray(value, dtype)
+        return np.asarray(value if type(value) is np.ndarray else unmasked(value), dtype)
 
     def constant(self, value: np.ndarray, dtype: Any = None) -> Array:
         """As `array`, for a table that is kept between calls."""
@@ -49,6 +50,10 @@ class Arrays:
     def divide(self, a: Array, b: Array) -> Array:
         return self.array(a, self.xp.float64) / b
 
+    def reduce(self, name: str, values: Array) -> Array:
+        """`min`, `max` or `sum` over the last axis."""
+        return getattr(self.xp, name)(values, axis=-1)
+
     def refuse(self, mask: Array, error: Callable[[int], Exception]) -> None:
         """Raises `error(row)` for the first row that is marked, if any is."""
         if np.count_nonzero(mask):
@@ -64,7 +69,7 @@ class Arrays:
 
         def reduce(name: str, values: Array) -> Array:
             values = number(values)
-            return xp.sqrt(xp.sum(values * values, axis=-1)) if name == "norm" else getattr(xp, name)(values, axis=-1)
+            return xp.sqrt(xp.sum(values * values, axis=-1)) if name == "norm" else self.reduce(name, values)
 
         each = {
             "abs": abs,
@@ -120,6 +125,10 @@ class _Jax(Arrays):
         # XLA would multiply by the reciprocal, which rounds differently.
         a, b = self.xp.broadcast_arrays(self.array(a, np.float64), self.array(b, np.float64))
         return a / self.jax.lax.optimization_barrier(b)
+
+    def reduce(self, name: str, values: Array) -> Array:
+        # XLA's min and max drop a NaN once the array is large.
+        return self.xp.where(self.xp.isnan(values).any(axis=-1), np.nan, super().reduce(name, values))
 
     def refuse(self, mask: Array, error: Callable[[int], Exception]) -> None:
         def check(mask: Array) -> None:

@@ -5,7 +5,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from masa_spec.diagnostics import LabelError, UsageError, listed
+from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.arrays import NUMPY, Array, Arrays, arrays_for, arrays_of
@@ -13,6 +13,7 @@ from masa_spec.runtime.batch.pure import State, Stepper
 from masa_spec.runtime.batch.readings import BatchReader, Columns, Position, row_count
 from masa_spec.runtime.batch.tables import Tables
 from masa_spec.runtime.program import Program
+from masa_spec.wording import listed
 
 if TYPE_CHECKING:
     from masa_spec.runtime.batch.compiled_labels import CompiledLabels

@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
-from masa_spec.diagnostics import LabelError, listed
+from masa_spec.diagnostics import LabelError
 from masa_spec.runtime.batch.arrays import Array, Arrays
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.vocabulary import Vocabulary
+from masa_spec.wording import listed
 
 
 def truths(what: str, value: Any, shape: tuple[int, ...], arrays: Arrays) -> Array:
@@ -60,18 +61,18 @@ def signal_columns(program: Program, given: Any, shape: tuple[int, ...], arrays:
 
 
 class LabelRows:
-    """Label sets to rows of a bool array. One instance is for sets `with_defined` labels, or for sets without."""
+    """Sets of declared labels to rows of a bool array."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
         self.vocabulary = vocabulary
         self._rows: dict[frozenset[str], bytes] = {}
 
-    def row(self, labels: Any, with_defined: bool = False) -> bytes:
+    def row(self, labels: Any) -> bytes:
         labels = frozenset(labels) if type(labels) in (set, frozenset) else self.vocabulary.label_set(labels)
         row = self._rows.get(labels)
         if row is None:
             self.vocabulary.check_names(labels)
-            self.vocabulary.check_not_defined(() if with_defined else labels)
+            self.vocabulary.check_not_defined(labels)
             if len(self._rows) > 10_000:
                 self._rows.clear()
             row = self._rows[labels] = bytes(name in labels for name in self.vocabulary.module.labels)

@@ -2,11 +2,12 @@
 
 from typing import Any, NamedTuple
 
-from masa_spec.diagnostics import UnknownNameError, did_you_mean
+from masa_spec.diagnostics import UnknownNameError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.batch.arrays import Array, Arrays
 from masa_spec.runtime.batch.tables import DEAD, OPEN, UNSATISFIED, bounded_limit
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.wording import did_you_mean
 
 
 class Fields(NamedTuple):

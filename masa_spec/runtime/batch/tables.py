@@ -49,7 +49,7 @@ class Tables:
         self.parts: list[Part] = []
         self._pieces: list[np.ndarray] = []
         self._size = 0
-        column = {name: i for i, name in enumerate(alphabet.labels)}
+        column = alphabet.column
         for index, rule in enumerate(program.rules):
             for machine in rule.parts:
                 self._add(index, machine, [column[name] for name in rule.workshop.order], not rule.definition.finite)

@@ -50,7 +50,7 @@ def _checked(plan: Plan, labels: Any, lengths: Any) -> tuple[np.ndarray, np.ndar
         labels = inputs.stacked([*inputs.label_columns(vocabulary, labels, names, shape, NUMPY).values()], shape, NUMPY)
     expected = f"labels must be a bool array of shape (episodes, positions, {len(names)})"
     try:
-        labels = np.asarray(labels)
+        labels = NUMPY.array(labels)
     except ValueError:
         raise LabelError(f"{expected}: pad the episodes to one length, and give `lengths`") from None
     if labels.ndim != 3 or labels.shape[2] != len(names) or labels.dtype.kind not in "biuf":
