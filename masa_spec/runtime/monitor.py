@@ -52,12 +52,16 @@ class Monitor:
 
     def advance(self, labels: frozenset[str], signals: Signals | None) -> Move:
         """`step` for callers that hold a frozenset and sound signals."""
-        move = self.move.successors.get(labels) or self._table.fill(self.move, labels)
+        move = self.look_up(labels)
         if not move.quiet:
             return self.take(move, signals)
         self.position += 1
         self.move = move
         return move
+
+    def look_up(self, labels: frozenset[str]) -> Move:
+        """The move that `labels` would make."""
+        return self.move.successors.get(labels) or self._table.fill(self.move, labels)
 
     def take(self, move: Move, signals: Signals | None) -> Move:
         """Makes a move that has costs or verdicts to record."""

@@ -30,6 +30,7 @@ class Augmenter:
     """For automata of `sizes` states and some `budgets`. `space` is the new observation space."""
 
     space: spaces.Space
+    is_pair = False  # whether it is just `orig` and one `automaton`
 
     def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
         self.original, self.sizes, self.budgets = original, tuple(sizes), budgets
@@ -46,6 +47,7 @@ class _AsDict(Augmenter):
     def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
         super().__init__(original, sizes, budgets)
         self._merge, self._automata = isinstance(original, spaces.Dict), len(sizes)
+        self.is_pair = len(sizes) == 1 and not budgets and not self._merge
         added: dict[str, spaces.Space] = {}
         if sizes:
             added["automaton"] = spaces.MultiDiscrete(list(sizes)) if sizes[1:] else spaces.Discrete(sizes[0])

@@ -72,6 +72,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             sizes = [rule.canonical.size for rule in program.shown_rules]
             self._augmenter = augmenter(obs_type, env.observation_space, sizes, len(program.budgets))
             self.observation_space = self._augmenter.space
+        self._is_pair = self._augmenter is not None and self._augmenter.is_pair
         self._shares = np.zeros(len(program.budgets), np.float32)
         self._budgets = list(enumerate(program.budgets)) or None
         self._shares_drift = any(b.accumulator.mean or b.accumulator.window for b in program.budgets)
@@ -96,10 +97,9 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         # The usual step is written out flat: each further call would add a tenth to its time.
         if not self._running:
             raise NoEpisodeError
-        monitor = self.monitor
         try:
             result: Any = self.env.step(action)
-            self.latest = result
+            self.latest, monitor = result, self.monitor
             try:
                 obs, reward, terminated, truncated, inner = result
             except ValueError:  # Safety-Gymnasium's six values
@@ -115,9 +115,11 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 labels, signals = read(obs, inner, action, reward, terminated, truncated)
             else:
                 labels, signals = self._labeller.at_step(obs, inner, action, reward, terminated, truncated)
-            if (move := monitor.move.successors.get(labels)) is None:
-                move = monitor.advance(labels, signals)
-            elif move.quiet:
+            try:
+                move = monitor.move.successors[labels]
+            except KeyError:
+                move = monitor.look_up(labels)
+            if move.quiet:
                 monitor.move = move
                 monitor.position += 1
             else:
@@ -135,17 +137,14 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             info["costs"] = move.costs.copy()
             if monitor.violated:
                 info["violated"] = True
-        if self._augmenter is None:
-            return obs, reward, terminated, truncated, info
-        if self._budgets is not None and (not move.quiet or self._shares_drift):
-            self._update_shares()
-        return (
-            self._augmenter.one(obs, move.view or self._view(move), self._shares),
-            reward,
-            terminated,
-            truncated,
-            info,
-        )
+        if self._augmenter is not None:
+            if self._is_pair:  # the usual case, 50 ns quicker without the call
+                obs = {"orig": obs, "automaton": (move.view or self._view(move)).joint}
+                return obs, reward, terminated, truncated, info
+            if self._budgets is not None and (not move.quiet or self._shares_drift):
+                self._update_shares()
+            obs = self._augmenter.one(obs, move.view or self._view(move), self._shares)
+        return obs, reward, terminated, truncated, info
 
     def resume(self, monitor: Monitor, obs: Any) -> Any:
         """Goes on from where `monitor` is, and gives `obs` as it shows there. None if an option ends the episode."""
