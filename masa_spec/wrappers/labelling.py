@@ -90,7 +90,10 @@ def check_labels_survive(env: Any, spec: Spec) -> None:
 def _described(env: Any) -> Iterator[tuple[list[str], dict[str, Any]]]:
     """Each layer's class names and attributes. Those in another process can only be asked."""
     for layer in layers(env):
-        yield [kind.__name__ for kind in type(layer).__mro__], {n: getattr(layer, n) for n in _MARKS if hasattr(layer, n)}
+        yield (
+            [kind.__name__ for kind in type(layer).__mro__],
+            {n: getattr(layer, n) for n in _MARKS if hasattr(layer, n)},
+        )
         if isinstance(layer, gym.vector.AsyncVectorEnv):
             yield from (([name], {}) for name in re.findall(r"<(\w+)", layer.call("__str__")[0]))
             names = [n for n in _MARKS if all(layer.call("has_wrapper_attr", n))]
