@@ -36,7 +36,7 @@ def main(word: str = typer.Argument(""), seed: int = 0) -> None:
     for case in (case for case in workloads.CASES if word in case.name):
         (small, first), (large, second) = (measure(case, size) for size in (case.size, 10 * case.size))
         sizes = f"{case.size:,} to {10 * case.size:,} {case.unit}"
-        peer = f"  {case.peer} {first:.2g}, {second:.2g}" if first and second else ""
+        peer = f"  {case.peer} {first:.2f}, {second:.2f}" if first and second else ""
         print(f"{case.name:46}{sizes:>26}{shown(small):>10}{shown(large):>10}{large / small:8.1f}{peer}", flush=True)
 
 

@@ -1,4 +1,4 @@
-"""Room for the compiler's recursive passes."""
+"""Room for deep recursion, and for making many objects."""
 
 import gc
 import sys
@@ -14,16 +14,25 @@ _lock = threading.RLock()
 def room_to_recurse() -> Iterator[None]:
     """Lifts the recursion limit and pauses the cycle collector, for one thread at a time.
 
-    A decision diagram is as deep as it has labels, and since Python 3.11 such calls use no C stack. The collector
-    would only rescan the growing tables. The lock also guards z3, which crashes when two threads use it.
+    A decision diagram is as deep as it has labels, and since Python 3.11 such calls use no C stack. The lock also
+    guards z3, which crashes when two threads use it.
     """
-    with _lock:
-        limit, collecting = sys.getrecursionlimit(), gc.isenabled()
+    with _lock, collector_paused():
+        limit = sys.getrecursionlimit()
         sys.setrecursionlimit(max(limit, _DEPTH))
-        gc.disable()
         try:
             yield
         finally:
             sys.setrecursionlimit(limit)
-            if collecting:
-                gc.enable()
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """For work that makes many objects and no cycles, which the collector would only scan again and again."""
+    collecting = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if collecting:
+            gc.enable()

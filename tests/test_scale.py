@@ -83,3 +83,11 @@ def test_a_plain_spec_loads_no_heavy_library():
 ms.compile("labels a label b = abs(obs[0]) > 1 safety p: G (a -> X b)").run([set()])
 print(*{"gymnasium", "numba", "scipy", "pysmt", "z3", "hypothesis", "matplotlib"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
+
+
+@pytest.mark.parametrize("stage", ["F (x{} & X ", "F (x{} & ", "!bad U (x{} & !bad & X "])
+def test_a_long_sequence_of_stages_grows_linearly(stage):
+    formula = "".join(stage.format(i % 20) + "(" for i in range(40)) + "F x0" + "))" * 40
+    spec = ms.compile(f"labels bad, {', '.join(f'x{i}' for i in range(20))} task t: {formula}")
+    trace = [labels for i in range(41) for labels in ({f"x{i % 20}"}, set())]
+    assert spec.run(trace)["t"].satisfied and not spec.run(trace[:-2])["t"].satisfied

@@ -51,16 +51,18 @@ def reading(suffix: str, length: int) -> Job:
     return Job(partial(ms.run_log, ms.compile(LOG_SPEC), path := log(suffix, length)), peer)
 
 
-def grid(states: int):
-    return slippery_grid(round(states**0.5), "sideways", 0.05, workloads.SEED)
+def grid(states: int, slip: str = "sideways"):
+    return slippery_grid(round(states**0.5), slip, 0.05, workloads.SEED)
 
 
-def verifying(path: str, states: int) -> Job:
-    ours = partial(ms.verify, ms.compile(f"labels hazard, goal pctl p: Pmax=? [ {path} ]"), ms.Model(*grid(states)))
+def verifying(path: str, slip: str, states: int) -> Job:
+    ours = partial(
+        ms.verify, ms.compile(f"labels hazard, goal pctl p: Pmax=? [ {path} ]"), ms.Model(*grid(states, slip))
+    )
     if not (storm := installed("stormpy")):
         return Job(ours)
     query = storm.parse_properties(f"Pmax=? [ {path} ]".replace("hazard", '"hazard"').replace("goal", '"goal"'))[0]
-    return Job(ours, partial(storm.model_checking, storm_model(*grid(states)), query))
+    return Job(ours, partial(storm.model_checking, storm_model(*grid(states, slip)), query))
 
 
 def many(count: int):
@@ -108,8 +110,9 @@ case(
 )
 case("Model", 4000, "states", lambda n: partial(ms.Model, *grid(n)))
 case("Model.from_env", 400, "states", lambda n: partial(ms.Model.from_env, lake(n), label_fn()))
-case("verify, bounded", 2000, "states", partial(verifying, "!hazard U<=400 goal"), "Storm")
-case("verify, unbounded", 500, "states", partial(verifying, "!hazard U goal"), "Storm")
+case("verify, bounded", 2000, "states", partial(verifying, "!hazard U<=400 goal", "sideways"), "Storm")
+case("verify, unbounded", 500, "states", partial(verifying, "!hazard U goal", "sideways"), "Storm")
+case("verify, unbounded, slipping any way", 500, "states", partial(verifying, "!hazard U goal", "any way"), "Storm")
 case("verify", 20, "properties", many)
 case("run_log, CSV", 50_000, "rows", partial(reading, "csv"), "csv")
 case("run_log, JSON Lines", 50_000, "rows", partial(reading, "jsonl"), "json")

@@ -1,5 +1,6 @@
 """`lint`: the cheap lints, and those that take a search. A search that would be long is left out."""
 
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -18,7 +19,7 @@ from masa_spec.runtime.rules import RuleProperty
 from masa_spec.spec import Spec
 from masa_spec.wording import listed
 
-_MOVES_A_SEARCH, _MOVES_IN_ALL, _MOST_SUBSETS = 10_000, 100_000, 3000
+_MOVES_A_SEARCH, _MOVES_IN_ALL, _MOST_SUBSETS = 10_000, 30_000, 3000
 
 
 def lint(spec: Spec) -> list[Diagnostic]:
@@ -61,11 +62,22 @@ class _Searcher:
         pairs = (
             pair for pair in combinations(names, 2) if set(self.spec[pair[0]].labels) & set(self.spec[pair[1]].labels)
         )
-        graphs = [whole] if whole else [graph for pair in islice(pairs, 300) if (graph := self._graph(pair))]
+        cheapest = sorted(islice(pairs, 300), key=lambda pair: self._states(pair[0]) * self._states(pair[1]))
+        graphs = [whole] if whole else [graph for pair in cheapest if (graph := self._graph(pair))]
         conflicts = [mistake for graph in graphs for mistake in islice(self._conflicts(graph), 1)]
         return conflicts or [mistake for graph in graphs for mistake in self._implications(graph)]
 
+    def _states(self, name: str) -> int:
+        """Roughly."""
+        if not isinstance(prop := self.spec[name], BudgetProperty):
+            return math.prod(map(len, prop.parts))
+        charges = max(0, int(prop.accumulator.limit)) // (math.gcd(*(weight for _, weight in prop.terms)) or 1)
+        window = prop.accumulator.window
+        return 2 + (charges if window is None else math.comb(window, min(charges, window // 2, 20)))
+
     def _graph(self, names: list[str] | tuple[str, ...]) -> Behaviours | None:
+        if 2 * max(map(self._states, names)) > _MOVES_A_SEARCH:
+            return None
         allowed = min(_MOVES_A_SEARCH, self.moves_left)
         try:
             graph = Behaviours(self.spec, names, most=allowed) if allowed > 0 else None

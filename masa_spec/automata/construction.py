@@ -78,7 +78,9 @@ class Construction:
             left, right = self.operands[level >> CHAIN_BITS & _FIELD]
             slack = level & _FIELD
             if level < _NO_DELAY:
-                result = both(now(left), bdd.variable(level + _DELAY))
+                # What `X F a` owes is what `F a` owes. As two variables, n stages of a task would take 2^n states.
+                last = not slack and level + _DELAY >= _NO_DELAY and right.op is Op.UNTIL
+                result = both(now(left), bdd.variable(self._level(right) if last else level + _DELAY))
             elif slack:
                 result = bdd.either(now(right), both(now(left), bdd.variable(level - (slack != _UNBOUNDED))))
             else:

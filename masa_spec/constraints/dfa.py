@@ -31,7 +31,8 @@ class DFA:
         self.state = initial
         self._bdd = Bdd(sys.maxsize)
         self._levels: dict[str, int] = {}
-        self._moves: dict[tuple[Hashable, frozenset[str]], Hashable] = {}
+        self._moves: dict[Hashable, dict[frozenset[str], Hashable]] = {}
+        self._cached = 0
 
     @property
     def num_automaton_states(self) -> int:
@@ -60,21 +61,24 @@ class DFA:
         return child in self._edges.get(parent, ())
 
     def transition(self, state: Hashable, labels: Labels) -> Any:
-        key = state, labels if type(labels) is frozenset else label_set(labels)
+        labels = labels if type(labels) is frozenset else label_set(labels)
         try:
-            return self._moves[key]
+            return self._moves[state][labels]
         except KeyError:
-            pass
-        if len(self._moves) > _CACHED_MOVES:
-            self._moves.clear()
-        target = self._moves[key] = self._follow(*key)
+            target = self._follow(state, labels)
+        if (cached := self._cached + 1) > _CACHED_MOVES:
+            self._moves, cached = {}, 0
+        self._moves.setdefault(state, {})[labels], self._cached = target, cached
         return target
 
     def check(self, trace: Iterable[Labels]) -> bool:
         """Whether `trace` ends in an accepting state."""
         state = self.initial
         for labels in trace:
-            state = self.transition(state, labels)
+            try:
+                state = self._moves[state][frozenset(labels) if type(labels) is set else labels]  # type: ignore[index]
+            except (KeyError, TypeError):
+                state = self.transition(state, labels)
         return state in self.accepting
 
     def reset(self) -> Any:

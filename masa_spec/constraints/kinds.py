@@ -14,6 +14,7 @@ from masa_spec.diagnostics import LabelError, OptionError, UsageError
 from masa_spec.runtime.accumulators import Accumulator, Tally
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import Automaton, RuleProperty
+from masa_spec.runtime.table import state_numbers
 from masa_spec.runtime.vocabulary import check_slips
 from masa_spec.spec import Spec, compile
 from masa_spec.wording import fold, shorten
@@ -179,7 +180,7 @@ class LtlSafety(Constraint):
         else:
             cost = self.monitor.step(labels, last)
             cost = cost if self.dfa.definition.recovering else float(self.monitor.violated)
-            self.state = self.dfa.canonical.number(self.monitor.move.places[0].states)
+            self.state = state_numbers(self.monitor.move.places)[0]
         self.total += cost
         step = {"cost": cost, "violation": cost, "cost_done": cost}
         episode = {"cum_unsafe": self.total, "satisfied": 0.0 if self.total else 1.0}

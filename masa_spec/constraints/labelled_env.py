@@ -28,12 +28,15 @@ class LabelledEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        return obs, reward, terminated, truncated, {**info, "labels": self.labels_of(obs, info, action)}
+        labels = self.labels_of(obs, info, action)
+        return obs, reward, terminated, truncated, {**info, "labels": labels} if info else {"labels": labels}
 
     def labels_of(self, obs: Any, info: Info, action: Any) -> frozenset[str]:
         labels = self._call(obs) if self._call is not None else self._labeller(obs, info, action, self.env)
         if type(labels) is set:
-            labels = frozenset(labels) if labels else NO_LABELS
+            if not labels:
+                return NO_LABELS
+            labels = frozenset(labels)
         if type(labels) is not frozenset or not labels <= self._checked:
             labels = label_set(labels)
             self._checked.update(labels if len(self._checked) < 10_000 else ())

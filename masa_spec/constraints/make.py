@@ -53,8 +53,8 @@ class ConstraintEnv(LabelledEnv):
         self._augmenter = None
         if self._automaton is not None and self._automaton.obs_type is not None:
             sizes = [len(self._automaton.states)]
-            self._views = {state: StateView([i], sizes) for i, state in enumerate(self._automaton.states)}
             self._augmenter = augmenter(self._automaton.obs_type, env.observation_space, sizes, 0)
+            self._views = {state: StateView([i], self._augmenter) for i, state in enumerate(self._automaton.states)}
             self.observation_space = self._augmenter.space
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:

@@ -14,6 +14,7 @@ from masa_spec.learning.shaping import Shaping
 from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.program import Program
+from masa_spec.runtime.table import state_numbers
 from masa_spec.spec import Spec
 from masa_spec.wrappers.relay import Relay, relayed
 from masa_spec.wrappers.single import MonitoredEnv, Step
@@ -100,5 +101,4 @@ def _states_of(program: Program) -> list[Monitor]:
 
 
 def _numbers(monitor: Monitor) -> tuple[int, ...]:
-    places = zip(monitor.program.rules, monitor.move.places, strict=True)
-    return tuple(rule.canonical.number(place.states) for rule, place in places)
+    return tuple(state_numbers(monitor.move.places))

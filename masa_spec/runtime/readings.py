@@ -26,19 +26,27 @@ class Need(NamedTuple):
     owner: str
     presence: Node | None
 
+    @property
+    def obs_index(self) -> int | None:
+        """The i of a single number `obs[i]`."""
+        source, steps = self.reading
+        plain = source == "obs" and len(steps) == 1 and not self.spread
+        return steps[0] if plain and isinstance(steps[0], int) else None
+
 
 class Definitions:
     """Code for a spec's defined labels and signals, from the `values` of `needs` and whether `flags` are `present`.
 
-    With `direct`, the code instead reads `obs`, `info` and the rest itself, and takes all to be present.
+    With `direct`, the code instead reads `obs`, `info` and the rest itself, and takes all to be present. If
+    `listed`, it takes single numbers of `obs` from `items`.
     """
 
-    def __init__(self, module: Module, direct: bool = False) -> None:
+    def __init__(self, module: Module, direct: bool = False, listed: bool = False) -> None:
         self.needs: list[Need] = []
         self.labels: dict[str, str] = {}
         self.signals: dict[str, str] = {}
         self.code = code = Code(self._leaf)
-        self._direct = direct
+        self._direct, self._listed = direct, listed
         self.flags: dict[Node, int] = {}
         for name in sorted([*module.definitions, *module.signals], key=module.spans.__getitem__):
             if name in module.signals:
@@ -59,7 +67,7 @@ class Definitions:
         self.needs.append(Need(reading, spread, self.code.owner, presence(reading)))
         if not self._direct:
             return f"values[{len(self.needs) - 1}]"
-        text = reading.source
+        text = "items" if self._listed and reading.source == "obs" and not spread else reading.source
         for i, step in enumerate(reading.steps):
             text = self.code.assign(text) if i else text
             if isinstance(step, Get):
@@ -78,7 +86,7 @@ class Reader:
         nodes = postorder([*module.definitions.values(), *module.signals.values()])
         self.sources = frozenset(node.value.source for node in nodes if node.op is Op.READ)
         self._label_sets = _LabelSets(tuple(module.definitions))
-        self.read = self._quick(Definitions(module, direct=True))
+        self.read = self._quick(Definitions(module, direct=True, listed=True))
         careful = Definitions(module)
         self._needs, self._flags, self._checks = careful.needs, careful.flags, list(careful.code.nan_checks.values())
         nans = "".join(f"{check.condition}, " for check in self._checks)
@@ -106,9 +114,9 @@ class Reader:
     def _quick(self, definitions: Definitions) -> Callable[..., Readout]:
         code, parameters = definitions.code, ", ".join(SOURCES)
         nans, result = " or ".join(code.nan_checks) or "False", _result(definitions)
-        from_obs = [need for need in definitions.needs if need.reading.source == "obs"]
-        if len(from_obs) > 2 and not any(need.spread for need in from_obs):  # a list is read 40 ns an item quicker
-            code.lines.insert(0, f"if type(obs) is ndarray and obs.size <= {4 * len(from_obs)}: obs = obs.tolist()")
+        if count := sum(need.reading.source == "obs" and not need.spread for need in definitions.needs):
+            few = f"type(obs) is ndarray and obs.size <= {4 * count}"  # a list is read 40 ns an item quicker
+            code.lines.insert(0, f"items = obs.tolist() if {few} else obs" if count > 2 else "items = obs")
         ending = [f"  if not ({nans}): return {result}", "except Exception: pass", f"return carefully({parameters})"]
         return code.finish(parameters, ending, self._library() | {"carefully": self.read_carefully}, indent="  ")
 

@@ -1,28 +1,53 @@
 """The fused transition table: one lookup advances every property. It is filled in on first use, and is bounded."""
 
+from itertools import compress
+from operator import attrgetter, getitem
 from typing import Any
 
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.accumulators import Amount
 from masa_spec.runtime.program import Program
-from masa_spec.runtime.rules import States
+from masa_spec.runtime.rules import RuleProperty, States
 
 # Roughly 100 bytes each. When they are used up the table starts again, so memory stays flat.
 _CAPACITY = 400_000
 
 PlaceKey = tuple[States, Verdict, bool, bool]
 
+_is_news, _number = attrgetter("news"), attrgetter("number")
 
-class Place:
-    """Where one rule is after a position. It is `news` if its verdict just changed, or a recovering rule just broke."""
 
-    __slots__ = ("key", "news", "satisfied", "states", "successors", "verdict")
+class Place(dict[int, "Place"]):
+    """Where one rule is after a position. It is `news` if its verdict just changed, or a recovering rule just broke.
 
-    def __init__(self, key: PlaceKey) -> None:
-        self.key = key
+    It maps each letter to the next place, so that `map` can advance all the rules with no Python in between.
+    `number` is the number of its state in the rule's automaton, once `state_numbers` has asked for it.
+    """
+
+    __slots__ = ("key", "news", "number", "rule", "satisfied", "states", "table", "verdict")
+    number: int
+    __hash__, __eq__ = object.__hash__, object.__eq__  # type: ignore[assignment]
+
+    def __init__(self, table: "Table", rule: RuleProperty, key: PlaceKey) -> None:
+        self.table, self.rule, self.key = table, rule, key
         self.states, self.verdict, self.satisfied, self.news = key
-        self.successors: dict[int, Place] = {}
+
+    def __missing__(self, letter: int) -> "Place":
+        states, verdict, satisfied = self.rule.step(self.states, letter)
+        news = verdict is not self.verdict or (verdict is Verdict.VIOLATED and self.rule.definition.recovering)
+        place = self[letter] = self.table.place(self.rule, (states, verdict, satisfied, news))
+        return place
+
+
+def state_numbers(places: tuple[Place, ...]) -> list[int]:
+    try:
+        return list(map(_number, places))
+    except AttributeError:
+        for place in places:
+            if not hasattr(place, "number"):
+                place.number = place.rule.canonical.number(place.states)
+        return state_numbers(places)
 
 
 class Move:
@@ -56,14 +81,22 @@ class Table:
     def __init__(self, program: Program) -> None:
         self.program = program
         self._masks = [sum(rule.workshop.bits) for rule in program.rules]
-        self._exact = [(i, budget) for i, budget in enumerate(program.budgets) if budget.exact]
+        bit = program.vocabulary.alphabet.bit
+        self._exact = [
+            (i, budget, sum(bit[name] for name in budget.labels), budget.amount(0, (), None))
+            for i, budget in enumerate(program.budgets)
+            if budget.exact
+        ]
         self._no_costs = dict.fromkeys(program.names, 0.0)
-        self._places: list[dict[PlaceKey, Place]] = [{} for _ in program.rules]
+        self._places: dict[tuple[RuleProperty, PlaceKey], Place] = {}
         self._rows: dict[tuple[Place, ...], dict[frozenset[str], Move]] = {}
-        self._letters: dict[frozenset[str], int] = {}
+        self._letters: dict[frozenset[str], tuple[int, list[int]]] = {}  # the letter, and each rule's share of it
         self._charges: dict[tuple[int, tuple[str, ...], bool], tuple[Any, ...]] = {}
         self._room = _CAPACITY
-        starts = [Place(((0,) * len(r.parts), Verdict.PENDING, r.starts_satisfied, False)) for r in program.rules]
+        starts = [
+            Place(self, rule, ((0,) * len(rule.parts), Verdict.PENDING, rule.starts_satisfied, False))
+            for rule in program.rules
+        ]
         self.start = self._move(tuple(starts), frozenset(), 0, first=False)
         self.start.successors, self.start.costs, self.start.cost = {}, self._no_costs, 0.0
 
@@ -75,23 +108,23 @@ class Table:
             raise UsageError("the episode has ended: call reset() before the next step")
         if self._room < 0:
             self._clear()
-        letter = self._letters.get(labels)
-        if letter is None:
-            letter = self._letters[labels] = self.program.vocabulary.letter(labels)
-        places = [
-            place.successors.get(letter & mask) or self._advance(i, place, letter & mask)
-            for i, (place, mask) in enumerate(zip(before.places, self._masks, strict=True))
-        ]
-        move = before.successors[labels] = self._move(tuple(places), labels, letter, first=before is self.start)
+        letter, shares = self._letters.get(labels) or self._spell(labels)
+        places = tuple(map(getitem, before.places, shares))
+        move = before.successors[labels] = self._move(places, labels, letter, before is self.start)
         self._room -= 10 + len(labels) + len(places) // 8
         return move
+
+    def place(self, rule: RuleProperty, key: PlaceKey) -> Place:
+        self._room -= 5 + len(key[0]) // 8
+        found = self._places.get((rule, key))
+        return self._places.setdefault((rule, key), Place(self, rule, key)) if found is None else found
 
     def amended(self, move: Move, costs: dict[str, float], ended: bool = False) -> Move:
         """`move`, once it is made, with costs that are known only in the episode."""
         twin = Move()
         twin.places, twin.labels, twin.letter = move.places, move.labels, move.letter
         twin.successors, twin.ended, twin.view = {} if ended else move.successors, ended, move.view
-        twin.costs, twin.quiet = move.costs | costs, False
+        twin.costs, twin.quiet, twin.charges = move.costs | costs, False, move.charges
         twin.cost = self._total(twin.costs)
         twin.report = _report(move.labels, twin.cost)
         return twin
@@ -106,35 +139,27 @@ class Table:
         if description is None:
             return self.start
         keys, labels, letter, costs, ended = description
-        places = tuple(self._place(i, key) for i, key in enumerate(keys))
-        return self.amended(self._move(places, labels, letter, first=False), costs, ended)
+        return self.amended(self.resting_at(keys, labels, letter), costs, ended)
 
-    def resting_at(self, keys: list[PlaceKey]) -> Move:
+    def resting_at(self, keys: list[PlaceKey], labels: frozenset[str] = frozenset(), letter: int = 0) -> Move:
         """A move to these places, from which to go on."""
-        return self._move(tuple(map(self._place, range(len(keys)), keys)), frozenset(), 0, first=False)
+        return self._move(tuple(map(self.place, self.program.rules, keys)), labels, letter, first=False)
 
-    def _advance(self, index: int, before: Place, letter: int) -> Place:
-        rule = self.program.rules[index]
-        states, verdict, satisfied = rule.step(before.states, letter)
-        news = verdict is not before.verdict or (verdict is Verdict.VIOLATED and rule.definition.recovering)
-        place = before.successors[letter] = self._place(index, (states, verdict, satisfied, news))
-        self._room -= 5 + len(states) // 8
-        return place
-
-    def _place(self, index: int, key: PlaceKey) -> Place:
-        known = self._places[index]
-        return known.get(key) or known.setdefault(key, Place(key))
+    def _spell(self, labels: frozenset[str]) -> tuple[int, list[int]]:
+        letter = self.program.vocabulary.letter(labels)
+        self._room -= len(self._masks) // 4
+        spelt = self._letters[labels] = letter, [letter & mask for mask in self._masks]
+        return spelt
 
     def _move(self, places: tuple[Place, ...], labels: frozenset[str], letter: int, first: bool) -> Move:
         move = Move()
         move.places, move.labels, move.letter, move.ended, move.view = places, labels, letter, False, None
         move.successors = self._rows.setdefault(places, {})
-        news = [i for i, place in enumerate(places) if place.news]
-        move.broken = tuple([self.program.rules[i].name for i in news if places[i].verdict is Verdict.VIOLATED])
+        news = list(compress(places, map(_is_news, places)))
+        move.broken = tuple([place.rule.name for place in news if place.verdict is Verdict.VIOLATED]) if news else ()
         key = letter, move.broken, first
-        move.charges, move.costs, move.cost = self._charges.get(key) or self._charges.setdefault(
-            key, self._charge(*key)
-        )
+        charged = self._charges.get(key) or self._charges.setdefault(key, self._charge(*key))
+        move.charges, move.costs, move.cost = charged
         move.report = _report(labels, move.cost)
         move.quiet = not (news or move.charges or self.program.signals)
         return move
@@ -142,8 +167,8 @@ class Table:
     def _charge(self, letter: int, broken: tuple[str, ...], first: bool) -> tuple[Any, ...]:
         costs = self._no_costs | {name: 1.0 for name in broken if name in self._no_costs}
         charges = []
-        for index, budget in self._exact:
-            amount = budget.amount(letter, broken, None)
+        for index, budget, mask, idle in self._exact:
+            amount = budget.amount(letter, broken, None) if letter & mask or broken else idle
             costs[budget.name] = amount / budget.accumulator.scale
             # A limit below 0 is broken at once, and a window can go over when a refund leaves it.
             if amount or first or (budget.refunds and budget.accumulator.window):
@@ -152,17 +177,16 @@ class Table:
         return tuple(charges), costs, self._total(costs)
 
     def _total(self, costs: dict[str, float]) -> float:
-        return sum([costs[name] for name in self.program.counted], 0.0)
+        return sum(map(costs.__getitem__, self.program.counted), 0.0)
 
     def _clear(self) -> None:
         """Empties what running monitors still point to as well, so that nothing old stays reachable."""
         self._room = _CAPACITY
         rows, places = self._rows, self._places
-        self._rows, self._places, self._letters, self._charges = {}, [{} for _ in places], {}, {}
-        for row in [self.start.successors, *list(rows.values())]:
-            row.clear()
-        for place in [*self.start.places, *(place for known in places for place in list(known.values()))]:
-            place.successors.clear()
+        self._rows, self._places, self._letters, self._charges = {}, {}, {}, {}
+        emptied: list[dict] = [self.start.successors, *self.start.places, *list(rows.values()), *list(places.values())]
+        for successors in emptied:
+            successors.clear()
 
 
 def _report(labels: frozenset[str], cost: float) -> dict[str, Any]:

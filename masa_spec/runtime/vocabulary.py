@@ -79,20 +79,17 @@ class Vocabulary:
     def __init__(self, module: Module, alphabet: Alphabet) -> None:
         self.module, self.alphabet = module, alphabet
         self.declared = tuple(name for name in module.labels if name not in module.definitions)
+        self._known, self._passed = frozenset(module.labels), set(module.labels)
         self._by_fold = {fold(name): name for name in module.labels} if module.open else {}
 
     def label_set(self, labels: Any) -> frozenset[str]:
         """Also checks the names that a mapping holds to be false."""
-        if (
-            type(labels) not in _PLAIN
-            and isinstance(labels, Mapping)
-            and not labels.keys() <= self.alphabet.column.keys()
-        ):
+        if type(labels) not in _PLAIN and isinstance(labels, Mapping) and not labels.keys() <= self._known:
             self.check_names(labels)
         return label_set(labels)
 
     def check_names(self, names: Iterable[Any]) -> None:
-        others = [name for name in names if name not in self.alphabet.column]
+        others = [name for name in names if name not in self._known]
         if self.module.open:
             check_slips(others, self._by_fold)
         elif others:
@@ -104,9 +101,11 @@ class Vocabulary:
             raise LabelError(f"label `{min(clash)}` is defined in the spec, so it cannot be supplied too: rename one")
 
     def letter(self, labels: frozenset[str]) -> int:
-        self.check_names(labels)
-        letter = sum([self.alphabet.bit[name] for name in labels if name in self.alphabet.column])
-        if problem := self.infeasibility(letter):
+        if not labels <= self._passed:
+            self.check_names(labels)
+            self._passed.update(labels if len(self._passed) < 100_000 else ())
+        letter = sum(map(self.alphabet.bit.__getitem__, labels & self._known))
+        if self.alphabet.constraints and (problem := self.infeasibility(letter)):
             raise LabelError(problem)
         return letter
 

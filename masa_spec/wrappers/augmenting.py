@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from itertools import accumulate
+from operator import mul
 from typing import Any
 
 import numpy as np
@@ -13,23 +14,25 @@ from masa_spec.wording import did_you_mean
 
 
 class StateView:
-    """The automaton states, in each form that an observation needs."""
+    """The automaton states, in each form that an observation needs.
+
+    `joint` is mixed-radix, the first lowest, and `hot` has the places of the ones among all the one-hot states.
+    """
 
     __slots__ = ("hot", "joint", "numbers")
 
-    def __init__(self, numbers: Sequence[int], sizes: Sequence[int]) -> None:
+    def __init__(self, numbers: Sequence[int], augmenter: "Augmenter") -> None:
         self.numbers = np.array(numbers, dtype=np.int64)
-        self.joint = 0  # mixed-radix, the first lowest
-        for number, size in zip(reversed(numbers), reversed(sizes), strict=True):
-            self.joint = self.joint * size + number
-        # The places of the ones among all the one-hot states.
-        self.hot = [offset + number for offset, number in zip(accumulate(sizes, initial=0), numbers, strict=False)]
+        self.joint = sum(map(mul, numbers, augmenter.strides))
+        self.hot = None if augmenter.offsets is None else self.numbers + augmenter.offsets
 
 
 class Augmenter:
     """For automata of `sizes` states and some `budgets`. `space` is the new observation space."""
 
     space: spaces.Space
+    strides: Sequence[int] = (1,)  # as many as it needs of `StateView.joint`
+    offsets: np.ndarray | None = None  # of each automaton's one-hot state
     is_pair = False  # whether it is just `orig` and one `automaton`
 
     def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
@@ -85,7 +88,7 @@ class _AsBox(Augmenter):
         if not isinstance(flat, spaces.Box):
             raise UsageError(f'obs_type="box" needs an observation of fixed size, not {original}: use obs_type="dict"')
         self._states_at, self._budgets_at = flat.shape[0], flat.shape[0] + sum(sizes)
-        self._offsets = self._states_at + np.array(list(accumulate(sizes, initial=0))[:-1], dtype=np.int64)
+        self.offsets = self._states_at + np.array(list(accumulate(sizes, initial=0))[:-1], dtype=np.int64)
         self._first = int(original.start) if isinstance(original, spaces.Discrete) else None
         with np.errstate(over="ignore"):
             low = np.concatenate([flat.low, np.zeros(sum(sizes)), np.full(budgets, -np.inf)]).astype(np.float32)
@@ -101,8 +104,7 @@ class _AsBox(Augmenter):
             result[:states_at] = obs.ravel()
         else:
             result[:states_at] = np.asarray(spaces.flatten(self.original, obs))
-        for place in states.hot:
-            result[states_at + place] = 1
+        result[states.hot] = 1
         if self.budgets:
             result[self._budgets_at :] = shares
         return result
@@ -111,7 +113,9 @@ class _AsBox(Augmenter):
         result = np.zeros((len(states), self._length), np.float32)
         _flatten_rows(self.original, obs, result[:, : self._states_at])
         rows = np.arange(0, result.size, self._length)
-        for offset, column in zip(self._offsets, states.T, strict=True):  # three times quicker than put_along_axis
+        for offset, column in zip(
+            np.asarray(self.offsets), states.T, strict=True
+        ):  # three times quicker than put_along_axis
             result.ravel()[rows + offset + column] = 1
         result[:, self._budgets_at :] = shares
         return result
@@ -147,13 +151,13 @@ class _AsDiscrete(Augmenter):
         if self._n * math.prod(sizes) >= 1 << 63:
             raise UsageError('obs_type="discrete" would need more than 64 bits for these automata: use "dict" or "box"')
         self.space = spaces.Discrete(self._n * math.prod(sizes))
-        self._strides = self._n * np.cumprod([1, *sizes[:-1]], dtype=np.int64)
+        self.strides = list(accumulate(sizes[:-1], mul, initial=1))
 
     def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
         return self._n * states.joint + int(obs) - self._first
 
     def many(self, obs: Any, states: np.ndarray, shares: np.ndarray) -> Any:
-        return states @ self._strides + obs - self._first
+        return self._n * (states @ self.strides) + obs - self._first
 
 
 _KINDS = {"dict": _AsDict, "box": _AsBox, "discrete": _AsDiscrete}

@@ -45,8 +45,16 @@ class VecWrapper:
         return [obs for obs, _ in results], [info for _, info in results]
 
     def step(self, actions: Sequence[Any]) -> tuple[Any, ...]:
-        results = [env.step(action) for env, action in zip(self.envs, self._one_each("actions", actions), strict=True)]
-        return tuple(map(list, zip(*results, strict=True)))
+        results: tuple[list[Any], ...] = [], [], [], [], []
+        observations, rewards, terminations, truncations, infos = results
+        for i, action in enumerate(self._one_each("actions", actions)):  # twice as quick as transposing with `zip`
+            obs, reward, terminated, truncated, info = self.envs[i].step(action)
+            observations.append(obs)
+            rewards.append(reward)
+            terminations.append(terminated)
+            truncations.append(truncated)
+            infos.append(info)
+        return results
 
     def close(self) -> None:
         for env in self.envs:

@@ -1,5 +1,6 @@
 """Observations and rewards scaled by running statistics. Attach inside these, so that labels see raw values."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -38,17 +39,26 @@ class _Normaliser:
             return observations
         batch = np.asarray(observations, np.float64)
         if self.training:
-            self.obs_rms.update(batch)
+            _update(self.obs_rms, batch)
         scaled = (batch - self.obs_rms.mean) / np.sqrt(self.obs_rms.var + self.eps)
-        return np.clip(scaled, -self.clip_obs, self.clip_obs).astype(np.float32)
+        return np.minimum(np.maximum(scaled, -self.clip_obs), self.clip_obs, dtype=np.float32)
 
     def _rewards(self, rewards: list[Any]) -> list[Any]:
         if not self.norm_rew:
             return rewards
         self.returns = self.returns * self.gamma + rewards
         if self.training:
-            self.rew_rms.update(self.returns)
-        return np.clip(rewards / np.sqrt(self.rew_rms.var + self.eps), -self.clip_rew, self.clip_rew).tolist()
+            _update(self.rew_rms, self.returns)
+        spread = math.sqrt(self.rew_rms.var + self.eps)
+        return [min(max(float(reward) / spread, -self.clip_rew), self.clip_rew) for reward in rewards]
+
+
+def _update(statistics: RunningMeanStd, batch: np.ndarray) -> None:
+    """Its own `update` spends most of a step in `np.mean` and `np.var`."""
+    if len(batch) == 1:
+        return statistics.update_from_moments(batch[0], 0.0, 1)
+    mean = np.add.reduce(batch) / len(batch)
+    statistics.update_from_moments(mean, np.add.reduce(np.square(batch - mean)) / len(batch), len(batch))
 
 
 class NormWrapper(gym.Wrapper, _Normaliser, gym.utils.RecordConstructorArgs):

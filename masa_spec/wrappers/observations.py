@@ -1,5 +1,7 @@
 """Observations as vectors."""
 
+from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -15,10 +17,10 @@ class OneHotObsWrapper(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     def __init__(self, env: gym.Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
         gym.ObservationWrapper.__init__(self, env)
-        self.observation_space = _one_hot_space(env.observation_space)
+        self.observation_space, self._encode = _one_hot_space(env.observation_space), _encoder(env.observation_space)
 
     def observation(self, observation: Any) -> Any:
-        return _one_hot(self.env.observation_space, observation)
+        return self._encode(observation)
 
 
 class FlattenDictObsWrapper(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
@@ -29,11 +31,16 @@ class FlattenDictObsWrapper(gym.ObservationWrapper, gym.utils.RecordConstructorA
         gym.ObservationWrapper.__init__(self, env)
         if not isinstance(env.observation_space, spaces.Dict):
             raise UsageError(f"FlattenDictObsWrapper needs a Dict observation, not {env.observation_space}")
-        self._sorted = spaces.Dict(sorted(env.observation_space.items()))
-        self.observation_space = _flat_space(self._sorted)
+        leaves = sorted(env.observation_space.items())
+        self.observation_space = _flat_space(spaces.Dict(leaves))
+        # Gymnasium's `flatten` takes 1 us to find out that a vector is flat.
+        self._leaves = [(key, None if isinstance(leaf, spaces.Box) else leaf) for key, leaf in leaves]
 
     def observation(self, observation: Any) -> Any:
-        return np.asarray(spaces.flatten(self._sorted, observation), np.float32)
+        parts: Any = [
+            observation[k] if leaf is None else spaces.flatten(leaf, observation[k]) for k, leaf in self._leaves
+        ]
+        return np.concatenate(parts, axis=None, dtype=np.float32)
 
 
 def _flat_space(space: spaces.Space) -> spaces.Box:
@@ -49,8 +56,23 @@ def _one_hot_space(space: spaces.Space) -> spaces.Space:
     return _flat_space(space) if isinstance(space, spaces.Discrete | spaces.MultiDiscrete) else space
 
 
-def _one_hot(space: spaces.Space, obs: Any) -> Any:
+def _encoder(space: spaces.Space) -> Callable[[Any], Any]:
     if isinstance(space, spaces.Dict):
-        return {key: _one_hot(leaf, obs[key]) for key, leaf in space.items()}
-    discrete = isinstance(space, spaces.Discrete | spaces.MultiDiscrete)
-    return np.asarray(spaces.flatten(space, obs), np.float32) if discrete else obs
+        return partial(_each, {key: _encoder(leaf) for key, leaf in space.items()})
+    if isinstance(space, spaces.Discrete):
+        return partial(_one_hot, int(space.start), int(space.n))
+    return partial(_flat, space if isinstance(space, spaces.MultiDiscrete) else None)
+
+
+def _each(encoders: dict[str, Callable[[Any], Any]], obs: Any) -> dict[str, Any]:
+    return {key: encode(obs[key]) for key, encode in encoders.items()}
+
+
+def _one_hot(first: int, count: int, obs: Any) -> np.ndarray:
+    vector = np.zeros(count, np.float32)
+    vector[obs - first] = 1
+    return vector
+
+
+def _flat(space: spaces.Space | None, obs: Any) -> Any:
+    return obs if space is None else np.asarray(spaces.flatten(space, obs), np.float32)

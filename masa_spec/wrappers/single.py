@@ -1,6 +1,6 @@
 """`attach` for one Gymnasium environment."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import gymnasium as gym
@@ -9,7 +9,7 @@ import numpy as np
 from masa_spec.diagnostics import MasaError
 from masa_spec.runtime.labelling import LabelFunction
 from masa_spec.runtime.monitor import Monitor
-from masa_spec.runtime.table import Move
+from masa_spec.runtime.table import Move, state_numbers
 from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
 from masa_spec.wrappers.augmenting import StateView, augmenter
@@ -74,8 +74,10 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self.observation_space = self._augmenter.space
         self._is_pair = self._augmenter is not None and self._augmenter.is_pair
         self._shares = np.zeros(len(program.budgets), np.float32)
-        self._budgets = list(enumerate(program.budgets)) or None
-        self._shares_drift = any(b.accumulator.mean or b.accumulator.window for b in program.budgets)
+        # The shares that change even when nothing is charged.
+        self._drifting = tuple(
+            (i, 0) for i, b in enumerate(program.budgets) if b.accumulator.mean or b.accumulator.window
+        )
         self.latest: tuple[Any, ...] = ()  # what the inner environment last gave
         self._running = False  # also after an error: the monitor has then missed a position
 
@@ -141,8 +143,8 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             if self._is_pair:  # the usual case, 50 ns quicker without the call
                 obs = {"orig": obs, "automaton": (move.view or self._view(move)).joint}
                 return obs, reward, terminated, truncated, info
-            if self._budgets is not None and (not move.quiet or self._shares_drift):
-                self._update_shares()
+            if self._drifting or move.charges:
+                self._update_shares(self._drifting + move.charges)
             obs = self._augmenter.one(obs, move.view or self._view(move), self._shares)
         return obs, reward, terminated, truncated, info
 
@@ -187,16 +189,16 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def _observe(self, obs: Any) -> Any:
         if self._augmenter is None:
             return obs
-        self._update_shares()
+        self._update_shares(enumerate(self._shares))
         return self._augmenter.one(obs, self.monitor.move.view or self._view(self.monitor.move), self._shares)
 
     def _view(self, move: Move) -> StateView:
-        rules = self.masa_spec.program.shown_rules
-        numbers = [rule.canonical.number(place.states) for rule, place in zip(rules, move.places, strict=False)]
-        move.view = StateView(numbers, [rule.canonical.size for rule in rules])
+        assert self._augmenter is not None
+        move.view = StateView(state_numbers(move.places[: len(self._augmenter.sizes)]), self._augmenter)
         return move.view
 
-    def _update_shares(self) -> None:
-        monitor = self.monitor
-        for i, budget in self._budgets or ():
-            self._shares[i] = budget.share_left(monitor.tallies[i].value(monitor.position))
+    def _update_shares(self, charges: Iterable[tuple[int, Any]]) -> None:
+        """Of the budgets whose indices lead the `charges`."""
+        tallies, position, budgets = self.monitor.tallies, self.monitor.position, self.masa_spec.program.budgets
+        for index, _ in charges:
+            self._shares[index] = budgets[index].share_left(tallies[index].value(position))

@@ -24,8 +24,7 @@ class CompiledLabels:
         with room_to_recurse():
             definitions = Definitions(module, direct=True)
         code, needs = definitions.code, definitions.needs
-        paths = [need.reading.steps if need.reading.source == "obs" and not need.spread else () for need in needs]
-        indices: list[Any] = [steps[0] for steps in paths if len(steps) == 1 and isinstance(steps[0], int)]
+        indices = [need.obs_index for need in needs if need.obs_index is not None]
         counts = any(node.op is Op.AT_MOST for node in postorder(module.definitions.values()))
         if not needs or len(indices) < len(needs) or module.signals or counts or len(code.lines) > _MOST_LINES:
             return

@@ -65,6 +65,9 @@ class Stepper:
         for i, columns in enumerate(stages):
             weights[columns, i] = 1 << np.arange(len(columns))
         owners = np.array([part.rule for part in self.parts], dtype=int)
+        self._places: list[list[int]] = [[] for _ in range(rules + 1)]  # of each rule's parts, in the rule's order
+        for place in sorted(range(len(owners)), key=lambda place: self.parts[place].start):
+            self._places[owners[place]].append(place)
         self.one_part_a_rule = list(owners[:rules]) == list(range(rules)) and (owners[rules:] == rules).all()
         self.checks_feasibility = rules in owners
         self.recovers, self.negates = tables.recovering.any(), tables.negated.any()
@@ -181,7 +184,7 @@ class Stepper:
         arrays, xp, columns = self.arrays, self.arrays.xp, []
         with arrays.wide():
             for rule, numbers in enumerate(self._numbers):
-                entries = [state.parts[..., self.parts.index(self.tables.parts[i])] for i in self.tables.parts_of(rule)]
+                entries = [state.parts[..., place] for place in self._places[rule]]
                 number = numbers(self.table, entries) * (state.read > 0)
                 columns.append(number[..., None] == arrays.array(np.arange(numbers.size)))
             for budget, held in zip(self.program.budgets, state.budgets, strict=True):

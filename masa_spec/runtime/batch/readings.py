@@ -38,6 +38,7 @@ class BatchReader:
         self.arrays, self._definitions = arrays, Definitions(module)
         definitions, code = self._definitions, self._definitions.code
         self.needs, self.flags, self._checks = definitions.needs, definitions.flags, list(code.nan_checks.values())
+        self._indices = [need.obs_index for need in self.needs]
         results = [definitions.labels.values(), definitions.signals.values(), (c.variable for c in self._checks)]
         lists = ", ".join(f"[{', '.join(variables)}]" for variables in results)
         self._evaluate = code.finish("values, present", [f"return {lists}"], arrays.library)
@@ -57,8 +58,14 @@ class BatchReader:
         present = {
             flag: stepped if flag is STEPPED else self._has(position.info, flag.value.steps) for flag in self.flags
         }
-        values = []
-        for need in self.needs:
+        values, obs = [], position.obs
+        # Taking each plain `obs[i]` from one converted copy is four times as quick as fetching it.
+        flat = type(obs) is np.ndarray and obs.ndim == 2 and len(obs) == rows and obs.dtype.kind in "biuf"
+        columns = obs.T.astype(float, order="C") if flat and obs.shape[1] <= 4 * len(self.needs) and xp is np else ()
+        for need, index in zip(self.needs, self._indices, strict=True):
+            if index is not None and 0 <= index < len(columns):
+                values.append(columns[index])
+                continue
             there = True if need.presence is None else present[need.presence]
             if there is not True and need.presence is not STEPPED and stepped is not False:
                 lacking = (there ^ True) & stepped & (True if active is None else active)

@@ -1,6 +1,7 @@
 """Episodes that advance in place, through the compiled loops."""
 
 from collections.abc import Callable, Mapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from masa_spec.runtime.batch.amounts import Amounts, amounts_of
 from masa_spec.runtime.batch.arrays import NUMPY
 from masa_spec.runtime.batch.features import StateNumbers
 from masa_spec.runtime.batch.status import BatchStatus, Fields
-from masa_spec.runtime.batch.tables import Tables, bounded_limit
+from masa_spec.runtime.batch.tables import FLAG_BITS, Tables, bounded_limit
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program
 
@@ -38,6 +39,17 @@ class Plan:
         self.row = program.index | {budget.name: len(self.rules) + i for i, budget in enumerate(program.budgets)}
         self.amounts = [_amounts(budget, program) for budget in program.budgets]
         self.settings = [_settings(budget) for budget in program.budgets]
+
+    @cached_property
+    def numbering(self) -> tuple[np.ndarray, dict[int, StateNumbers]]:
+        """The state's number at each place in the table, for all rules of one part; and the other rules' own."""
+        by_entry, joined = np.zeros(len(self.tables.table), np.int32), {}
+        for index, rule in enumerate(self.program.shown_rules):
+            if rule.parts[1:]:
+                joined[index] = StateNumbers(rule, NUMPY)
+            else:
+                by_entry[self.tables.parts[self.rules[index, 0]].rows] = [*rule.canonical.of_product, 0]
+        return by_entry, joined
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Plan, (self.tables,)
@@ -78,7 +90,6 @@ class Batch:
             np.zeros((1 if consecutive else size, (budget.accumulator.window or -1) + 1), total.dtype)
             for budget, total in zip(budgets, self.totals, strict=True)
         ]
-        self._numbers: list[StateNumbers] | None = None
 
     @property
     def flags(self) -> np.ndarray:
@@ -173,10 +184,8 @@ class Batch:
 
     def states(self) -> np.ndarray:
         """The state numbers, with a column for each rule that is shown."""
-        tables, rules = self.plan.tables, self.plan.program.shown_rules
-        if self._numbers is None:
-            self._numbers = [StateNumbers(rule, NUMPY) for rule in rules]
-        states = np.empty((len(rules), len(self.read)), np.int64).T
-        for rule, numbers in enumerate(self._numbers):
-            states[:, rule] = numbers(tables.table, list(self.entries[slice(*self.plan.rules[rule, :2])]))
-        return states
+        plan, (by_entry, joined) = self.plan, self.plan.numbering
+        states = by_entry[self.entries[plan.rules[: len(plan.program.shown_rules), 0]] >> FLAG_BITS]
+        for rule, numbers in joined.items():
+            states[rule] = numbers(plan.tables.table, list(self.entries[slice(*plan.rules[rule, :2])]))
+        return states.T

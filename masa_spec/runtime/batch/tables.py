@@ -36,6 +36,7 @@ class Part(NamedTuple):
     rule: int
     start: int
     stages: list[list[int]]  # the label columns of each
+    rows: range  # where each state's row is, and last the start's
 
 
 class Tables:
@@ -64,9 +65,6 @@ class Tables:
         self.recovering = np.array([rule.definition.recovering for rule in program.rules], dtype=bool)
         self.negated = np.array([rule.definition.negated for rule in program.rules], dtype=bool)
         self.most_positions = min(map(_most_positions, program.budgets), default=LARGEST)
-
-    def parts_of(self, rule: int) -> list[int]:
-        return [i for i, part in enumerate(self.parts) if part.rule == rule]
 
     def _add(self, rule: int, machine: Machine, columns: Sequence[int], starts_satisfied: bool) -> None:
         count = len(machine)
@@ -102,7 +100,7 @@ class Tables:
         entries[0] = np.column_stack([[*range(count), 0], restarts, entries[0]])
         self._pieces += [block.ravel() for block in entries]
         self._size = offsets[-1]
-        self.parts.append(Part(rule, int(states[-1]), stages))
+        self.parts.append(Part(rule, int(states[-1]), stages, range(offsets[0] + 2, offsets[1], widths[0])))
 
 
 def _feasibility(alphabet: Alphabet, constraint: Constraint) -> Machine:
