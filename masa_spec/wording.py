@@ -3,16 +3,14 @@
 import difflib
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
 from typing import Any
 
 _MOST_COMPARED = 500  # names, at 20 us each
 
 
-@lru_cache(maxsize=200_000)
 def fold(name: str) -> str:
     """What is left of a name without case, spaces, `-` and `_`: names that fold alike are slips for each other."""
-    return "".join(c for c in _as_seen(name).casefold() if c not in "-_" and not c.isspace())
+    return "".join(_as_seen(name).casefold().replace("-", "").replace("_", "").split())
 
 
 def unseen_difference(name: str, other: str) -> str:
@@ -23,6 +21,8 @@ def unseen_difference(name: str, other: str) -> str:
 
 
 def _as_seen(name: str) -> str:
+    if name.isascii():
+        return name
     letters = unicodedata.normalize("NFKC", name).replace("’", "'")
     return "".join(c for c in letters if unicodedata.category(c) != "Cf")
 

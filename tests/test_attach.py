@@ -209,3 +209,9 @@ def test_a_copy_gives_label_fn_its_own_environment():
     env.reset(seed=0)
     twin = copy.deepcopy(env)
     assert [twin.step(2)[4]["violated"] for _ in range(4)] == [False, False, False, True]
+
+
+def test_one_spec_serves_every_obs_type_at_once():
+    spec = spec_of("safety p: never a  safety q: never b")
+    seen = [play(ms.attach(Script([], ["b"]), spec, obs_type=kind))[-1][0] for kind in ("dict", "discrete", "box")]
+    assert (seen[0]["automaton"].tolist(), seen[1], seen[2][100:].tolist()) == ([0, 1], 201, [1, 0, 0, 1])

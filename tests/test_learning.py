@@ -147,6 +147,20 @@ def test_a_counterfactual_is_what_another_past_would_have_given(obs_type):
         assert repr((obs, round(reward, 9), next_obs, terminated, info["cost"])) in replayed
 
 
+def test_counterfactuals_take_many_stages_with_labels_that_may_coincide():
+    stages = "".join(f"F (x{i} & X " for i in range(30)) + "true" + ")" * 30
+    spec = ms.compile(f"labels {', '.join(f'x{i}' for i in range(30))} task t: {stages}")
+    transitions = play(Counterfactuals(ms.attach(Script([], ["x7"], []), spec, obs_type="dict")))[1][4][
+        "counterfactuals"
+    ]
+    moved = [
+        (t.obs["automaton"], t.next_obs["automaton"])
+        for t in transitions
+        if t.obs["automaton"] != t.next_obs["automaton"]
+    ]
+    assert len(transitions) == 32 and moved == [(7, 8), (30, 31)]
+
+
 def test_counterfactuals_leave_out_states_in_which_the_episode_is_over_and_include_penalties():
     options = {"obs_type": "discrete", "terminate_on_success": True, "terminate_on_violation": True}
     env = Counterfactuals(Lagrangian(ms.attach(Script([], ["c"]), spec_of(STAGES), **options)))

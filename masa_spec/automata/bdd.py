@@ -133,6 +133,14 @@ class Bdd:
             f = self.high[f] if value_at(self.level[f]) else self.low[f]
         return f == TRUE
 
+    def example(self, f: int) -> list[int]:
+        """The levels that hold in one label set of `f`, which is not `FALSE`."""
+        levels = []
+        while f > TRUE:
+            levels += [self.level[f]] * (needed := self.low[f] == FALSE)
+            f = (self.high if needed else self.low)[f]
+        return levels
+
     def constrain(self, f: int, care: int) -> int:
         """`f` at the nearest label set that is in `care`.
 

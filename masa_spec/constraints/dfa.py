@@ -4,7 +4,7 @@ import sys
 from collections.abc import Hashable, Iterable
 from typing import Any
 
-from masa_spec.automata.bdd import FALSE, TRUE, Bdd
+from masa_spec.automata.bdd import FALSE, Bdd
 from masa_spec.automata.propositions import encoder
 from masa_spec.constraints.guards import Guard, formula_of
 from masa_spec.diagnostics import UsageError
@@ -109,9 +109,5 @@ class DFA:
         return state
 
     def _example(self, condition: int) -> str:
-        bdd, names, labels = self._bdd, list(self._levels), []
-        while condition != TRUE:
-            if needed := bdd.low[condition] == FALSE:
-                labels.append(repr(names[bdd.level[condition]]))
-            condition = (bdd.high if needed else bdd.low)[condition]
-        return "{" + ", ".join(labels) + "}"
+        names = list(self._levels)
+        return "{" + ", ".join(repr(names[level]) for level in self._bdd.example(condition)) + "}"

@@ -1,26 +1,22 @@
 """Each real step, replayed from every state of the automata."""
 
+import math
+from itertools import product
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 
-from masa_spec.analysis.exploring import explore
-from masa_spec.analysis.letters import LetterClasses
-from masa_spec.automata.bdd import TooLarge
 from masa_spec.diagnostics import UsageError
 from masa_spec.learning.arguments import monitored_in
 from masa_spec.learning.lagrangian import Lagrangian
 from masa_spec.learning.shaping import Shaping
-from masa_spec.recursion import room_to_recurse
-from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.program import Program
-from masa_spec.runtime.table import state_numbers
-from masa_spec.spec import Spec
+from masa_spec.runtime.rules import RuleProperty
+from masa_spec.runtime.table import PlaceKey
 from masa_spec.wrappers.relay import Relay, relayed
 from masa_spec.wrappers.single import MonitoredEnv, Step
 
 MOST_STATES = 1000
-_MOST_MOVES = 500_000
 
 
 class Transition(NamedTuple):
@@ -58,47 +54,50 @@ class Counterfactuals(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def step(self, action: Any) -> Step:
         monitored, twin = self._monitored, self._twin
-        starts = []
         # Before the step, which may write over the observation.
-        for state in self._states if monitored.latest else ():
-            monitor = monitored.monitor.with_rules_of(state)
-            if (obs := twin.resume(monitor, monitored.latest[0])) is not None:
-                starts.append((obs, monitor))
+        monitors = list(map(monitored.monitor.with_rules_at, self._states if monitored.latest else ()))
+        observations = [twin.observe(monitored.latest[0], monitor) for monitor in monitors]
         *result, info = self.env.step(action)
         self._supplied = info["labels"].difference(monitored.masa_spec.program.module.definitions)
         transitions = []
-        for obs, monitor in starts:
-            before = monitor.move
-            twin.resume(monitor, monitored.latest[0])
-            next_obs, reward, terminated, _, own = relayed(twin, *monitored.latest).step(action)
-            own |= {"penalties": info["penalties"]} if "penalties" in info else {}
-            reward += sum([layer.bonus(before, monitor.move, terminated, own) for layer in self._between])
-            transitions.append(Transition(obs, action, float(reward), next_obs, bool(terminated), own["cost"]))
+        for obs, monitor in zip(observations, monitors, strict=True):
+            if twin.resume(monitor):
+                before = monitor.move
+                next_obs, reward, terminated, _, own = relayed(twin, *monitored.latest).step(action)
+                for layer in self._between:
+                    reward += layer.bonus(before, monitor.move, terminated, info)
+                transitions.append(Transition(obs, action, float(reward), next_obs, bool(terminated), own["cost"]))
         return *result, info | {"counterfactuals": transitions}  # type: ignore[return-value]
 
     def _labels(self, obs: Any) -> frozenset[str]:
         return self._supplied
 
 
-def _states_of(program: Program) -> list[Monitor]:
-    """A monitor of the rules in each combination of their states that an episode can reach."""
+def _states_of(program: Program) -> list[tuple[PlaceKey, ...]]:
+    """Every combination of the rules' states, with the first rule's changing fastest."""
     if not program.shown_rules:
         raise UsageError("Counterfactuals needs a property with an automaton, and the spec has only budgets")
-    rules = Spec(Program(program.vocabulary, program.compiled, [rule.name for rule in program.shown_rules]))
-    found: list[Monitor] = []
-    try:
-        with room_to_recurse():
-            label_sets = LetterClasses(rules.program).examples
-        for expansion in explore(rules.monitor(), label_sets, _MOST_MOVES, key=_numbers):
-            if len(found := found + expansion.found) > MOST_STATES:
-                raise TooLarge
-    except TooLarge:
+    if (count := math.prod(rule.canonical.size for rule in program.shown_rules)) > MOST_STATES:
         raise UsageError(
-            f"the automata have too many states to replay every step from (the limit is {MOST_STATES:,} together): "
-            "attach fewer properties, or use shorter deadlines"
-        ) from None
-    return sorted(found, key=lambda monitor: _numbers(monitor)[::-1])
+            f"the automata have {count:,} states together, too many to replay every step from (the limit is "
+            f"{MOST_STATES:,}): attach fewer properties, or use shorter deadlines"
+        )
+    return [keys[::-1] for keys in product(*map(_places_of, reversed(program.shown_rules)))]
 
 
-def _numbers(monitor: Monitor) -> tuple[int, ...]:
-    return tuple(state_numbers(monitor.move.places))
+def _places_of(rule: RuleProperty) -> list[PlaceKey]:
+    """A place in each state that a rule can be in once it has read something, in the order of their numbers."""
+    canonical, workshop = rule.canonical, rule.workshop
+    found: dict[int, PlaceKey] = {}
+    with workshop.within_limits("the replay of", "attach its conjuncts as separate properties"):
+        bdd, feasible = workshop.bench(workshop.order)
+        conditions = canonical.machine.conditions(bdd, range(len(workshop.order)))
+        waiting = [(0, (0,) * len(rule.parts))]
+        for number, states in waiting:
+            for condition in conditions[canonical.machine.roots[canonical.members[number]]].values():
+                letter = sum(workshop.bits[level] for level in bdd.example(bdd.both(condition, feasible)))
+                arrived, verdict, satisfied = rule.step(states, letter)
+                if (target := canonical.number(arrived)) not in found:
+                    found[target] = arrived, verdict, satisfied, False
+                    waiting.append((target, arrived))
+    return [found[number] for number in sorted(found)]

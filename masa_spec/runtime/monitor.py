@@ -1,6 +1,6 @@
 """Runs a spec over one episode at a time."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from masa_spec.diagnostics import LabelError, UsageError
@@ -9,7 +9,7 @@ from masa_spec.runtime.accumulators import Tally
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.status import BudgetStatus, RuleStatus
-from masa_spec.runtime.table import Move, Table
+from masa_spec.runtime.table import Move, PlaceKey, Table
 from masa_spec.runtime.vocabulary import Labels
 from masa_spec.wording import printable, shorten
 
@@ -129,16 +129,14 @@ class Monitor:
 
     __copy__ = copy
 
-    def with_rules_of(self, other: "Monitor") -> "Monitor":
-        """A copy whose shown rules are where they are in `other`, which has only those."""
-        twin, count = self.copy(), len(other.move.places)
-        twin.move = self._table.resting_at([place.key for place in other.move.places + self.move.places[count:]])
-        budgets = {name: at for name, at in self.violated_at.items() if name not in other.program.index}
-        twin.violated_at = budgets | {
-            rule.name: self.position
-            for rule, place in zip(other.program.rules, other.move.places, strict=True)
-            if place.verdict is Verdict.VIOLATED and not rule.definition.recovering
-        }
+    def with_rules_at(self, keys: Sequence[PlaceKey]) -> "Monitor":
+        """A copy whose shown rules are at other places."""
+        twin, program = self.copy(), self._table.program
+        twin.move = self._table.resting_at([*keys, *(place.key for place in self.move.places[len(keys) :])])
+        twin.violated_at = {b.name: self.violated_at[b.name] for b in program.budgets if b.name in self.violated_at}
+        for place in twin.move.places[: len(keys)]:
+            if place.verdict is Verdict.VIOLATED and not place.rule.definition.recovering:
+                twin.violated_at[place.rule.name] = self.position
         twin.violated = bool(twin.violated_at)
         return twin
 

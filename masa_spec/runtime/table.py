@@ -10,8 +10,11 @@ from masa_spec.runtime.accumulators import Amount
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import RuleProperty, States
 
-# Roughly 100 bytes each. When they are used up the table starts again, so memory stays flat.
-_CAPACITY = 400_000
+# In units of roughly 100 bytes, for moves and again for what they are made from, so that memory stays flat.
+_CAPACITY = 200_000
+# Moves that no longer fit are made and dropped, which is twice as quick as keeping them all in turn. Once that many
+# tables' worth have been dropped, it starts again, in case the episodes have changed.
+_TABLES_DROPPED = 50
 
 PlaceKey = tuple[States, Verdict, bool, bool]
 
@@ -92,7 +95,7 @@ class Table:
         self._rows: dict[tuple[Place, ...], dict[frozenset[str], Move]] = {}
         self._letters: dict[frozenset[str], tuple[int, list[int]]] = {}  # the letter, and each rule's share of it
         self._charges: dict[tuple[int, tuple[str, ...], bool], tuple[Any, ...]] = {}
-        self._room = _CAPACITY
+        self._room = self._room_for_parts = _CAPACITY
         starts = [
             Place(self, rule, ((0,) * len(rule.parts), Verdict.PENDING, rule.starts_satisfied, False))
             for rule in program.rules
@@ -106,16 +109,18 @@ class Table:
     def fill(self, before: Move, labels: frozenset[str]) -> Move:
         if before.ended:
             raise UsageError("the episode has ended: call reset() before the next step")
-        if self._room < 0:
+        if self._room_for_parts < 0 or self._room < -_TABLES_DROPPED * _CAPACITY:
             self._clear()
         letter, shares = self._letters.get(labels) or self._spell(labels)
         places = tuple(map(getitem, before.places, shares))
-        move = before.successors[labels] = self._move(places, labels, letter, before is self.start)
+        move = self._move(places, labels, letter, before is self.start)
         self._room -= 10 + len(labels) + len(places) // 8
+        if self._room > 0:
+            before.successors[labels] = move
         return move
 
     def place(self, rule: RuleProperty, key: PlaceKey) -> Place:
-        self._room -= 5 + len(key[0]) // 8
+        self._room_for_parts -= 5 + len(key[0]) // 8
         found = self._places.get((rule, key))
         return self._places.setdefault((rule, key), Place(self, rule, key)) if found is None else found
 
@@ -147,18 +152,21 @@ class Table:
 
     def _spell(self, labels: frozenset[str]) -> tuple[int, list[int]]:
         letter = self.program.vocabulary.letter(labels)
-        self._room -= len(self._masks) // 4
+        self._room_for_parts -= 3 + len(labels) + len(self._masks) // 4
         spelt = self._letters[labels] = letter, [letter & mask for mask in self._masks]
         return spelt
 
     def _move(self, places: tuple[Place, ...], labels: frozenset[str], letter: int, first: bool) -> Move:
         move = Move()
         move.places, move.labels, move.letter, move.ended, move.view = places, labels, letter, False, None
-        move.successors = self._rows.setdefault(places, {})
+        move.successors = self._rows.setdefault(places, {}) if self._room > 0 else self._rows.get(places, {})
         news = list(compress(places, map(_is_news, places)))
         move.broken = tuple([place.rule.name for place in news if place.verdict is Verdict.VIOLATED]) if news else ()
         key = letter, move.broken, first
-        charged = self._charges.get(key) or self._charges.setdefault(key, self._charge(*key))
+        if (charged := self._charges.get(key)) is None:
+            charged = self._charge(*key)
+            if self._room > 0:
+                self._charges[key] = charged
         move.charges, move.costs, move.cost = charged
         move.report = _report(labels, move.cost)
         move.quiet = not (news or move.charges or self.program.signals)
@@ -181,7 +189,7 @@ class Table:
 
     def _clear(self) -> None:
         """Empties what running monitors still point to as well, so that nothing old stays reachable."""
-        self._room = _CAPACITY
+        self._room = self._room_for_parts = _CAPACITY
         rows, places = self._rows, self._places
         self._rows, self._places, self._letters, self._charges = {}, {}, {}, {}
         emptied: list[dict] = [self.start.successors, *self.start.places, *list(rows.values()), *list(places.values())]

@@ -17,26 +17,28 @@ class StateView:
     """The automaton states, in each form that an observation needs.
 
     `joint` is mixed-radix, the first lowest, and `hot` has the places of the ones among all the one-hot states.
+    A spec's wrappers share these, so nothing here may depend on the `obs_type`.
     """
 
-    __slots__ = ("hot", "joint", "numbers")
+    __slots__ = ("hot", "joint", "numbers", "only")
 
     def __init__(self, numbers: Sequence[int], augmenter: "Augmenter") -> None:
         self.numbers = np.array(numbers, dtype=np.int64)
+        self.only = numbers[0] if len(numbers) == 1 else None
         self.joint = sum(map(mul, numbers, augmenter.strides))
-        self.hot = None if augmenter.offsets is None else self.numbers + augmenter.offsets
+        self.hot = self.numbers + augmenter.offsets
 
 
 class Augmenter:
     """For automata of `sizes` states and some `budgets`. `space` is the new observation space."""
 
     space: spaces.Space
-    strides: Sequence[int] = (1,)  # as many as it needs of `StateView.joint`
-    offsets: np.ndarray | None = None  # of each automaton's one-hot state
-    is_pair = False  # whether it is just `orig` and one `automaton`
+    is_pair = False  # whether it is just `orig` and `automaton`
 
     def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
         self.original, self.sizes, self.budgets = original, tuple(sizes), budgets
+        self.offsets = np.cumsum([0, *sizes])[:-1]  # of each automaton among all the one-hot states
+        self.strides = list(accumulate(sizes[:-1], mul, initial=1)) if math.prod(sizes) < 1 << 63 else []
 
     def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
         raise NotImplementedError
@@ -50,7 +52,7 @@ class _AsDict(Augmenter):
     def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
         super().__init__(original, sizes, budgets)
         self._merge, self._automata = isinstance(original, spaces.Dict), len(sizes)
-        self.is_pair = len(sizes) == 1 and not budgets and not self._merge
+        self.is_pair = bool(sizes) and not budgets and not self._merge
         added: dict[str, spaces.Space] = {}
         if sizes:
             added["automaton"] = spaces.MultiDiscrete(list(sizes)) if sizes[1:] else spaces.Discrete(sizes[0])
@@ -64,10 +66,9 @@ class _AsDict(Augmenter):
         self.space = spaces.Dict(kept | added)
 
     def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
-        if self._automata == 1:
-            result = {"orig": obs, "automaton": states.joint}
-        else:
-            result = {"orig": obs, "automaton": states.numbers.copy()} if self._automata else {"orig": obs}
+        result = {"orig": obs, "automaton": states.numbers.copy() if states.only is None else states.only}
+        if not self._automata:
+            del result["automaton"]
         if self.budgets:
             result["budget"] = shares.copy()
         return {**result.pop("orig"), **result} if self._merge else result
@@ -88,7 +89,6 @@ class _AsBox(Augmenter):
         if not isinstance(flat, spaces.Box):
             raise UsageError(f'obs_type="box" needs an observation of fixed size, not {original}: use obs_type="dict"')
         self._states_at, self._budgets_at = flat.shape[0], flat.shape[0] + sum(sizes)
-        self.offsets = self._states_at + np.array(list(accumulate(sizes, initial=0))[:-1], dtype=np.int64)
         self._first = int(original.start) if isinstance(original, spaces.Discrete) else None
         with np.errstate(over="ignore"):
             low = np.concatenate([flat.low, np.zeros(sum(sizes)), np.full(budgets, -np.inf)]).astype(np.float32)
@@ -104,7 +104,7 @@ class _AsBox(Augmenter):
             result[:states_at] = obs.ravel()
         else:
             result[:states_at] = np.asarray(spaces.flatten(self.original, obs))
-        result[states.hot] = 1
+        result[states_at:].put(states.hot, 1)
         if self.budgets:
             result[self._budgets_at :] = shares
         return result
@@ -113,9 +113,7 @@ class _AsBox(Augmenter):
         result = np.zeros((len(states), self._length), np.float32)
         _flatten_rows(self.original, obs, result[:, : self._states_at])
         rows = np.arange(0, result.size, self._length)
-        for offset, column in zip(
-            np.asarray(self.offsets), states.T, strict=True
-        ):  # three times quicker than put_along_axis
+        for offset, column in zip(self._states_at + self.offsets, states.T, strict=True):  # quicker than put_along_axis
             result.ravel()[rows + offset + column] = 1
         result[:, self._budgets_at :] = shares
         return result
@@ -151,7 +149,6 @@ class _AsDiscrete(Augmenter):
         if self._n * math.prod(sizes) >= 1 << 63:
             raise UsageError('obs_type="discrete" would need more than 64 bits for these automata: use "dict" or "box"')
         self.space = spaces.Discrete(self._n * math.prod(sizes))
-        self.strides = list(accumulate(sizes[:-1], mul, initial=1))
 
     def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
         return self._n * states.joint + int(obs) - self._first

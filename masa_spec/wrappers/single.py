@@ -73,7 +73,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             self._augmenter = augmenter(obs_type, env.observation_space, sizes, len(program.budgets))
             self.observation_space = self._augmenter.space
         self._is_pair = self._augmenter is not None and self._augmenter.is_pair
-        self._shares = np.zeros(len(program.budgets), np.float32)
+        self._budgets, self._shares = program.budgets, np.zeros(len(program.budgets), np.float32)
         # The shares that change even when nothing is charged.
         self._drifting = tuple(
             (i, 0) for i, b in enumerate(program.budgets) if b.accumulator.mean or b.accumulator.window
@@ -93,7 +93,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if self._incentives is not None:
             self._incentives.start(move)
         self._running = True
-        return self._observe(obs), self._info(info, move)
+        return self.observe(obs, self.monitor), self._info(info, move)
 
     def step(self, action: Any) -> Step:
         # The usual step is written out flat: each further call would add a tenth to its time.
@@ -117,10 +117,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 labels, signals = read(obs, inner, action, reward, terminated, truncated)
             else:
                 labels, signals = self._labeller.at_step(obs, inner, action, reward, terminated, truncated)
-            try:
-                move = monitor.move.successors[labels]
-            except KeyError:
-                move = monitor.look_up(labels)
+            move = monitor.move.successors.get(labels) or monitor.look_up(labels)
             if move.quiet:
                 monitor.move = move
                 monitor.position += 1
@@ -141,21 +138,28 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 info["violated"] = True
         if self._augmenter is not None:
             if self._is_pair:  # the usual case, 50 ns quicker without the call
-                obs = {"orig": obs, "automaton": (move.view or self._view(move)).joint}
+                view = move.view or self._view(move)
+                obs = {"orig": obs, "automaton": view.numbers.copy() if view.only is None else view.only}
                 return obs, reward, terminated, truncated, info
             if self._drifting or move.charges:
-                self._update_shares(self._drifting + move.charges)
+                self._update_shares(monitor, self._drifting + move.charges)
             obs = self._augmenter.one(obs, move.view or self._view(move), self._shares)
         return obs, reward, terminated, truncated, info
 
-    def resume(self, monitor: Monitor, obs: Any) -> Any:
-        """Goes on from where `monitor` is, and gives `obs` as it shows there. None if an option ends the episode."""
+    def resume(self, monitor: Monitor) -> bool:
+        """Goes on from where `monitor` is, unless an option would have ended the episode there."""
+        self.monitor, self._running = monitor, self._incentives is None or not self._incentives.ends_episode(monitor)
         if self._incentives is not None:
-            if self._incentives.ends_episode(monitor):
-                return None
             self._incentives.resume(monitor.move)
-        self.monitor, self._running = monitor, True
-        return self._observe(obs)
+        self._update_shares(monitor, enumerate(monitor.tallies))
+        return self._running
+
+    def observe(self, obs: Any, monitor: Monitor) -> Any:
+        """`obs` as the agent sees it, where `monitor` is."""
+        if self._augmenter is None:
+            return obs
+        self._update_shares(monitor, enumerate(monitor.tallies))
+        return self._augmenter.one(obs, monitor.move.view or self._view(monitor.move), self._shares)
 
     def cut_short(self, reward: Any, info: Info) -> tuple[Any, Info]:
         """Makes the latest step, which gave `reward` and `info`, the episode's last after all."""
@@ -186,19 +190,12 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             info |= episode_summary(monitor)
         return info
 
-    def _observe(self, obs: Any) -> Any:
-        if self._augmenter is None:
-            return obs
-        self._update_shares(enumerate(self._shares))
-        return self._augmenter.one(obs, self.monitor.move.view or self._view(self.monitor.move), self._shares)
-
     def _view(self, move: Move) -> StateView:
         assert self._augmenter is not None
         move.view = StateView(state_numbers(move.places[: len(self._augmenter.sizes)]), self._augmenter)
         return move.view
 
-    def _update_shares(self, charges: Iterable[tuple[int, Any]]) -> None:
+    def _update_shares(self, monitor: Monitor, charges: Iterable[tuple[int, Any]]) -> None:
         """Of the budgets whose indices lead the `charges`."""
-        tallies, position, budgets = self.monitor.tallies, self.monitor.position, self.masa_spec.program.budgets
         for index, _ in charges:
-            self._shares[index] = budgets[index].share_left(tallies[index].value(position))
+            self._shares[index] = self._budgets[index].share_left(monitor.tallies[index].value(monitor.position))
