@@ -12,6 +12,7 @@ from typing import Any
 import numpy
 
 from masa_spec.automata.alphabet import Alphabet
+from masa_spec.automata.parts import difficulty
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.diagnostics import LabelError, MissingFileError, Mistake, Source, Span, SpecWarning, UsageError
 from masa_spec.ir.properties import Budget
@@ -87,10 +88,11 @@ def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
         module = lower(source, overrides)
         try:
             vocabulary = Vocabulary(module, Alphabet(module))
+            rules = [prop for prop in module.properties if not isinstance(prop, Budget)]
+            rules.sort(key=lambda rule: difficulty(rule.formula), reverse=True)
+            built = {rule.name: RuleProperty(rule, vocabulary, int(max_states)) for rule in rules}
             compiled: list[Property] = [
-                BudgetProperty(prop, vocabulary.alphabet)
-                if isinstance(prop, Budget)
-                else RuleProperty(prop, vocabulary, int(max_states))
+                BudgetProperty(prop, vocabulary.alphabet) if isinstance(prop, Budget) else built[prop.name]
                 for prop in module.properties
             ]
         except Mistake as mistake:

@@ -62,6 +62,9 @@ def test_five_hundred_labels():
         ("safety p: " + "X " * 5000 + "a", "200 deep"),
         ("def m0 = a " + "".join(f"def m{i + 1} = X m{i} " for i in range(300)) + "safety p: m300", "200 deep"),
         ("def m0(x) = x & x " + "".join(f"def m{i + 1}(x) = m{i}(m{i}(x)) " for i in range(40)), "1,000,000 nodes"),
+        ("".join(f"safety p{i}: G (a -> X[17] b) " for i in range(50)) + "safety z: G (a -> X[30] b)", "`z` is past"),
+        ("".join(f"label x{i} = obs[0] > {i} " for i in range(2000)) + "safety p: G a", "2,000 joint outcomes"),
+        ("budget p: sum(a) <= 1e999999999", "300 digits"),
         ("safety late: G (a -> X[40] b)", "`late` is past the limit of 200,000 states.*max_states"),
     ],
     ids=lambda value: value[:30],
@@ -69,6 +72,12 @@ def test_five_hundred_labels():
 def test_limits(text, words):
     with pytest.raises(ms.SpecError, match=f"(?s){words}"):
         spec_of(text)
+
+
+def test_a_huge_const_is_refused():
+    for value in (10**5000, 1e308, "9" * 5000):
+        with pytest.raises(ms.UsageError, match="300 digits"):
+            ms.compile("labels a const K = 1 safety p: G<=K a", consts={"K": value})
 
 
 def test_max_states_counts_the_minimal_automaton():

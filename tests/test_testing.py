@@ -131,6 +131,8 @@ def test_falsify_notices_an_environment_that_ignores_its_seed():
 LINTS = [
     ("safety p: G (a | !a)", "always-holds", True),
     ("task p: F a | G !a", "always-holds", True),
+    ("pctl p: P>=0 [ G !a ]", "always-holds", True),
+    ("pctl p: P>1 [ G !a ]", "never-holds", True),
     ("assume atmostone(a, b) budget p: sum(a + b, window=3) <= 3", "always-holds", True),
     ("budget p: sum(a, discount=0.5) <= 2", "always-holds", True),
     ("budget p: mean(a) <= 1", "always-holds", True),

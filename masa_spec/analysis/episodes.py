@@ -19,7 +19,7 @@ from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.program import Program
 from masa_spec.spec import Spec
 from masa_spec.wording import shorten
-from masa_spec.wrappers.labelling import layers, time_limits
+from masa_spec.wrappers.layers import layers, time_limits
 from masa_spec.wrappers.single import MonitoredEnv
 
 DEFAULT_MAX_STEPS = 1000

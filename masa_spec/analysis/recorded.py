@@ -153,11 +153,7 @@ class _Tally:
         if isinstance(prop, BudgetProperty) and prop.definition.expected:
             limit = prop.definition.limit if isinstance(mean, Fraction) else prop.limit
             holds = mean < limit if prop.definition.strict else mean <= limit
-        elif (
-            not isinstance(prop, BudgetProperty)
-            and prop.definition.probability
-            and prop.definition.probability.bound is None
-        ):
+        elif prop.is_query:
             holds = None
         value = float(mean) if isinstance(prop, BudgetProperty) else None
         return LogFinding(prop.kind, holds, self.failed, self.first, self.cost / episodes, value)

@@ -5,7 +5,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd, TooLarge
-from masa_spec.automata.comparisons import related_groups, visible
+from masa_spec.automata.comparisons import fewest_outcomes, related_groups, visible
 from masa_spec.automata.groups import connected
 from masa_spec.automata.propositions import encoder
 from masa_spec.diagnostics import Mistake, Span
@@ -162,8 +162,8 @@ class _Builder:
 
         self.place = span
         atoms = sorted([*comparisons, *_flags(comparisons)], key=self.levels.__getitem__)
-        found = list(islice(outcomes(atoms), MAX_OUTCOMES + 1))
-        if len(found) > MAX_OUTCOMES:
+        found = [] if fewest_outcomes(comparisons) > MAX_OUTCOMES else list(islice(outcomes(atoms), MAX_OUTCOMES + 1))
+        if not 0 < len(found) <= MAX_OUTCOMES:
             message = f"the comparisons related to this label are past the limit of {MAX_OUTCOMES:,} joint outcomes"
             raise Mistake("limit", span, message, "compare fewer readings with each other, or use a `label_fn`")
 

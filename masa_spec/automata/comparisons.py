@@ -37,6 +37,13 @@ def related_groups(comparisons: Sequence[Node]) -> list[list[Node]]:
     return connected(list(unknowns), unknowns.__getitem__)
 
 
+def fewest_outcomes(comparisons: Sequence[Node]) -> int:
+    """A bound that needs no solver: n thresholds on one free number cut it into at least n + 1 ranges."""
+    pairs = (comparison.args[:2] for comparison in comparisons)
+    cuts = {(a, float(limit)) for a, b in pairs if _free_numbers(a) == [a] and (limit := constant_value(b)) is not None}
+    return 1 + max(Counter(number for number, _ in cuts).values(), default=0)
+
+
 def _free_numbers(*numbers: Node) -> list[Node]:
     return [node for node in postorder(numbers, _understood) if not _understood(node) and constant_value(node) is None]
 

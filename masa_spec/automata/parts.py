@@ -20,19 +20,17 @@ from masa_spec.automata.verdicts import (
     repeating_stays_satisfied,
 )
 from masa_spec.automata.workshop import Workshop
-from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, labels_in, negation
+from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, labels_in, negation, postorder
 from masa_spec.ir.properties import Verdict
 
 
 def build_parts(workshop: Workshop) -> list[Machine]:
     rule = workshop.rule
     with workshop.within_limits("the automaton of", "use smaller bounds or shorter exact delays, split it up"):
-        parts: list[Machine] = []
-        for formulas in _related(conjuncts(rule.formula), workshop):
-            machines = [_machine(formula, workshop) for formula in formulas]
-            if machines[1:] and not _one_label_set_suits_all(machines, workshop, labels_in(*formulas)):
-                machines = [Product(machines, workshop).machine]
-            parts += machines
+        groups = _related(conjuncts(rule.formula), workshop)
+        order = sorted(range(len(groups)), key=lambda i: difficulty(*groups[i]), reverse=True) if groups[1:] else [0]
+        built = {i: _machines(groups[i], workshop) for i in order}
+        parts = [machine for i in range(len(groups)) for machine in built[i]]
         # A task's parts also share the episode's length.
         if rule.finite and parts[1:] and not all(map(accepts_at_every_long_length, parts)):
             parts = [Product(parts, workshop).machine]
@@ -40,6 +38,13 @@ def build_parts(workshop: Workshop) -> list[Machine]:
         if rule.probability is not None:
             parts = [judged_by_repetition(part, workshop.bench([])[0], 2 * len(part)) for part in parts]
     return parts
+
+
+def difficulty(*formulas: Node) -> tuple[int, int]:
+    """The longest delay, then the longest bound. Built in this order, what is past the limit is refused soonest."""
+    nodes = postorder(formulas, lambda node: node.args if node.temporal else ())
+    bounds = [(0, 0), *(node.value for node in nodes if node.op in (Op.UNTIL, Op.SINCE))]
+    return max(low for low, _ in bounds), max(high or 0 for _, high in bounds)
 
 
 def _related(formulas: list[Node], workshop: Workshop) -> list[list[Node]]:
@@ -64,6 +69,13 @@ def _is_invariant(formula: Node) -> bool:
 
 def _joined(invariants: list[Node]) -> list[Node]:
     return [always(conjunction(negation(formula.args[0].args[1]) for formula in invariants))] if invariants else []
+
+
+def _machines(formulas: list[Node], workshop: Workshop) -> list[Machine]:
+    machines = [_machine(formula, workshop) for formula in formulas]
+    if machines[1:] and not _one_label_set_suits_all(machines, workshop, labels_in(*formulas)):
+        return [Product(machines, workshop).machine]
+    return machines
 
 
 def _machine(formula: Node, workshop: Workshop) -> Machine:

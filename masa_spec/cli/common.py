@@ -1,23 +1,16 @@
-"""What the subcommands share: options, output, and errors without tracebacks."""
+"""What the subcommands share: options, loading what they name, and errors without tracebacks."""
 
 import functools
-import json
-import math
 import os
 import runpy
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from collections.abc import Callable
 from pathlib import Path
 from pkgutil import resolve_name
 from typing import Annotated, Any
 
 import typer
-from rich.console import Console
-from rich.progress import Progress
-from rich.table import Table
-from rich.text import Text
 
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.diagnostics import MasaError, UsageError
@@ -27,9 +20,8 @@ from masa_spec.wording import printable
 SpecFile = Annotated[Path, typer.Argument(metavar="FILE", help="A .masa file.")]
 Consts = Annotated[list[str] | None, typer.Option("--const", metavar="NAME=NUMBER", help="Override a const.")]
 MaxStates = Annotated[int, typer.Option(min=1, help="The most states in one automaton.")]
+FUNCTION = "MODULE:FUNCTION"
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
-
-_STYLES = {"true": "green", "false": "red", "not enough evidence": "yellow", "undecided": "yellow"}
 
 
 def load_spec(file: Path, consts: list[str] | None, max_states: int = MAX_STATES) -> Spec:
@@ -77,45 +69,3 @@ def _foreign(error: BaseException) -> str:
     """For an error in a user's function or environment: what it was, and where."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__}: {error} (in {frame.name}, {frame.filename}, line {frame.lineno})"
-
-
-@contextmanager
-def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float], None]]:
-    """On standard error, where whatever the user's code prints meanwhile goes too."""
-    console = Console(stderr=True)
-    with redirect_stdout(sys.stderr), Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        task = bar.add_task(title, total=total)
-        yield lambda amount: bar.advance(task, amount)
-
-
-def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str] = ()) -> None:
-    """Cells are plain text, never markup, and are never cut short."""
-    table = Table(box=None, pad_edge=False)
-    for header in headers:
-        table.add_column(header, overflow="fold")
-    for row in rows:
-        table.add_row(*(Text(printable(cell), _STYLES.get(cell, "")) for cell in row))
-    console = Console() if sys.stdout.isatty() else Console(width=10_000)
-    for line in console.render_lines(table, pad=False):
-        text = Text.assemble(*((segment.text, segment.style or "") for segment in line))
-        text.rstrip()
-        console.print(text)
-    for note in notes:
-        console.print(Text(printable(note)))
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
-def print_json(data: Any) -> None:
-    print(json.dumps(_finite(data)))
-
-
-def _finite(data: Any) -> Any:
-    """JSON has no infinity, so that becomes null."""
-    if isinstance(data, dict):
-        return {key: _finite(value) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [_finite(value) for value in data]
-    return None if isinstance(data, float) and not math.isfinite(data) else data

@@ -12,10 +12,9 @@ import typer
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+from masa_spec.cli.output import counted, print_json, print_table, progress_bar
 from masa_spec.diagnostics import UsageError
 from masa_spec.spec import Spec
-
-_FUNCTION = "MODULE:FUNCTION"
 
 
 def evaluate(
@@ -27,10 +26,10 @@ def evaluate(
     problem: Annotated[Path | None, typer.Option(metavar="FILE", help="A PDDL problem in that domain.")] = None,
     episodes: Annotated[int, typer.Option(min=1, help="How many episodes to play.")] = 1000,
     policy: Annotated[
-        str | None, typer.Option(metavar=_FUNCTION, help="Observation to action. Default: random.")
+        str | None, typer.Option(metavar=common.FUNCTION, help="Observation to action. Default: random.")
     ] = None,
     labels: Annotated[
-        str | None, typer.Option(metavar=_FUNCTION, help='Observation to labels. Default: info["labels"].')
+        str | None, typer.Option(metavar=common.FUNCTION, help='Observation to labels. Default: info["labels"].')
     ] = None,
     max_steps: Annotated[
         int | None, typer.Option(min=1, help="The time limit. Default: the environment's, or 1000.")
@@ -47,7 +46,7 @@ def evaluate(
     spec = common.load_spec(file, const, max_states)
     from masa_spec.analysis import evaluation
 
-    with common.progress_bar("episodes", episodes) as advance:
+    with progress_bar("episodes", episodes) as advance:
         report = evaluation.evaluate(
             spec,
             _environment(env, domain, problem, None if labels else spec, at_random=policy is None),
@@ -63,7 +62,7 @@ def evaluate(
         )
     if as_json:
         properties = {name: asdict(finding) for name, finding in report.items()}
-        common.print_json({"properties": properties, **vars(report), "holds": report.holds, "notes": report.notes})
+        print_json({"properties": properties, **vars(report), "holds": report.holds, "notes": report.notes})
         return report.holds
     rows = [
         [
@@ -77,8 +76,8 @@ def evaluate(
         for name, finding in report.items()
     ]
     headers = ["property", "kind", "satisfied", "mean cost", f"{confidence * 100:g}% interval", "holds"]
-    size = f"{common.counted(report.episodes, 'episode')}, with a mean return of {report.mean_return:.4g}."
-    common.print_table(headers, rows, ["", size, *report.notes])
+    size = f"{counted(report.episodes, 'episode')}, with a mean return of {report.mean_return:.4g}."
+    print_table(headers, rows, ["", size, *report.notes])
     return report.holds
 
 

@@ -8,6 +8,7 @@ import typer
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+from masa_spec.cli.output import print_json, print_table
 from masa_spec.diagnostics import SpecError, UsageError
 from masa_spec.spec import Spec
 from masa_spec.wording import listed, printable
@@ -31,16 +32,16 @@ def explain(
     if log is None:
         examples = {name: _examples(spec, name) for name in spec.names}
         if as_json:
-            common.print_json({"properties": examples})
+            print_json({"properties": examples})
         else:
             rows = ([name, *(text or "(none)" for text in found.values())] for name, found in examples.items())
-            common.print_table(["property", "satisfied by", "violated by"], rows)
+            print_table(["property", "satisfied by", "violated by"], rows)
         return True
     name, timeline = _timeline(spec, log, episode)
     if as_json:
         causes = {prop: cause._asdict() for prop, cause in timeline.causes.items()}
         verdicts = {prop: [verdict.name for verdict in column] for prop, column in timeline.verdicts.items()}
-        common.print_json(
+        print_json(
             {"episode": name, "labels": list(map(sorted, timeline.trace)), "verdicts": verdicts, "causes": causes}
         )
     else:

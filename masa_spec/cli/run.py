@@ -13,6 +13,7 @@ import typer
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+from masa_spec.cli.output import counted, print_table, progress_bar
 from masa_spec.ir.properties import Verdict
 
 
@@ -29,7 +30,7 @@ def run(
 
     # JSON waits in a file, so that memory stays flat and an error leaves no half of it behind.
     with tempfile.TemporaryFile("w+") as spool:
-        with common.progress_bar("reading", log.stat().st_size if log.is_file() else None) as advance:
+        with progress_bar("reading", log.stat().st_size if log.is_file() else None) as advance:
             write = (lambda _, fields: _write_episodes(spool, fields)) if as_json else None
             report = run_log(spec, log, on_episodes=write, progress=advance)
         if as_json:
@@ -38,11 +39,8 @@ def run(
             shutil.copyfileobj(spool, sys.stdout)
             sys.stdout.write("]}\n")
             return report.holds
-    size = f"{common.counted(report.episodes, 'episode')}, {common.counted(report.positions, 'position')}"
-    rows, notes = (
-        [],
-        ["", f"{size}."],
-    )
+    size = f"{counted(report.episodes, 'episode')}, {counted(report.positions, 'position')}"
+    rows, notes = [], ["", f"{size}."]
     for name, finding in report.items():
         first = "episode {}, position {}".format(*finding.first_failure) if finding.first_failure else ""
         holds = {True: "true", False: "false", None: "query"}[finding.holds]
@@ -51,7 +49,7 @@ def run(
             notes.append(f"{name}: the mean is {finding.mean_value:.6g}, and the limit {spec[name].limit:g}.")
         if finding.kind == "pctl" and finding.holds is False:
             notes.append(f"{name}: a log shows failures, not probabilities; `masa-spec eval` decides the bound.")
-    common.print_table(["property", "kind", "failed", "mean cost", "holds", "first failure"], rows, notes)
+    print_table(["property", "kind", "failed", "mean cost", "holds", "first failure"], rows, notes)
     return report.holds
 
 

@@ -5,6 +5,7 @@ import textwrap
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+from masa_spec.cli.output import print_json
 from masa_spec.wording import printable
 
 
@@ -16,7 +17,7 @@ def test(file: SpecFile, const: Consts = None, max_states: MaxStates = MAX_STATE
     problems = run_tests(spec)
     failed = sum(map(bool, problems.values()))
     if as_json:
-        common.print_json({"tests": {name: {"passed": not text, "problem": text} for name, text in problems.items()}})
+        print_json({"tests": {name: {"passed": not text, "problem": text} for name, text in problems.items()}})
     else:
         for name, text in problems.items():
             lines = [f"{'FAILED' if text else 'ok':6} {name}", *textwrap.indent(text, "    ").splitlines()]

@@ -9,8 +9,8 @@ import typer
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+from masa_spec.cli.output import print_json, print_table
 
-_FUNCTION = "MODULE:FUNCTION"
 _FIELDS = ("kind", "holds", "probability", "expected_cost", "lower", "upper", "worst", "note")
 
 
@@ -18,9 +18,9 @@ def verify(
     file: SpecFile,
     env: Annotated[str, typer.Option(metavar="ID", help="A bundled grid, or a Gymnasium toy-text environment.")],
     policy: Annotated[
-        str | None, typer.Option(metavar=_FUNCTION, help="State to action. Default: every policy.")
+        str | None, typer.Option(metavar=common.FUNCTION, help="State to action. Default: every policy.")
     ] = None,
-    labels: Annotated[str | None, typer.Option(metavar=_FUNCTION, help="State to labels.")] = None,
+    labels: Annotated[str | None, typer.Option(metavar=common.FUNCTION, help="State to labels.")] = None,
     horizon: Annotated[int | None, typer.Option(min=0, help="The time limit, for all but pctl properties.")] = None,
     values: Annotated[bool, typer.Option("--values", help="With --json, add the value of every state.")] = False,
     const: Consts = None,
@@ -45,12 +45,10 @@ def verify(
             | ({"values": result.values.tolist()} if values else {})
             for name, result in results.items()
         }
-        common.print_json({"properties": properties, "holds": results.holds})
+        print_json({"properties": properties, "holds": results.holds})
     else:
         notes = [f"{name}: {result.note}." for name, result in results.items() if result.note]
-        common.print_table(
-            ["property", "kind", "result", "holds"], [[name, *_cells(r)] for name, r in results.items()], notes
-        )
+        print_table(["property", "kind", "result", "holds"], [[name, *_cells(r)] for name, r in results.items()], notes)
     return results.holds
 
 

@@ -7,7 +7,7 @@ import gymnasium as gym
 
 from masa_spec.runtime.labelling import LabelFunction
 from masa_spec.runtime.vocabulary import NO_LABELS, label_set
-from masa_spec.wrappers.labelling import check_raw_readings
+from masa_spec.wrappers.layers import check_raw_readings
 from masa_spec.wrappers.single import Info, Step
 
 

@@ -12,7 +12,7 @@ from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program, Property
 from masa_spec.spec import Spec
 from masa_spec.wording import shorten
-from masa_spec.wrappers.labelling import layers
+from masa_spec.wrappers.layers import layers
 from masa_spec.wrappers.options import Names, names_of
 from masa_spec.wrappers.single import MonitoredEnv
 
@@ -61,11 +61,7 @@ def chosen(program: Program, names: Names | None, default: Iterable[Property], w
 
 def constraints(program: Program) -> list[Property]:
     """All but the queries, and the rules whose violations a budget allows some of."""
-    return [p for p in program.properties.values() if p.name not in program.budgeted and not is_query(p)]
-
-
-def is_query(prop: Property) -> bool:
-    return prop.kind == "pctl" and allowed_failures(prop) is None
+    return [p for p in program.properties.values() if p.name not in program.budgeted and not p.is_query]
 
 
 def allowed_failures(prop: Property) -> Fraction | None:

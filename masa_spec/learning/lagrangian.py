@@ -11,7 +11,7 @@ from masa_spec.learning.arguments import monitored_in, spec_of_members
 from masa_spec.learning.multipliers import Multipliers, Penalised, charge
 from masa_spec.runtime.batch.labelling import row_of
 from masa_spec.runtime.table import Move
-from masa_spec.wrappers.labelling import layers
+from masa_spec.wrappers.layers import layers
 from masa_spec.wrappers.single import Info, Step, episode_summary
 from masa_spec.wrappers.vector import MonitoredVectorEnv
 

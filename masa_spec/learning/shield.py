@@ -15,13 +15,13 @@ import numpy as np
 from masa_spec.analysis.exact.model import Model
 from masa_spec.analysis.exact.objectives import distinct_letters, label_columns
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.learning.arguments import allowed_failures, chosen, constraints, is_query, monitored_in
+from masa_spec.learning.arguments import allowed_failures, chosen, constraints, monitored_in
 from masa_spec.learning.outcomes import can_fail_by_ending, outcomes_of
 from masa_spec.learning.risks import NoSafePolicyError, fallbacks, risks_at_start, too_risky
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program, Property
 from masa_spec.wording import listed
-from masa_spec.wrappers.labelling import time_limits
+from masa_spec.wrappers.layers import time_limits
 from masa_spec.wrappers.options import Names
 from masa_spec.wrappers.single import Info, NoEpisodeError, Step
 
@@ -176,7 +176,7 @@ def _kept(program: Program, names: Names | None) -> list[Property]:
     default = [prop for prop in possible if prop not in program.tasks] or possible
     kept = chosen(program, names, default, "Shield needs a property that is neither a query nor an `E[...]` budget")
     for prop in kept:
-        if is_query(prop) or prop.name in program.expectations or (isinstance(prop, BudgetProperty) and prop.signals):
+        if prop.is_query or prop.name in program.expectations or (isinstance(prop, BudgetProperty) and prop.signals):
             raise UsageError(
                 f"no shield can keep `{prop.name}`, which is a query, bounds an expectation or needs a signal: "
                 "name the others in `properties`, and leave this one to Lagrangian"

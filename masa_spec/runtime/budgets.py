@@ -23,6 +23,8 @@ _MAX_WORK = 3_000_000
 class BudgetProperty:
     """A `budget` of a spec. `limit` is its limit, for learners."""
 
+    is_query = False
+
     def __init__(self, budget: Budget, alphabet: Alphabet) -> None:
         self.definition, self._alphabet = budget, alphabet
         self.name, self.kind, self.limit = budget.name, budget.kind, float(budget.limit)

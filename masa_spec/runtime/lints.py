@@ -1,6 +1,7 @@
 """Signs that a property does not say what its author meant. These are the cheap ones, which compiling reports."""
 
 from collections.abc import Iterator
+from typing import Any
 
 from masa_spec.automata.bdd import FALSE, TooLarge
 from masa_spec.automata.machine import Machine
@@ -12,6 +13,8 @@ from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Property
 from masa_spec.runtime.rules import RuleProperty
+
+_EMPTY_BOUNDS: dict[Any, bool] = {(">=", 0): True, ("<=", 1): True, ("<", 0): False, (">", 1): False}
 
 
 def cheap_lints(prop: Property) -> Iterator[Mistake]:
@@ -51,6 +54,11 @@ def _rule_lints(prop: RuleProperty) -> Iterator[Mistake]:
         yield Mistake("always-holds", rule.span, f"no episode can violate `{rule.name}`, so it checks nothing")
     elif verdict is Verdict.VIOLATED:
         yield Mistake("never-holds", rule.span, f"every episode violates `{rule.name}`, at position 0")
+    elif rule.probability is not None and (limit := rule.probability[1:]) in _EMPTY_BOUNDS:
+        if _EMPTY_BOUNDS[limit]:
+            yield Mistake("always-holds", rule.span, f"every probability meets the bound of `{rule.name}`")
+        else:
+            yield Mistake("never-holds", rule.span, f"no probability meets the bound of `{rule.name}`")
     for trigger in rule.triggers:
         if not trigger.formula.temporal and _is_infeasible(prop, trigger.formula):
             yield dead_trigger(prop, trigger.span)

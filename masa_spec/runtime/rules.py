@@ -27,6 +27,7 @@ class RuleProperty:
         self.name, self.kind = rule.name, rule.kind
         self.workshop = Workshop(rule, vocabulary.alphabet, vocabulary.module.source, max_states)
         self.starts_satisfied = not rule.finite and not rule.negated
+        self.is_query = rule.probability is not None and rule.probability.bound is None
         self.labels = tuple(self.workshop.labels)
         self.nested = rule.probability is not None and any(n.op is Op.PROBABILITY for n in postorder([rule.formula]))
         self._parts = [] if self.nested else build_parts(self.workshop)

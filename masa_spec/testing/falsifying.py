@@ -16,7 +16,7 @@ from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.vocabulary import suspected_typo
 from masa_spec.spec import Spec, as_spec
 from masa_spec.testing.shrinking import shrunk
-from masa_spec.wrappers.labelling import time_limits
+from masa_spec.wrappers.layers import time_limits
 from masa_spec.wrappers.single import MonitoredEnv
 
 _FAR = 1e6

@@ -10,7 +10,6 @@ from masa_spec.runtime.program import Program
 from masa_spec.wording import did_you_mean
 
 Names = str | Iterable[str]
-Weights = float | Mapping[str, float]
 
 DEFAULTS = {
     "cost": None,

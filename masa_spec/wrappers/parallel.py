@@ -11,7 +11,7 @@ from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.vocabulary import label_set
 from masa_spec.spec import Spec, as_spec
 from masa_spec.wording import did_you_mean
-from masa_spec.wrappers.labelling import layers
+from masa_spec.wrappers.layers import layers
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.relay import Relay, relayed
 from masa_spec.wrappers.single import Info, MonitoredEnv, NoEpisodeError

@@ -14,7 +14,8 @@ from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
 from masa_spec.wrappers.augmenting import StateView, augmenter
 from masa_spec.wrappers.incentives import Incentives
-from masa_spec.wrappers.labelling import Labeller, check_labels_survive, check_raw_readings
+from masa_spec.wrappers.labelling import Labeller
+from masa_spec.wrappers.layers import check_labels_survive, check_raw_readings
 from masa_spec.wrappers.options import Options
 
 Info = dict[str, Any]

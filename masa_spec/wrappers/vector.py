@@ -14,7 +14,7 @@ from masa_spec.runtime.batch.readings import Position
 from masa_spec.spec import Spec
 from masa_spec.wrappers import batched
 from masa_spec.wrappers.batched import Infos
-from masa_spec.wrappers.labelling import check_labels_survive, check_raw_readings, layers
+from masa_spec.wrappers.layers import check_labels_survive, check_raw_readings, layers
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.single import NoEpisodeError
 from masa_spec.wrappers.vector_monitor import VectorMonitor

@@ -10,7 +10,6 @@ in which each plateau of equal values is one state. That only gives the player m
 """
 
 import math
-from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -20,8 +19,7 @@ from scipy.sparse.linalg import splu
 from masa_spec.analysis.exact import sweeps
 from masa_spec.analysis.exact.games import Game, Graph, regrouped
 from masa_spec.analysis.exact.precise import solve_precisely
-
-Progress = Callable[[str], object]
+from masa_spec.analysis.exact.progress import Progress
 
 # The share a step, and the flatness of a plateau. The bounds end up about twice the share times the steps apart.
 _ATTEMPTS = ((2e-11, 1e-9), (5e-13, 1e-10), (1e-14, 1e-11))

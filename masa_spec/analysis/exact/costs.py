@@ -4,9 +4,9 @@ from itertools import product
 
 import numpy as np
 
-from masa_spec.analysis.exact.bracketing import Progress
 from masa_spec.analysis.exact.model import Model
 from masa_spec.analysis.exact.objectives import Columns, distinct_letters, moves_of
+from masa_spec.analysis.exact.progress import Progress
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program

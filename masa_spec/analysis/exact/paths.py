@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 
 from masa_spec.analysis.bounds import TESTS
-from masa_spec.analysis.exact.bracketing import Progress
 from masa_spec.analysis.exact.model import Model
 from masa_spec.analysis.exact.objectives import Columns, distinct_letters, moves_of, towards
 from masa_spec.analysis.exact.product import Objective, Pair, chances
+from masa_spec.analysis.exact.progress import Progress
 from masa_spec.analysis.exact.reachability import complement
 from masa_spec.automata.alphabet import Alphabet
 from masa_spec.ir.nodes import Node, Op, conjunction, disjunction, label, make, negation

@@ -10,9 +10,9 @@ from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
 from masa_spec.analysis.exact import backups, reachability
-from masa_spec.analysis.exact.bracketing import Progress
 from masa_spec.analysis.exact.games import TINY, Game
 from masa_spec.analysis.exact.model import Model
+from masa_spec.analysis.exact.progress import Progress
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.compiling import kernel
 

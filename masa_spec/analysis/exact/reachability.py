@@ -4,8 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masa_spec.analysis.exact.bracketing import Bounds, Progress, bracket
+from masa_spec.analysis.exact.bracketing import Bounds, bracket
 from masa_spec.analysis.exact.games import ALMOST_ONE, TINY, Game, Graph, regrouped
+from masa_spec.analysis.exact.progress import Progress
 
 
 class Quotient(NamedTuple):

@@ -13,7 +13,7 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.envs.grid import GridWorld
 from masa_spec.runtime.labelling import LabelFunction
 from masa_spec.runtime.vocabulary import label_set
-from masa_spec.wrappers.labelling import layers
+from masa_spec.wrappers.layers import layers
 
 
 def read_table(env: Any, label_fn: Callable[..., Any] | None) -> tuple[Any, ...]:

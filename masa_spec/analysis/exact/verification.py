@@ -2,83 +2,27 @@
 
 import numbers
 import os
-import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
-from functools import cached_property
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from rich.console import Console
-from rich.text import Text
 
 from masa_spec.analysis.bounds import decide
-from masa_spec.analysis.exact.bracketing import Progress
 from masa_spec.analysis.exact.costs import expected_costs
 from masa_spec.analysis.exact.memory import under_policy
 from masa_spec.analysis.exact.model import Model
 from masa_spec.analysis.exact.objectives import Columns, distinct_letters, label_columns, moves_of, towards
 from masa_spec.analysis.exact.paths import WIDTH, Path
 from masa_spec.analysis.exact.product import Objective, Pair, chances
+from masa_spec.analysis.exact.progress import Progress, status_line
 from masa_spec.analysis.exact.reachability import complement, widened
+from masa_spec.analysis.exact.results import Result, Results
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.rules import RuleProperty
-from masa_spec.runtime.status import ByName
 from masa_spec.spec import Spec, as_spec
-from masa_spec.wording import printable
-
-_QUIET_SECONDS = 2
-
-
-@dataclass(frozen=True)
-class Result:
-    """`holds` is about every policy: True, False, or None for a query or when it cannot be told.
-
-    `values` has a number for each first state, and `lower` and `upper` bound that number for the model's own start. For
-    `pctl` it is the `probability` as written. For another rule it is the least `probability` of violation, and for a
-    budget the least `expected_cost`, that any policy has; then `worst` is the greatest.
-    """
-
-    kind: str
-    holds: bool | None
-    lower: float
-    upper: float
-    values: np.ndarray = field(repr=False)
-    worst: float | None = None
-    is_query: bool = False
-    note: str = ""
-    _find_policy: Callable[[], np.ndarray | None] = field(default=lambda: None, repr=False)
-
-    def __bool__(self) -> bool:
-        raise TypeError("a result is neither true nor false: read `.holds`")
-
-    @property
-    def probability(self) -> float | None:
-        return None if self.kind == "budget" else (self.lower + self.upper) / 2
-
-    @property
-    def expected_cost(self) -> float | None:
-        return (self.lower + self.upper) / 2 if self.kind == "budget" and self.lower > -np.inf else None
-
-    @cached_property
-    def policy(self) -> np.ndarray | None:
-        """A policy that attains `probability`, worked out on first use.
-
-        It is int[S] if it needs no memory. Otherwise it is int[Q, S], by the automaton's state once it has read the
-        model's, and with a horizon int[horizon + 1, Q, S], by the position too. None for a budget, and
-        when a policy was given.
-        """
-        return self._find_policy()
-
-
-class Results(ByName[Result]):
-    @property
-    def holds(self) -> bool:
-        """Whether every property but the queries is established."""
-        return all(result.holds or result.is_query for result in self.values())
 
 
 def verify(
@@ -108,7 +52,7 @@ def verify(
             raise UsageError(
                 f"`{rule.name}` asks `P=?` of a model with choices: give a policy, or ask `Pmin=?` or `Pmax=?`"
             )
-    with _status_line(progress) as show:
+    with status_line(progress) as show:
         for name, prop in spec.program.properties.items():
             checker = _Checker(spec, model, columns, horizon, lambda text, name=name: show(f"{name}: {text}"))  # type: ignore[misc]
             if isinstance(prop, BudgetProperty):
@@ -227,27 +171,3 @@ _WIDE = {
 
 def _middle(bounds: Pair) -> np.ndarray:
     return (bounds[0] + bounds[1]) / 2
-
-
-@contextmanager
-def _status_line(progress: Progress | None) -> Iterator[Progress]:
-    if progress is not None:
-        yield progress
-        return
-    start, line = time.monotonic(), Console(stderr=True).status("")
-    shown, watching = False, line.console.is_terminal
-
-    def show(text: str) -> None:
-        nonlocal shown
-        if watching and time.monotonic() - start > _QUIET_SECONDS:
-            line.update(Text(printable(text)))
-            if not shown:
-                line.start()
-                shown = True
-
-    try:
-        yield show
-    finally:
-        watching = False  # a policy is worked out later, unwatched
-        if shown:
-            line.stop()

@@ -1,0 +1,58 @@
+"""Tables, JSON and progress bars."""
+
+import json
+import math
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager, redirect_stdout
+from typing import Any
+
+import typer
+from rich.cells import cell_len
+
+from masa_spec.wording import printable
+
+_COLOURS = {"true": "green", "false": "red", "not enough evidence": "yellow", "undecided": "yellow"}
+
+
+@contextmanager
+def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float], None]]:
+    """On standard error, where whatever the user's code prints meanwhile goes too."""
+    from rich.console import Console
+    from rich.progress import Progress
+
+    console = Console(stderr=True)
+    with redirect_stdout(sys.stderr), Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        task = bar.add_task(title, total=total)
+        yield lambda amount: bar.advance(task, amount)
+
+
+def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str] = ()) -> None:
+    """Cells are plain text, and are never cut short. Rich's own table would take half a millisecond a row."""
+    table = [list(map(printable, row)) for row in (headers, *rows)]
+    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
+    for row in table:
+        cells = (
+            (typer.style(cell, _COLOURS[cell]) if cell in _COLOURS else cell) + " " * (width - cell_len(cell))
+            for cell, width in zip(row, widths, strict=True)
+        )
+        typer.secho("  ".join(cells).rstrip(), bold=row is table[0] or None)
+    for note in notes:
+        typer.echo(printable(note))
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def print_json(data: Any) -> None:
+    print(json.dumps(_finite(data)))
+
+
+def _finite(data: Any) -> Any:
+    """JSON has no infinity, so that becomes null."""
+    if isinstance(data, dict):
+        return {key: _finite(value) for key, value in data.items()}
+    if isinstance(data, list | tuple):
+        return [_finite(value) for value in data]
+    return None if isinstance(data, float) and not math.isfinite(data) else data
