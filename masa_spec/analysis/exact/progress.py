@@ -15,10 +15,7 @@ _QUIET_SECONDS = 2
 
 
 @contextmanager
-def status_line(progress: Progress | None) -> Iterator[Progress]:
-    if progress is not None:
-        yield progress
-        return
+def status_line() -> Iterator[Progress]:
     start, line = time.monotonic(), Console(stderr=True).status("")
     shown, watching = False, line.console.is_terminal
 

@@ -31,12 +31,11 @@ def verify(
     policy: Any = None,
     *,
     horizon: int | None = None,
-    progress: Progress | None = None,
 ) -> Results:
     """The probability of each property, under `policy` or else under the extreme policies.
 
     A policy is int[S] or float[S, A], or has a first axis for the automata's state. `horizon` is the time limit for all
-    but `pctl` properties; budgets need one. A long run shows its progress in a terminal, or tells `progress`.
+    but `pctl` properties; budgets need one. A long run shows its progress in a terminal.
     """
     spec = as_spec(spec)
     if not isinstance(model, Model):
@@ -52,7 +51,7 @@ def verify(
             raise UsageError(
                 f"`{rule.name}` asks `P=?` of a model with choices: give a policy, or ask `Pmin=?` or `Pmax=?`"
             )
-    with status_line(progress) as show:
+    with status_line() as show:
         for name, prop in spec.program.properties.items():
             checker = _Checker(spec, model, columns, horizon, lambda text, name=name: show(f"{name}: {text}"))  # type: ignore[misc]
             if isinstance(prop, BudgetProperty):
