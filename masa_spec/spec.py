@@ -200,6 +200,8 @@ class Spec:
         if signals is not None:
             trace = list(trace)
             if isinstance(signals, Mapping):
+                if len({len(column) for column in signals.values()}) > 1:
+                    raise UsageError("the sequences in `signals` differ in length")
                 signals = [dict(zip(signals, row, strict=True)) for row in zip(*signals.values(), strict=True)]
             if len(signals) != len(trace):
                 raise UsageError(f"the episode has {len(trace)} positions, but `signals` has {len(signals)}")

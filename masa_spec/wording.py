@@ -1,6 +1,7 @@
 """Names in messages: guessing which was meant, and showing them safely."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Iterable
 from typing import Any
@@ -40,16 +41,30 @@ def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
 
 
 def mistyped(name: str, others: Iterable[str]) -> str | None:
-    """One of `others` that is `name` with two letters swapped, or with one more or fewer."""
+    """One of `others` that is `name` with two letters swapped, or with one more, fewer or other."""
+    return min((other for other in others if _is_a_letter_away(name, other)), default=None)
 
-    def without_a_letter(word: str) -> set[str]:
-        return {word[:i] + word[i + 1 :] for i, letter in enumerate(word) if letter.isalpha()}
 
-    pairs = (i for i in range(len(name) - 1) if name[i : i + 2].isalpha())
-    near = {name[:i] + name[i + 1] + name[i] + name[i + 2 :] for i in pairs} | without_a_letter(name)
-    long_enough = (other for other in others if other != name and max(len(other), len(name)) > 3)
-    found = (other for other in long_enough if other in near or name in without_a_letter(other))
-    return min(found, default=None)
+def near_misses(name: str) -> set[str]:
+    """Names that `mistyped` pairs have one of these in common."""
+    return {name, *(name[:i] + name[i + 1 :] for i in range(len(name)))}
+
+
+def _is_a_letter_away(name: str, other: str) -> bool:
+    start = _shared_start(name, other)
+    end = _shared_start(name[start:][::-1], other[start:][::-1])
+    mine, theirs = name[start : len(name) - end], other[start : len(other) - end]
+    if not (mine + theirs).isalpha():  # digits and marks tell real labels apart
+        return False
+    if len(mine) == 2 and mine == theirs[::-1]:
+        return len(name) > 2
+    if len(mine) == len(theirs) == 1:  # `wall` and `ball` are two labels, and so are `at(b)` and `at(c)`
+        return any(word.start() < start < word.end() for word in re.finditer(r"[^\W\d_]{4,}", name))
+    return len(mine + theirs) == 1 and max(len(name), len(other)) > 3
+
+
+def _shared_start(a: str, b: str) -> int:
+    return next((i for i, (x, y) in enumerate(zip(a, b, strict=False)) if x != y), min(len(a), len(b)))
 
 
 def did_you_mean(name: Any, known: Iterable[str]) -> str:

@@ -215,3 +215,10 @@ def test_one_spec_serves_every_obs_type_at_once():
     spec = spec_of("safety p: never a  safety q: never b")
     seen = [play(ms.attach(Script([], ["b"]), spec, obs_type=kind))[-1][0] for kind in ("dict", "discrete", "box")]
     assert (seen[0]["automaton"].tolist(), seen[1], seen[2][100:].tolist()) == ([0, 1], 201, [1, 0, 0, 1])
+
+
+def test_it_copies_whatever_the_inner_info_held():
+    env = ms.attach(Script([], [], []), spec_of("safety p: never a"))
+    env.env.info = lambda: {"labels": {"b": 1}.keys()}
+    env.reset(), env.step(0)
+    assert copy.deepcopy(env).step(0)[4]["labels"] == {"b"}

@@ -146,6 +146,14 @@ def test_bad_logs(check, text, words):
         ('label f = info.get("dégât", 0) > 1', '{"Info": {"de\u0301ga\u0302t": 5}}\n', 1, ""),
         ('label f = info.get("speed", 0) > 1', "t,speed (m/s)\n0,5\n", 2, "is it `speed (m/s)`?"),
         ('label f = info.get("dégât", 0) > 1', "t,dégât\n0,5\n".encode("cp1252"), 2, "not UTF-8"),
+        ('label f = info.get("ack", 0) < 1', "ack\n1\n\n1\n", 2, "line 3: this row has only blank cells"),
+        ('label f = info.get("t", 9) > 5', '{"t": 0, "T": 0}\n{"T": 0}\n', 1, ""),
+        ("label f = info.v > 1", '{"v": 0, "step": "1"}\n{"v": 0, "step": "0"}\n', 2, "the step goes back"),
+        ("label f = info.v > 1", '{"v": 0, "done": "oui"}\n', 2, "add an `episode`"),
+        ("labels f", '{"labels": ["f"], "f": 1, "timestep": 0.02}\n' * 2, 1, ""),
+        ("labels f", '["f"],["f"]\n["f"\n"f"]\n', 2, "not one line of JSON"),
+        ("labels f", "ep,episode_nr,f\n1,7,0\n2,7,0\n1,7,0\n", 2, "episode 1 comes back"),
+        ("labels bomb, ... def f = bomb", '["bumb"]\n', 2, "undeclared `bumb` did"),
         ("labels bomb, ... def f = bomb", '["bombs"]\n', 2, "`bomb` never held, and undeclared `bombs` did"),
         ("labels café def f = café", '["cafe\u0301"]\n', 2, "Unicode form of its accents"),
     ],
@@ -153,6 +161,15 @@ def test_bad_logs(check, text, words):
 def test_a_log_never_hides_a_violation(check, spec, log, status, words):
     result = check(log, spec=f"{spec}  safety p: never f")
     assert result.exit_code == status and words in result.stderr
+
+
+def test_a_log_does_not_decide_a_probability(check):
+    spec = "labels a  pctl some: P>=0.5 [ G !a ]  pctl all: P>=1 [ G !a ]"
+    result = check("episode,a\n1,0\n2,1\n3,0\n", spec=spec)
+    assert result.exit_code == 1 and [line.split()[4] for line in result.stdout.splitlines()[1:3]] == [
+        "undecided",
+        "false",
+    ]
 
 
 def test_a_column_is_never_taken_for_another_item(check):

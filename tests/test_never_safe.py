@@ -126,6 +126,19 @@ def test_a_model_is_of_the_environment_that_was_given():
     assert ms.verify(NEVER_A, faint, np.array([[1, 1e-200]] * 2))["p"].probability == 1
 
 
+@pytest.mark.parametrize(("typo", "label"), [("bmob", "bomb"), ("blua", "blue"), ("kye", "key"), ("goals", "goal")])
+def test_a_near_miss_under_an_open_spec_is_told(typo, label):
+    spec = ms.compile(f"labels {typo}, ... safety p: never {typo}")
+    with pytest.warns(ms.SpecWarning, match=f"`{label}` is a letter away from `{typo}`"):
+        assert ms.evaluate(spec, lambda: Script([], [label]), episodes=2)["p"].holds is None
+
+
+@pytest.mark.filterwarnings("error")
+def test_labels_that_really_differ_pass_quietly():
+    spec = ms.compile('labels room1, up, wall, "at(b)", ... safety p: never room1')
+    assert spec.run([{"room2", "us", "ball", "at(c)", "rooms12"}])["p"].satisfied
+
+
 def test_control_characters_in_a_name_reach_no_terminal():
     spec = ms.compile('labels "a\x1b[2J" safety "p\x9b\u202e": never "a\x1b[2J"')
     with pytest.raises(ms.LabelError) as error:

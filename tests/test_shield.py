@@ -187,6 +187,8 @@ def test_a_model_of_something_else_is_found_out():
     misplaced = ms.Model.from_env("colour_bomb_grid_world", lambda state: {"bomb"} if state == 27 else set())
     with pytest.raises(ms.LabelError, match="disagree on `bomb`"):
         ms.evaluate(None, lambda: Shield(grid(rule), misplaced), lambda obs: 1, episodes=5)
+    with pytest.raises(ms.UsageError, match="StickyAction would change an action"):
+        Shield(gym.wrappers.StickyAction(grid(rule), 0.5))
     with pytest.raises(ms.UsageError, match="it has 4 actions"):
         Shield(grid(rule), ms.Model.from_env("FrozenLake-v1"))
 

@@ -1,9 +1,8 @@
-"""Automata, timelines and walks on a grid, as matplotlib figures. Names are drawn as text, never as mathematics."""
+"""Automata and timelines, as matplotlib figures. Names are drawn as text, never as mathematics."""
 
 import io
 import textwrap
 from collections import Counter
-from collections.abc import Sequence
 from typing import Any
 
 from masa_spec.analysis.explaining import Timeline
@@ -56,7 +55,10 @@ def _write(axes: Any, x: float, y: float, text: str, **style: Any) -> None:
 
 def _automaton(automaton: Automaton) -> Figure:
     if automaton.num_states > MOST_STATES:
-        raise UsageError(f"{automaton.num_states} states are too many to draw here: lay out `to_dot()` with Graphviz")
+        raise UsageError(
+            f"`{automaton.rule.name}` has {automaton.num_states} states, and at most {MOST_STATES} are drawn: choose "
+            "others with --property or, in Python, lay out its automaton's `to_dot()` with Graphviz"
+        )
     edges = automaton.edges()
     # Columns by distance from the start. The numbering is breadth-first, so each state's is known when it is reached.
     column = {0: 0}
@@ -134,20 +136,4 @@ def _timeline(timeline: Timeline) -> Figure:
             colour = _COLOURS[timeline.verdicts[name][at]] if name in timeline.verdicts else on
             axes.add_patch(Rectangle((x + 0.05, y), 0.9, 0.9, color=colour))
             _write(axes, x + 0.5, y + 0.42, marks.get(at, ""))
-    return figure
-
-
-def draw_walks(grid: Any, walks: dict[str, Sequence[int]]) -> Figure:
-    """Each walk, a title and its states, on a picture of a bundled grid."""
-    figure, axes = _canvas(-0.2, 10 * len(walks) - 0.8, -9.2, 0.9, scale=0.42)
-    palette = {"blue": "#64b5f6", "green": "#a5d6a7", "purple": "#ce93d8", "pink": "#f8bbd0", "goal": "#ffe082"}
-    for left, (title, states) in zip(range(0, 10 * len(walks), 10), walks.items(), strict=True):
-        _write(axes, left + 4.5, 0.45, title, size=11)
-        for state, labels in enumerate(grid.labels):
-            name, x, y = min(labels, default=""), left + state % 9, -(state // 9) - 1
-            colour = "#546e7a" if state in grid.walls else palette.get(name, "#e0e0e0" if name else "#fafafa")
-            axes.add_patch(Rectangle((x, y), 1, 1, fc=colour, ec="#cfd8dc"))
-            _write(axes, x + 0.5, y + 0.17, name, size=6)
-        xs, ys = [left + state % 9 + 0.5 for state in states], [-(state // 9) - 0.45 for state in states]
-        axes.plot(xs, ys, "-o", color="#37474f", markersize=4)
     return figure

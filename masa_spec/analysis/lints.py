@@ -98,7 +98,7 @@ class _Searcher:
         good = graph.meeting(frozenset(names).isdisjoint)
         if not good.any():
             return "no episode can satisfy"
-        if all("safety" in self.spec[name].kind for name in names):
+        if set(names) <= {rule.name for rule in graph.spec.program.shown_rules if not rule.definition.finite}:
             while (good != (lasting := good & graph.before(good))).any():
                 good = lasting
             return "" if good.any() else "only an episode that ends early can satisfy"
@@ -106,12 +106,12 @@ class _Searcher:
 
     def _implications(self, graph: Behaviours) -> Iterator[Mistake]:
         """A budget or a recovering rule still adds its own costs, so it is never redundant."""
-        outcomes, names = set(graph.failed[1:]), graph.spec.names
+        outcomes = set(graph.failed[1:])
 
         def implied(weak: str, strong: str) -> bool:
             return all(strong in failed for failed in outcomes if weak in failed)
 
-        plain = [name for name in names if self.spec[name].kind in ("safety", "task", "reach_avoid")]
+        plain = [rule.name for rule in graph.spec.program.shown_rules if not rule.definition.recovering]
         for earlier, later in combinations(plain, 2):
             for weak, strong in ((later, earlier), (earlier, later)):
                 if implied(weak, strong):

@@ -26,7 +26,8 @@ class Failure(NamedTuple):
 class LogFinding:
     """`holds` is whether no episode failed; for an `E[...]` budget, whether `mean_value` is within its limit.
 
-    A `pctl` query has no `holds`, and only a budget has a `mean_value`.
+    It is None for a query, and for a `pctl` bound that some episodes fail, as it may allow. Only a budget has a
+    `mean_value`.
     """
 
     kind: str
@@ -35,6 +36,7 @@ class LogFinding:
     first_failure: Failure | None
     mean_cost: float
     mean_value: float | None
+    is_query: bool
 
     def __bool__(self) -> bool:
         raise TypeError("a finding is neither true nor false: read `.holds`")
@@ -48,7 +50,7 @@ class LogReport(ByName[LogFinding]):
 
     @property
     def holds(self) -> bool:
-        return all(finding.holds is not False for finding in self.values())
+        return all(finding.holds or finding.is_query for finding in self.values())
 
 
 def run_log(
@@ -153,7 +155,7 @@ class _Tally:
         if isinstance(prop, BudgetProperty) and prop.definition.expected:
             limit = prop.definition.limit if isinstance(mean, Fraction) else prop.limit
             holds = mean < limit if prop.definition.strict else mean <= limit
-        elif prop.is_query:
+        elif prop.is_query or (self.failed and prop.allowed_failures):
             holds = None
         value = float(mean) if isinstance(prop, BudgetProperty) else None
-        return LogFinding(prop.kind, holds, self.failed, self.first, self.cost / episodes, value)
+        return LogFinding(prop.kind, holds, self.failed, self.first, self.cost / episodes, value, prop.is_query)

@@ -12,6 +12,7 @@ from rich.cells import cell_len
 
 from masa_spec.wording import printable
 
+HOLDS = {True: "true", False: "false", None: "undecided"}
 _COLOURS = {"true": "green", "false": "red", "not enough evidence": "yellow", "undecided": "yellow"}
 
 

@@ -13,7 +13,7 @@ import typer
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
-from masa_spec.cli.output import counted, print_table, progress_bar
+from masa_spec.cli.output import HOLDS, counted, print_table, progress_bar
 from masa_spec.ir.properties import Verdict
 
 
@@ -43,11 +43,11 @@ def run(
     rows, notes = [], ["", f"{size}."]
     for name, finding in report.items():
         first = "episode {}, position {}".format(*finding.first_failure) if finding.first_failure else ""
-        holds = {True: "true", False: "false", None: "query"}[finding.holds]
+        holds = "query" if finding.is_query else HOLDS[finding.holds]
         rows.append([name, finding.kind, f"{finding.failed:,}", f"{finding.mean_cost:.4g}", holds, first])
         if finding.mean_value is not None and spec[name].definition.expected:
             notes.append(f"{name}: the mean is {finding.mean_value:.6g}, and the limit {spec[name].limit:g}.")
-        if finding.kind == "pctl" and finding.holds is False:
+        if holds == "undecided":
             notes.append(f"{name}: a log shows failures, not probabilities; `masa-spec eval` decides the bound.")
     print_table(["property", "kind", "failed", "mean cost", "holds", "first failure"], rows, notes)
     return report.holds

@@ -9,7 +9,7 @@ import typer
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
-from masa_spec.cli.output import print_json, print_table
+from masa_spec.cli.output import HOLDS, print_json, print_table
 
 _FIELDS = ("kind", "holds", "probability", "expected_cost", "lower", "upper", "worst", "note")
 
@@ -53,7 +53,7 @@ def verify(
 
 
 def _cells(result: Any) -> list[str]:
-    holds = "query" if result.is_query else {True: "true", False: "false", None: "undecided"}[result.holds]
+    holds = "query" if result.is_query else HOLDS[result.holds]
     if result.kind == "pctl":
         wide = result.upper - result.lower > 1e-6
         return ["pctl", f"[{result.lower:.6f}, {result.upper:.6f}]" if wide else f"{result.probability:.6f}", holds]

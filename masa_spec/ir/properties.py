@@ -27,6 +27,11 @@ class Probability(NamedTuple):
     comparison: str
     bound: Fraction | None
 
+    @property
+    def allowed_failures(self) -> Fraction | None:
+        """The share of episodes whose monitor may fail."""
+        return self.bound if self.bound is None or self.comparison in ("<=", "<") else 1 - self.bound
+
 
 class Trigger(NamedTuple):
     """The left side of a `->`. It is `ungrouped` if it is an `always ...` with no parentheses around it."""

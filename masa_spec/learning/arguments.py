@@ -1,14 +1,12 @@
-"""What the learning wrappers ask of their arguments."""
+"""What the learning wrappers ask of their arguments and of the environment inside."""
 
 import numbers
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from fractions import Fraction
 from typing import Any
 
 import gymnasium as gym
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program, Property
 from masa_spec.spec import Spec
 from masa_spec.wording import shorten
@@ -62,14 +60,6 @@ def chosen(program: Program, names: Names | None, default: Iterable[Property], w
 def constraints(program: Program) -> list[Property]:
     """All but the queries, and the rules whose violations a budget allows some of."""
     return [p for p in program.properties.values() if p.name not in program.budgeted and not p.is_query]
-
-
-def allowed_failures(prop: Property) -> Fraction | None:
-    """The share of episodes whose monitor a `pctl` bound lets fail. None for any other property."""
-    if isinstance(prop, BudgetProperty) or prop.definition.probability is None:
-        return None
-    _, comparison, bound = prop.definition.probability
-    return bound if bound is None or comparison in ("<=", "<") else 1 - bound
 
 
 def number_in(name: str, value: Any, low: float, high: float) -> float:

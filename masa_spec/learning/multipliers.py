@@ -6,7 +6,7 @@ from types import MappingProxyType
 from typing import Any
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.learning.arguments import allowed_failures, chosen, constraints, number_in, summary_in
+from masa_spec.learning.arguments import chosen, constraints, number_in, summary_in
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program, Property
 from masa_spec.wording import did_you_mean
@@ -105,5 +105,5 @@ def _controller(prop: Property, margin: float, tolerance: float) -> _Controller:
         raise UsageError(f"`{prop.name}` is a query, with no bound to adapt a penalty to")
     if isinstance(prop, BudgetProperty) and prop.definition.expected:
         return _Controller(prop.limit - margin * abs(prop.limit), expected=True)
-    allowed = allowed_failures(prop)
+    allowed = prop.allowed_failures
     return _Controller(tolerance if allowed is None else float(allowed) * (1 - margin), expected=False)

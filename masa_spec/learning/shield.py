@@ -6,6 +6,7 @@ action may lead to, so that the expected allowance never grows. A violated prope
 of a violation is at most the first allowance, whatever the agent does.
 """
 
+from itertools import takewhile
 from operator import le
 from typing import Any
 
@@ -15,13 +16,13 @@ import numpy as np
 from masa_spec.analysis.exact.model import Model
 from masa_spec.analysis.exact.objectives import distinct_letters, label_columns
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.learning.arguments import allowed_failures, chosen, constraints, monitored_in
+from masa_spec.learning.arguments import chosen, constraints, monitored_in
 from masa_spec.learning.outcomes import can_fail_by_ending, outcomes_of
 from masa_spec.learning.risks import NoSafePolicyError, fallbacks, risks_at_start, too_risky
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program, Property
 from masa_spec.wording import listed
-from masa_spec.wrappers.layers import time_limits
+from masa_spec.wrappers.layers import layers, time_limits
 from masa_spec.wrappers.options import Names
 from masa_spec.wrappers.single import Info, NoEpisodeError, Step
 
@@ -45,7 +46,7 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.model, self.replace = _fitting(model, env, monitored), replace
         kept = _kept(monitored.masa_spec.program, properties)
         self.names = tuple(prop.name for prop in kept)
-        sure = {prop.name for prop in kept if not allowed_failures(prop)}
+        sure = {prop.name for prop in kept if not prop.allowed_failures}
         _check_not_cut_short(kept, set(monitored.options.fatal) - sure | set(monitored.options.goals))
         spec, vocabulary = monitored.masa_spec.select(*self.names), monitored.masa_spec.program.vocabulary
         tied = (name for constraint in vocabulary.alphabet.constraints for name in constraint.labels)
@@ -165,6 +166,9 @@ def _fitting(model: Any, env: gym.Env, monitored: Any) -> Model:
     model = Model.from_env(monitored.env, monitored.label_fn) if model is None else model
     if not isinstance(model, Model):
         raise UsageError(f"model is a {type(model).__name__}: make one with Model(...) or Model.from_env(...)")
+    for layer in takewhile(lambda layer: layer is not monitored, layers(env)):
+        if isinstance(layer, gym.ActionWrapper):
+            raise UsageError(f"{type(layer).__name__} would change an action once it is checked: put it around Shield")
     states, actions = monitored.env.observation_space, env.action_space
     if not isinstance(states, gym.spaces.Discrete) or actions != gym.spaces.Discrete(model.num_actions):
         raise _wrong_model(f"it has {model.num_actions} actions, and the environment has {actions} and shows {states}")
@@ -190,8 +194,9 @@ def _check_not_cut_short(kept: list[Property], stopping: set[str]) -> None:
 
 
 def _allowed_risk(prop: Property) -> float:
-    strict = prop.kind == "pctl" and prop.definition.probability.comparison in "<>"  # type: ignore[union-attr]
-    return float(allowed_failures(prop) or 0) * (1 - 2e-8 * strict)
+    probability = None if isinstance(prop, BudgetProperty) else prop.definition.probability
+    strict = probability is not None and probability.comparison in ("<", ">")
+    return float(prop.allowed_failures or 0) * (1 - 2e-8 * strict)
 
 
 def _impossible(kept: list[Property], risks: np.ndarray, allowed: np.ndarray) -> str:

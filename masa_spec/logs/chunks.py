@@ -1,5 +1,6 @@
 """What every log reader gives."""
 
+import math
 import re
 from functools import lru_cache
 from typing import NamedTuple
@@ -12,11 +13,14 @@ from masa_spec.wording import fold
 
 # As `key` gives them, best first.
 EPISODE_KEYS = (
-    *(f"episode{ending}" for ending in ("", "id", "index", "idx", "number", "num", "no", "nr", "s")),
-    *("ep", "épisode", "episodio"),
+    *("episode", "episodeid", "episodeindex", "episodeidx", "episodenumber", "episodenum", "episodes", "ep"),
+    *("episodeno", "episodenr", "épisode", "episodio"),
 )
 STEP_KEYS = ("step", "timestep")
 END_KEYS = ("terminated", "truncated", "done")
+
+_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
+_BLANKS = ("", "na", "n/a", "none", "null")
 
 
 class LogError(LabelError):
@@ -37,3 +41,12 @@ class Chunk(NamedTuple):
 def key(name: str) -> str:
     """The same for `obs[2]`, `Obs 2` and `obs_2`."""
     return fold(re.sub(r"(?<=\d)\D+(?=\d)|-(?=\d+\])", "/", name)).translate(dict.fromkeys(map(ord, '[]."#')))
+
+
+def number_in(text: str) -> float | None:
+    """Truth values are 0 and 1, and a blank is NaN."""
+    text = text.lower().strip('"').replace("−", "-").replace(",", ".")
+    try:
+        return math.nan if text in _BLANKS else _WORDS[text] if text in _WORDS else float(text)
+    except ValueError:
+        return None

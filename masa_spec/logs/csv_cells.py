@@ -1,6 +1,5 @@
 """Columns of CSV text to truth values and numbers."""
 
-import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -9,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-_WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_BLANKS = ("", "na", "n/a", "none", "null")
+from masa_spec.logs.chunks import number_in
+
 _GROUPED = r"^[-+]?[1-9]\d{0,2}[,.]\d{3}$"  # the mark could be a decimal one, or for thousands
 
 
@@ -29,7 +28,7 @@ def distinct(column: Any) -> tuple[list[str], np.ndarray]:
 
 def truths(column: Any) -> np.ndarray:
     def truth(text: str) -> float | None:
-        value = _number(text) if "," not in text or not re.match(_GROUPED, text) else None
+        value = number_in(text) if "," not in text or not re.match(_GROUPED, text) else None
         return value if value in (0, 1) else None
 
     return _converted(column, truth, "not true or false") == 1
@@ -50,15 +49,7 @@ def numbers(column: Any, separator: str) -> np.ndarray:
         text = pc.ascii_trim_whitespace(text.cast(pa.string()))
         return pc.if_else(pc.equal(text, ""), None, text).cast(pa.float64()).to_numpy(zero_copy_only=False)
     except pa.ArrowInvalid:
-        return _converted(column, _number, "not a number")
-
-
-def _number(text: str) -> float | None:
-    text = text.lower().strip('"').replace("−", "-").replace(",", ".")
-    try:
-        return math.nan if text in _BLANKS else _WORDS[text] if text in _WORDS else float(text)
-    except ValueError:
-        return None
+        return _converted(column, number_in, "not a number")
 
 
 def _converted(column: Any, convert: Callable[[str], float | None], problem: str) -> np.ndarray:

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import islice
+from itertools import chain, islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -34,9 +34,8 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
         _wanted(need) for need in reader.needs
     ]
     header, order, done = find_header(path, wanted), Order(), 0
-    # If no cell must be filled, a blank row could be position 0. In one column, it could be a lost reading.
     optional = {i for i, need in zip(header.columns[len(declared) :], reader.needs, strict=True) if _may_be_blank(need)}
-    for table in _tables(header, len(header.headings) in (1, len(optional - {None})), progress):
+    for table in _tables(header, len(header.headings) == len(optional - {None}), progress):
 
         def where(row: int, done: int = done) -> str:
             return f" ({path}, line {next(islice(header.rows(), done + row, None))[0]})"
@@ -131,35 +130,35 @@ def _cells(convert: Callable[[Any], np.ndarray], table: Any, header: Header, ind
 
 
 @cache
-def _parsing(separator: str) -> Any:
+def _parsing(separator: str, keep_empty_lines: bool) -> Any:
     """Kept for good: if pyarrow's own thread were the last to hold the handler, freeing it could abort the exit."""
     return csv.ParseOptions(
         delimiter=separator,
         newlines_in_values=True,
+        ignore_empty_lines=not keep_empty_lines,
         invalid_row_handler=lambda row: "error" if row.text.strip(f' \t"{separator}') else "skip",
     )
 
 
-def _tables(header: Header, blank_is_ambiguous: bool, progress: Callable[[int], object]) -> Iterator[Any]:
+def _tables(header: Header, all_optional: bool, progress: Callable[[int], object]) -> Iterator[Any]:
     """Blocks of rows, as bytes, without the blank rows."""
     names = [str(i) for i in range(len(header.headings))]
     if header.offset == os.path.getsize(header.path):
         return
-    after_blank = False
+    # If no cell must be filled, a blank row could be a position. In one column, it could be a lost reading.
+    blank_is_ambiguous, after_blank = all_optional or len(names) == 1, False
+    parsing = _parsing(header.separator, keep_empty_lines=all_optional and len(names) == 1)
     as_bytes = csv.ConvertOptions(column_types=dict.fromkeys(names, pa.binary()), null_values=[])
     with pa.OSFile(header.path) as file:
         file.seek(header.offset)
         try:
             reading = csv.ReadOptions(column_names=names, block_size=_BLOCK, use_threads=False)
-            for table in csv.open_csv(file, reading, _parsing(header.separator), as_bytes):
+            for table in csv.open_csv(file, reading, parsing, as_bytes):
                 empty = np.ones(table.num_rows, bool)
                 for column in table.columns:
                     empty = empty & _blank(column) if empty.any() else empty
                 if blank_is_ambiguous and (np.append(after_blank, empty[:-1]) & ~empty).any():
-                    raise LogError(
-                        f"{header.path} has a row with only blank cells, which may or may not be a position: "
-                        "delete it if it is none, or add a `step` column"
-                    )
+                    raise _ambiguous_blank(header)
                 after_blank = bool(empty[-1:].any())
                 if not empty.all():
                     yield table.filter(~empty) if empty.any() else table
@@ -171,6 +170,15 @@ def _tables(header: Header, blank_is_ambiguous: bool, progress: Callable[[int], 
                     raise LogError(f"{header.path}, line {line}: {problem}") from None
             if any(header.rows()):
                 raise LogError(f"{header.path} is not valid CSV: {error}") from None
+
+
+def _ambiguous_blank(header: Header) -> LogError:
+    lines = pairwise(chain([header.line], (line for line, _ in header.rows())))
+    line = next((before + 1 for before, after in lines if after > before + 1), header.line + 1)
+    return LogError(
+        f"{header.path}, line {line}: this row has only blank cells, so it may or may not be a position: "
+        "delete it if it is none, or add a `step` column"
+    )
 
 
 def _blank(column: Any) -> np.ndarray:

@@ -11,7 +11,7 @@ import numpy as np
 from masa_spec.diagnostics import LabelError
 from masa_spec.ir.nodes import Get
 from masa_spec.ir.readings import SOURCES
-from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, Chunk, LogError, key
+from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, Chunk, LogError, key, number_in
 from masa_spec.logs.order import Order, no_reset_row
 from masa_spec.recursion import collector_paused
 from masa_spec.runtime.batch.arrays import NUMPY
@@ -24,7 +24,6 @@ from masa_spec.wording import shorten
 Record = dict[str, Any]
 
 _CHUNK = 1 << 18  # characters
-_TRUE = (True, "true", "True", "TRUE", "1")  # and so also the numbers 1 and 1.0
 
 
 def read_jsonl(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterator[Chunk]:
@@ -75,9 +74,9 @@ class _Reader:
         first, episodes = self.order.episodes(names, indices[which], where)
         steps, ends = np.full(len(records), np.nan), np.zeros(len(records), bool)
         for name in _meaning(keys, STEP_KEYS)[:1]:
-            steps[:] = [step if type(step := record.get(name)) in (int, float) else np.nan for record in records]
+            steps = self._marks(records, name, at)
         for name in set(_meaning(keys, END_KEYS)).difference(self.spec.labels):
-            ends |= [record.get(name) in _TRUE for record in records]
+            ends |= self._marks(records, name, at) == 1
         self.order.check(first, steps[which], ends[which], where)
         label_sets, indices = self._label_sets(records, keys, at)
         labels, signals = self._rows.array(label_sets)[indices[which]], dict[str, Any]()
@@ -86,8 +85,20 @@ class _Reader:
             labels |= defined
         return Chunk(labels, signals, np.flatnonzero(first), episodes, where)
 
+    def _marks(self, records: list[Record], name: str, at: Where) -> np.ndarray:
+        """A field that shows where episodes end, or NaN. With an `episode`, other text is about something else."""
+        values = [record.get(name) for record in records]
+        for i, value in enumerate(values if {*map(type, values)} - {int, float, bool} else ()):
+            values[i] = number_in(str(value))
+            if values[i] is None and not self._named:
+                problem = f"`{name}` is {shorten(json.dumps(value), 40)}{at(i)}, which is not a number, true or false"
+                raise LogError(f"{problem}: mend it, or add an `episode` that shows where episodes end")
+        return np.array(values, float)
+
     def _episode_names(self, records: list[Record], keys: set[str], at: Where) -> tuple[list[str], np.ndarray]:
         name = next(iter(_meaning(keys, EPISODE_KEYS)), None)
+        if name is not None and len(_meaning(keys, (key(name),))) > 1:
+            _respelt(records, {name})
         named = np.array([name in record for record in records])
         self._named = named[0] if self._named is None else self._named
         for record in np.flatnonzero(named != self._named)[:1]:
@@ -101,9 +112,10 @@ class _Reader:
     def _label_sets(self, records: list[Record], keys: set[str], at: Where) -> tuple[list[bytes], np.ndarray]:
         """The different sets of declared labels, as rows, and each record's place among them."""
         vocabulary = self._vocabulary
-        for name in sorted(keys.intersection(vocabulary.declared).difference(SOURCES, self._fields)):
-            for i in (i for i, record in enumerate(records) if record.get(name) in _TRUE):
-                raise LogError(f"`{name}` is a key of its own here{at(i)}: labels belong under `labels`")
+        for name in sorted(keys.intersection(vocabulary.declared).difference(SOURCES, STEP_KEYS, self._fields)):
+            for i, record in enumerate(records):
+                if record.get(name) == 1 and name not in (record.get("labels") or ()):
+                    raise LogError(f"`{name}` is a key of its own here{at(i)}: labels belong under `labels`")
         rows, numbers, indices = list[bytes](), dict[Any, int](), []
         for i, record in enumerate(records):
             given = record.get("labels", ())
@@ -152,9 +164,10 @@ class _Reader:
 
 def _parsed(lines: list[str], at: Where) -> list[Record]:
     values: list[Any] = []
-    with suppress(ValueError, RecursionError):  # all at once takes half the time
-        values = json.loads(f"[{','.join(lines)}]".encode())
-    for i, line in enumerate(lines if len(values) != len(lines) or {*map(type, values)} - {list, dict} else ()):
+    with suppress(ValueError, RecursionError):  # all at once takes half the time; the zeros show where lines end
+        values = json.loads(f"[{',0,'.join(lines)}]".encode())
+    whole, values = len(values) == 2 * len(lines) - 1 and values[1::2].count(0) == len(lines) - 1, values[::2]
+    for i, line in enumerate(() if whole and {*map(type, values)} <= {list, dict} else lines):
         try:
             value = json.loads(line.encode())
         except (ValueError, RecursionError) as error:
@@ -169,10 +182,12 @@ def _respelt(records: list[Record], wanted: set[str]) -> set[str]:
     """Adds each wanted key to the records that spell it otherwise, and gives all the keys."""
     keys, by_key = set[str]().union(*records), {key(name): name for name in sorted(wanted)}
     for name in sorted(keys - wanted):
-        if (meant := by_key.get(key(name))) is not None:
+        meant = by_key.get(key(name))
+        spelt = [record for record in records if name in record] if meant is not None else []
+        if meant is not None and not any(meant in record for record in spelt):  # side by side, they are two things
             keys.add(meant)
-            for record in (record for record in records if name in record):
-                record.setdefault(meant, record[name])
+            for record in spelt:
+                record[meant] = record[name]
     return keys
 
 

@@ -36,6 +36,7 @@ class Order:
 
     def check(self, first: np.ndarray, steps: np.ndarray, ends: np.ndarray, where: Where) -> None:
         """What a log says of its steps (NaN for nothing) and of its ends must agree with `first`."""
+        steps = np.where(steps == np.floor(steps), steps, np.nan)  # a `timestep` of 0.02 is a duration
         before = np.append(self._step, steps[:-1])
         for row in np.flatnonzero((np.abs(steps - before - 1) > 0) & ~first)[:1]:
             if steps[row] < before[row]:

@@ -15,7 +15,7 @@ from masa_spec.wording import closest, listed, shorten, unseen_difference
 MAX_NODES = 1_000_000
 
 _NESTING_OPERATORS = FUTURE | PAST | {"!", "initially", "->", "<->"}
-_WITHOUT_VALUE = ("safety", "task", "reach_avoid", "budget", "pctl", "test")
+_WITH_VALUE = ("labels", "label", "signal", "const", "cost", "def", "recovering safety")
 
 Extent = tuple[int, int]  # nodes and nesting depth, after macros expand
 
@@ -87,7 +87,7 @@ class Scope:
 
     def _advice(self, name: str, span: Span, extra: tuple[str, ...]) -> str:
         before, after = self.source.text[max(0, span.start - 4) : span.start], self.source.text[span.end : span.end + 1]
-        usable = [other for other, symbol in self.symbols.items() if symbol.kind not in _WITHOUT_VALUE]
+        usable = [other for other, symbol in self.symbols.items() if symbol.kind in _WITH_VALUE]
         match = closest(name, [*usable, *extra])
         guess = f"did you mean `{written(match)}`?" if match else operator_hint(name)
         if match and (how := unseen_difference(name, match)):

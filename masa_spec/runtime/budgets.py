@@ -23,7 +23,7 @@ _MAX_WORK = 3_000_000
 class BudgetProperty:
     """A `budget` of a spec. `limit` is its limit, for learners."""
 
-    is_query = False
+    is_query, allowed_failures = False, None
 
     def __init__(self, budget: Budget, alphabet: Alphabet) -> None:
         self.definition, self._alphabet = budget, alphabet

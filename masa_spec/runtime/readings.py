@@ -173,7 +173,7 @@ def follow(value: Any, need: Need, item: Callable[[Any, int | Slice], Any]) -> A
                 if isinstance(step, str)
                 else item(value, step)
             )
-        except (LookupError, TypeError) as error:
+        except (LookupError, TypeError, ValueError) as error:
             plain = type(error) is LookupError
             problem = error.args[0] if plain else f"is {_described(value)}, which has no such item"
             raise unreadable(need, f"`{Reading(source, steps[:at])}` {problem}") from None

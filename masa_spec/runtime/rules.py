@@ -28,6 +28,7 @@ class RuleProperty:
         self.workshop = Workshop(rule, vocabulary.alphabet, vocabulary.module.source, max_states)
         self.starts_satisfied = not rule.finite and not rule.negated
         self.is_query = rule.probability is not None and rule.probability.bound is None
+        self.allowed_failures = rule.probability and rule.probability.allowed_failures
         self.labels = tuple(self.workshop.labels)
         self.nested = rule.probability is not None and any(n.op is Op.PROBABILITY for n in postorder([rule.formula]))
         self._parts = [] if self.nested else build_parts(self.workshop)

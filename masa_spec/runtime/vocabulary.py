@@ -1,14 +1,16 @@
 """Checks the label sets that arrive at run time."""
 
+import warnings
 from collections.abc import Collection, Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 from masa_spec.automata.alphabet import Alphabet
-from masa_spec.diagnostics import LabelError
+from masa_spec.diagnostics import LabelError, SpecWarning
 from masa_spec.ir.nodes import labels_in
 from masa_spec.ir.properties import Module
 from masa_spec.syntax.words import written
-from masa_spec.wording import closest, fold, listed, mistyped, shorten, unseen_difference
+from masa_spec.wording import closest, fold, listed, mistyped, near_misses, printable, shorten, unseen_difference
 
 Labels = Iterable[str] | Mapping[str, Any]
 
@@ -92,6 +94,9 @@ class Vocabulary:
         others = [name for name in names if name not in self._known]
         if self.module.open:
             check_slips(others, self._by_fold)
+            for name in sorted(others):
+                if meant := mistyped(name, (twin for miss in near_misses(name) for twin in self._near.get(miss, ()))):
+                    self._warn(name, meant)
         elif others:
             _check_strings(others)
             raise LabelError(self._undeclared(min(others)))
@@ -125,6 +130,22 @@ class Vocabulary:
             f"the labels {self._shown(broken.labels, letter)} are infeasible: "
             f"no readings make just these true among {listed(broken.labels)}"
         )
+
+    @cached_property
+    def _near(self) -> dict[str, list[str]]:
+        near: dict[str, list[str]] = {}
+        for name in self.declared:
+            for miss in near_misses(name[:100]):
+                near.setdefault(miss, []).append(name)
+        return near
+
+    def _warn(self, name: str, meant: str) -> None:
+        """The language lets it pass, so this cannot be an error."""
+        message = (
+            f"undeclared label `{name}` is a letter away from `{meant}` in {self.module.source.name}: "
+            f"fix the spelling or, if it is another label, declare it (`labels {written(name)}`)"
+        )
+        warnings.warn(printable(message), SpecWarning, stacklevel=2)
 
     def _shown(self, names: Iterable[str], letter: int) -> str:
         return shorten("{" + ", ".join(written(name) for name in names if letter & self.alphabet.bit[name]) + "}", 200)

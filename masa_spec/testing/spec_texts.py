@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from hypothesis import strategies as st
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.syntax.words import SHORT_SPELLING, written
+from masa_spec.syntax import words
+from masa_spec.syntax.words import REPEATED, SHORT_SPELLING, written
 
 BOOLEAN = ("!", "&", "|", "->", "<->", "oneof", "atmostone", "count")
-PAST = ("Y", "O", "H", "S")
-FUTURE = ("X", "WX", "F", "G", "never", "U", "W", "R")
+PAST, FUTURE = tuple(sorted(words.PAST)), tuple(sorted(words.FUTURE))
 _BINARY = (*BOOLEAN[1:], "S", "U", "W", "R")
 _SPELLINGS = {"&": ["&&", "and", "∧"], "|": ["||", "or", "∨"]}
 _KINDS = ("safety", "recovering safety", "task", "reach_avoid", "pctl", "budget", "budget")
@@ -33,7 +33,7 @@ class Formula(NamedTuple):
             return f"{operator}({', '.join(args)})"
         if operator == "count":
             return f"0.3 * {args[0]} - 0.1 * {args[1]} >= 0.{low}"
-        if operator in ("X", "WX", "Y"):
+        if operator in REPEATED:
             spelling += f"[{low}]" * (low != 1)
         elif operator in PAST + FUTURE and (low, high) != (0, None):
             spelling += f"<={high}" if low == 0 else f"[{low}:{'' if high is None else high}]"
@@ -55,7 +55,7 @@ def formulas(
     operator = top or draw(st.sampled_from(operators))
     operator = "R" if operator == "W" and False in signs else operator
     low, slack = draw(st.integers(0, 2)), draw(st.none() | st.integers(0, 2))
-    if operator in ("X", "WX", "Y") or (slack is None and operator in FUTURE and (operator in ("F", "U")) in signs):
+    if operator in REPEATED or (slack is None and operator in FUTURE and (operator in ("F", "U")) in signs):
         slack = 0
     if operator == "W" or (slack is None and draw(st.booleans())):
         low, slack = 0, None

@@ -1,6 +1,7 @@
 """Picking and joining rows of the observations and infos that Gymnasium batches."""
 
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -87,8 +88,10 @@ class WideningBatcher:
 
 
 def _able_to_hold(value: Any, array: np.ndarray, reported: np.ndarray) -> np.ndarray:
-    if isinstance(value, int | float | np.generic | np.ndarray) and np.shape(value) == array.shape[1:]:
-        kind = np.asarray(value).dtype
+    with suppress(ValueError):  # a ragged list
+        value = np.asarray(value)
+    if type(value) is np.ndarray and (value.shape == array.shape[1:] or (value.ndim == 0 and array[0].size == 1)):
+        kind = value.dtype
         if kind == array.dtype or (kind.kind in "biuf" and array.dtype.kind in "biuf"):
             return array.astype(np.promote_types(array.dtype, kind), copy=False)
     return boxed_rows(array, reported)

@@ -70,7 +70,7 @@ def _each(encoders: dict[str, Callable[[Any], Any]], obs: Any) -> dict[str, Any]
 
 def _one_hot(first: int, count: int, obs: Any) -> np.ndarray:
     vector = np.zeros(count, np.float32)
-    vector[obs - first] = 1
+    vector[int(obs) - first] = 1
     return vector
 
 

@@ -94,8 +94,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             raise NoEpisodeError
         self._running = False  # until the monitors have read this position
         raw = self.env.step(actions)
-        if back := [agent for agent, over in raw[2].items() if agent in self._finished and not (over or raw[3][agent])]:
-            raise UsageError(f"{back[0]!r} has finished, and came back: give an agent that joins again a new name")
+        self._finished -= {agent for agent, over in raw[2].items() if not (over or raw[3][agent])}  # back for more
         # Some environments go on reporting those that have finished.
         obs, rewards, terminated, truncated, infos = (
             {agent: item for agent, item in part.items() if agent not in self._finished} for part in raw

@@ -83,7 +83,8 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._running = False  # also after an error: the monitor has then missed a position
 
     def __getstate__(self) -> Info:
-        return vars(self) | {"_read": None}  # generated code does not pickle; the next reset finds it again
+        # Generated code does not pickle, and the next reset finds it again. Nor need the inner `info`.
+        return vars(self) | {"_read": None, "latest": self.latest[:1]}
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         self._running = False

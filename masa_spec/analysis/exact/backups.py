@@ -6,7 +6,7 @@ import numpy as np
 from numba import uint32
 
 from masa_spec.analysis.exact.games import ALMOST_ONE, TINY, Game
-from masa_spec.runtime.compiling import kernel
+from masa_spec.runtime.jit import kernel
 
 _TILE = 128  # states
 

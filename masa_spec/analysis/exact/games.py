@@ -7,7 +7,7 @@ from numba import uint32
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 
-from masa_spec.runtime.compiling import kernel
+from masa_spec.runtime.jit import kernel
 
 TINY = 1e-150  # no positive probability is smaller, so no product of two underflows to 0
 ALMOST_ONE = 1 - 2.0**-53

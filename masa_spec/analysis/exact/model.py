@@ -9,7 +9,7 @@ from scipy.sparse import csr_array, diags_array, issparse
 
 from masa_spec.analysis.exact.games import TINY, Game
 from masa_spec.diagnostics import UsageError
-from masa_spec.runtime.compiling import kernel
+from masa_spec.runtime.jit import kernel
 
 
 class Model:

@@ -14,7 +14,7 @@ from masa_spec.analysis.exact.games import TINY, Game
 from masa_spec.analysis.exact.model import Model
 from masa_spec.analysis.exact.progress import Progress
 from masa_spec.diagnostics import UsageError
-from masa_spec.runtime.compiling import kernel
+from masa_spec.runtime.jit import kernel
 
 LOSE, WIN = -2, -1
 _MOST_TRANSITIONS = 200_000_000

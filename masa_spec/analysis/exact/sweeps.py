@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from numba import uint32
 
-from masa_spec.runtime.compiling import kernel
+from masa_spec.runtime.jit import kernel
 
 
 @kernel

@@ -15,7 +15,7 @@ from numba import int64, uint64
 
 from masa_spec.runtime.batch import status
 from masa_spec.runtime.batch.tables import DEAD, FLAG_BITS, RESTART
-from masa_spec.runtime.compiling import kernel
+from masa_spec.runtime.jit import kernel
 
 # What a scan of a rule finds in an episode's rows: its flags after them, how often it is violated, whether it is at the
 # latest, and how many come after the first violation.
