@@ -11,6 +11,9 @@ from hypothesis import strategies as st
 
 import masa_spec as ms
 from masa_spec import testing
+from masa_spec.automata import solver
+from masa_spec.automata.number_line import outcomes_on_a_line
+from masa_spec.ir.nodes import Op, postorder
 
 POSITION = {
     "obs": {"v": np.array([3, -4, 0], np.float32), "grid": [[1, 2], [3, 4]], "a b": 2, "cost": 7},
@@ -103,7 +106,7 @@ COMPARISONS = st.tuples(
 def test_exactly_the_label_sets_that_readings_can_give_are_feasible(comparisons, joint):
     text = "signal s = action label a = {} label b = {} label c = a {joint} {} safety p: G (a -> X b | c)"
     spec = ms.compile(text.format(*comparisons, joint=joint))
-    grid = [-2, -1, -0.5, -0.25, 0, 0.25, 0.5, 1, 2, 3]
+    grid = [-2, -1.5, -1, -0.5, -0.25, 0, 0.25, 0.5, 1, 2, 3]
     actions = (
         [None, *grid, -3, 1.5, 4, -0.1, 0.1, 0.75] if any("action" in c or "s " in c for c in comparisons) else [0]
     )
@@ -133,3 +136,23 @@ def test_budgets_on_signals():
         with pytest.raises(ms.LabelError, match=words):
             spec.monitor().step(set(), signals=signals)
     assert not spec.run([set(), set()], [{"v": 1}, {"v": 1e20}])["burst"].satisfied
+
+
+CALLS = ["abs({})", "-({})", "min({}, {})", "max({}, {})"]
+NUMBERS = st.recursive(
+    st.sampled_from(["{x}", "{x}", "gated", "0", "1", "-1", "2.5", "1.0000000000000002"]),
+    lambda inner: st.builds(str.format, st.sampled_from(CALLS), inner, inner),
+    max_leaves=3,
+)
+
+
+@given(
+    st.sampled_from(["obs[0]", "info.v", "reward"]),
+    st.lists(st.tuples(NUMBERS, st.sampled_from(["<", "<=", ">", ">=", "==", "!="]), NUMBERS), min_size=1, max_size=5),
+)
+def test_one_number_has_the_outcomes_that_the_solver_finds(x, comparisons):
+    labels = " ".join(f"label l{i} = {' '.join(parts)}" for i, parts in enumerate(comparisons))
+    spec = ms.compile(f"signal gated = {x} label first = {x} > 1 {labels.replace('{x}', x)} safety p: never first")
+    nodes = postorder(spec.program.module.definitions.values())
+    atoms = [node for node in nodes if node.op in (Op.COMPARE, Op.PRESENT)]
+    assert outcomes_on_a_line(atoms, 1000) == sorted(solver.outcomes(atoms))

@@ -89,7 +89,7 @@ def test_max_states_counts_the_minimal_automaton():
 
 def test_a_plain_spec_loads_no_heavy_library():
     program = """import sys, masa_spec as ms
-ms.compile("labels a label b = abs(obs[0]) > 1 safety p: G (a -> X b)").run([set()])
+ms.compile("labels a label b = abs(obs[0]) > 1 label c = obs[0] > 2 safety p: G (a -> X b)").run([set()])
 print(*{"gymnasium", "numba", "scipy", "pysmt", "z3", "hypothesis", "matplotlib"} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == ""
 

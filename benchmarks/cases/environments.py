@@ -18,12 +18,12 @@ def attached(count: int, labels: int = 20, **options) -> Job:
     return stepping(ms.attach(Replay(), spec(count, labels), label_fn(labels), **options), Replay())
 
 
-def beside_masa(count: int) -> Job:
+def beside_masa(count: int, shown: int) -> Job:
     """MASA has one constraint to an environment, so it gets one automaton for all the labels to keep off."""
     ours = ms.attach(
         Replay(),
         ms.compile(f"labels {', '.join(names(count))}, ... safety p: never ({' | '.join(names(count))})"),
-        label_fn(5000),
+        label_fn(shown),
         "dict",
     )
     if not (ltl := installed("masa.common.ltl")):
@@ -32,7 +32,7 @@ def beside_masa(count: int) -> Job:
     while guards[1:]:
         guards = [*guards[2:], ltl.Or(*guards[:2])]
     dfa.add_edge(0, 1, guards[0])
-    return stepping(ours, Replay(), masa_env("ltl_safety", "LTLSafetyEnv", label_fn(5000), dfa=dfa, obs_type="dict"))
+    return stepping(ours, Replay(), masa_env("ltl_safety", "LTLSafetyEnv", label_fn(shown), dfa=dfa, obs_type="dict"))
 
 
 def masa_env(module: str, kind: str, labels, limit: bool = False, **options):
@@ -124,7 +124,8 @@ def cost(labels) -> float:
 case("attach", 20, "properties", lambda n: partial(ms.attach, Replay(), spec(n), label_fn(), "dict"))
 case("attached step", 1, "properties", partial(attached, labels=3))
 case("attached step", 20, "properties", attached)
-case("attached step, one rule", 3, "labels", beside_masa, "MASA")
+case("attached step, one rule", 3, "labels", lambda n: beside_masa(n, n), "MASA")
+case("attached step, 5000 new undeclared labels", 3, "labels", partial(beside_masa, shown=5000), "MASA")
 case("attached step, dict", 20, "properties", partial(attached, obs_type="dict"))
 case("attached step, box and penalty", 20, "properties", partial(attached, obs_type="box", penalty=1))
 case(

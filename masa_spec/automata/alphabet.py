@@ -1,12 +1,14 @@
 """The spec's labels, and which sets of them are feasible."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd, TooLarge
-from masa_spec.automata.comparisons import fewest_outcomes, related_groups, visible
+from masa_spec.automata.comparisons import related_groups, visible
 from masa_spec.automata.groups import connected
+from masa_spec.automata.number_line import outcomes_on_a_line
 from masa_spec.automata.propositions import encoder
 from masa_spec.diagnostics import Mistake, Span
 from masa_spec.ir.nodes import Node, Op, label, postorder
@@ -158,22 +160,26 @@ class _Builder:
         return _Fact(self.bdd.either(self.encode(cause) ^ 1, self.encode(effect)), [cause, effect], span)
 
     def _outcomes(self, comparisons: list[Node], span: Span) -> _Fact:
-        from masa_spec.automata.solver import outcomes
-
         self.place = span
         atoms = sorted([*comparisons, *_flags(comparisons)], key=self.levels.__getitem__)
-        found = [] if fewest_outcomes(comparisons) > MAX_OUTCOMES else list(islice(outcomes(atoms), MAX_OUTCOMES + 1))
-        if not 0 < len(found) <= MAX_OUTCOMES:
+        if (found := outcomes_on_a_line(atoms, MAX_OUTCOMES)) is None:
+            from masa_spec.automata.solver import outcomes
+
+            found = list(islice(outcomes(atoms), MAX_OUTCOMES + 1))
+        if len(found) > MAX_OUTCOMES:
             message = f"the comparisons related to this label are past the limit of {MAX_OUTCOMES:,} joint outcomes"
             raise Mistake("limit", span, message, "compare fewer readings with each other, or use a `label_fn`")
 
-        def diagram(i: int, codes: list[int]) -> int:
+        @cache
+        def diagram(i: int, codes: tuple[int, ...]) -> int:
+            """Of the atoms from i on, whose outcomes are `codes`."""
             if not codes or i == len(atoms):
                 return TRUE if codes else FALSE
-            low, high = [c for c in codes if not c >> i & 1], [c for c in codes if c >> i & 1]
+            self.bdd.spend(len(atoms) // 400)  # for the long codes that the cache holds
+            low, high = tuple([c >> 1 for c in codes if not c & 1]), tuple([c >> 1 for c in codes if c & 1])
             return self.bdd.node(self.levels[atoms[i]], diagram(i + 1, low), diagram(i + 1, high))
 
-        return _Fact(diagram(0, found), atoms, span)
+        return _Fact(diagram(0, tuple(found)), atoms, span)
 
     def _conclude(self, facts: list[_Fact]) -> None:
         bdd, self.place = self.bdd, facts[-1].span

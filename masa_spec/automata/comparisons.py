@@ -6,6 +6,8 @@ so that rounding and time-outs cannot change its answer.
 
 from collections import Counter
 from collections.abc import Sequence
+from fractions import Fraction
+from typing import Any
 
 from masa_spec.automata.groups import connected
 from masa_spec.ir.nodes import Node, Op, constant_value, postorder
@@ -27,6 +29,21 @@ def visible(node: Node) -> Sequence[Node]:
     return node.args if node.op in (Op.COMPARE, Op.SIGNAL) else _understood(node)
 
 
+def term(smt: Any, node: Node, operands: list[Any]) -> Any:
+    """A constant, or a node with `visible` operands. `smt` is pysmt's formula manager, or has the same methods."""
+    if (value := constant_value(node)) is not None:
+        return smt.Real(Fraction(float(value)))  # the float that the comparison will really use
+    if node.op is Op.COMPARE:
+        relations = {"<": smt.LT, "<=": smt.LE, ">": smt.GT, ">=": smt.GE, "==": smt.Equals, "!=": smt.NotEquals}
+        return smt.And([relations[node.value](*operands[:2]), *operands[2:]])
+    if node.op is Op.SIGNAL:
+        return smt.Ite(smt.And(operands[1:]), operands[0], smt.Real(0))
+    if node.value in ("neg", "abs"):
+        negative = smt.Minus(smt.Real(0), operands[0])
+        return negative if node.value == "neg" else smt.Max([operands[0], negative])
+    return smt.Min(operands) if node.value == "min" else smt.Max(operands)
+
+
 def related_groups(comparisons: Sequence[Node]) -> list[list[Node]]:
     """Leaves out each comparison that can come out either way, whatever the others do."""
     unknowns = {comparison: _free_numbers(*comparison.args[:2]) for comparison in comparisons}
@@ -35,13 +52,6 @@ def related_groups(comparisons: Sequence[Node]) -> list[list[Node]]:
         for comparison in loose:
             uses.subtract(unknowns.pop(comparison))
     return connected(list(unknowns), unknowns.__getitem__)
-
-
-def fewest_outcomes(comparisons: Sequence[Node]) -> int:
-    """A bound that needs no solver: n thresholds on one free number cut it into at least n + 1 ranges."""
-    pairs = (comparison.args[:2] for comparison in comparisons)
-    cuts = {(a, float(limit)) for a, b in pairs if _free_numbers(a) == [a] and (limit := constant_value(b)) is not None}
-    return 1 + max(Counter(number for number, _ in cuts).values(), default=0)
 
 
 def _free_numbers(*numbers: Node) -> list[Node]:

@@ -5,7 +5,6 @@ Imported only when there is such a question.
 
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from fractions import Fraction
 from typing import Any
 
 from pysmt.environment import Environment
@@ -13,7 +12,7 @@ from pysmt.logics import QF_LRA
 from pysmt.solvers.z3 import Z3Solver
 from pysmt.typing import BOOL, REAL
 
-from masa_spec.automata.comparisons import visible
+from masa_spec.automata.comparisons import term, visible
 from masa_spec.ir.nodes import Node, Op, constant_value, postorder
 from masa_spec.recursion import room_to_recurse
 
@@ -77,8 +76,13 @@ def _solving(roots: Sequence[Node]) -> Iterator[tuple[Any, Any, dict[Node, Any]]
         smt = environment.formula_manager
         terms: dict[Node, Any] = {}
         for node in postorder(roots, _operands):
-            term = _connective if node.op in _CONNECTIVES else _term
-            terms[node] = term(smt, node, [terms[operand] for operand in _operands(node)])
+            operands = [terms[operand] for operand in _operands(node)]
+            if node.op in _CONNECTIVES:
+                terms[node] = _connective(smt, node, operands)
+            elif operands or constant_value(node) is not None:
+                terms[node] = term(smt, node, operands)
+            else:
+                terms[node] = smt.FreshSymbol(BOOL if node.op in (Op.LABEL, Op.PRESENT) else REAL)
         yield smt, solver, terms
 
 
@@ -92,19 +96,3 @@ def _connective(smt: Any, node: Node, operands: list[Any]) -> Any:
         counted = [smt.Ite(term, smt.Real(w), smt.Real(0)) for term, w in zip(operands, weights, strict=True)]
         return smt.LE(smt.Plus(counted), smt.Real(bound))
     return {Op.NOT: smt.Not, Op.IFF: smt.Iff}.get(node.op, smt.And)(*operands)
-
-
-def _term(smt: Any, node: Node, operands: list[Any]) -> Any:
-    if (value := constant_value(node)) is not None:
-        return smt.Real(Fraction(float(value)))  # the float that the comparison will really use
-    if not operands:
-        return smt.FreshSymbol(BOOL if node.op in (Op.LABEL, Op.PRESENT) else REAL)
-    if node.op is Op.COMPARE:
-        relations = {"<": smt.LT, "<=": smt.LE, ">": smt.GT, ">=": smt.GE, "==": smt.Equals, "!=": smt.NotEquals}
-        return smt.And(relations[node.value](*operands[:2]), *operands[2:])
-    if node.op is Op.SIGNAL:
-        return smt.Ite(smt.And(operands[1:]), operands[0], smt.Real(0))
-    if node.value in ("neg", "abs"):
-        negative = smt.Minus(smt.Real(0), operands[0])
-        return negative if node.value == "neg" else smt.Max(operands[0], negative)
-    return smt.Min(operands) if node.value == "min" else smt.Max(operands)
