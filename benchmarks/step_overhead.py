@@ -49,6 +49,31 @@ class Trivial(gym.Env):
         return self.observations[self.at], 0.0, False, self.steps == EPISODE, {}
 
 
+class Informative(Trivial):
+    """With an `info` of its own, as most environments have."""
+
+    def step(self, action):
+        self.at, self.steps = (self.at + 1) % 997, self.steps + 1
+        return self.observations[self.at], 0.0, False, self.steps == EPISODE, {"labels": FROZEN[self.at], "x": 1}
+
+    def reset(self, *, seed=None, options=None):
+        return super().reset()[0], {"labels": FROZEN[self.at]}
+
+
+class Unmonitored(gym.Wrapper):
+    """The least that any wrapper could add: it calls `label_fn`, looks the set up, and builds the `info`."""
+
+    reports = {s: ({"labels": s, "cost": 0.0, "costs": None, "violated": False}, {"q": 0.0}) for s in FROZEN}  # noqa: RUF012
+    idle = reports[frozenset()]
+
+    def step(self, action):
+        obs, reward, terminated, truncated, _ = self.env.step(action)
+        report, costs = self.reports[frozenset(labels)] if (labels := label_fn(obs)) else self.idle
+        info = report.copy()
+        info["costs"] = costs.copy()
+        return obs, reward, terminated, truncated, info
+
+
 gym.register("Trivial-v0", Trivial)
 
 
@@ -87,8 +112,8 @@ def deadline_dfa(module):
     return dfa
 
 
-def ours(properties: str, obs_type: str | None = None, label_fn: Callable = label_fn) -> gym.Env:
-    return ms.attach(Trivial(), ms.compile(f"labels a, b, c {properties}"), label_fn, obs_type)
+def ours(properties: str, obs_type: str | None = None, label_fn: Callable | None = label_fn, env=Trivial) -> gym.Env:
+    return ms.attach(env(), ms.compile(f"labels a, b, c {properties}"), label_fn, obs_type)
 
 
 def masa_dfa(env: gym.Env, label_fn: Callable = label_fn) -> gym.Env:
@@ -117,6 +142,10 @@ def main() -> None:
         "budget / MASA": (ours(BUDGET), masa_budget(Trivial())),
         "DFA / MASA, ready-made label sets": (ours(RULE, "dict", ready_made), masa_dfa(Trivial(), ready_made)),
         "budget / MASA, ready-made label sets": (ours(BUDGET, None, ready_made), masa_budget(Trivial(), ready_made)),
+        "no monitor at all / MASA's budget": (Unmonitored(Trivial()), masa_budget(Trivial())),
+        "DFA / MASA, with an inner info": (ours(RULE, "dict", env=Informative), masa_dfa(Informative())),
+        "budget / MASA, with an inner info": (ours(BUDGET, env=Informative), masa_budget(Informative())),
+        "budget, labels from info / MASA": (ours(BUDGET, None, None, Informative), masa_budget(Informative())),
         "five properties / one": (ours(FIVE), ours(RULE)),
         "five rules / one, dict observation": (ours(FIVE_RULES, "dict"), ours(RULE, "dict")),
         "four rules and a budget / one, dict": (ours(FIVE, "dict"), ours(RULE, "dict")),
@@ -135,7 +164,8 @@ def main() -> None:
     }
     print(f"{'':38}{'first ns':>10}{'second ns':>10}{'first/second':>14}{'second/first':>14}")
     for name, (first, second) in pairs.items():
-        times = best_times({"bare": stepping(Trivial()), "first": stepping(first), "second": stepping(second)}, 15)
+        bare = type(first.unwrapped)()
+        times = best_times({"bare": stepping(bare), "first": stepping(first), "second": stepping(second)}, 15)
         a, b = ((times[side] - times["bare"]) / STEPS * 1e9 for side in ("first", "second"))
         print(f"{name:38}{a:10.0f}{b:10.0f}{a / b:14.2f}{b / a:14.2f}")
     env = ours(f"{FIVE} budget w: sum(c, window=100) <= 90", "dict")

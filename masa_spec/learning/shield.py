@@ -16,11 +16,10 @@ import numpy as np
 from masa_spec.analysis.exact.model import Model
 from masa_spec.analysis.exact.objectives import distinct_letters, label_columns
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.learning.arguments import chosen, constraints, monitored_in
-from masa_spec.learning.outcomes import can_fail_by_ending, outcomes_of
+from masa_spec.learning.arguments import monitored_in
+from masa_spec.learning.outcomes import outcomes_of
+from masa_spec.learning.promises import allowed_risk, check_not_cut_short, kept_by_shield, why_impossible
 from masa_spec.learning.risks import NoSafePolicyError, fallbacks, risks_at_start, too_risky
-from masa_spec.runtime.budgets import BudgetProperty
-from masa_spec.runtime.program import Program, Property
 from masa_spec.wording import listed
 from masa_spec.wrappers.layers import layers, time_limits
 from masa_spec.wrappers.options import Names
@@ -44,10 +43,9 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         )
         gym.Wrapper.__init__(self, env)
         self.model, self.replace = _fitting(model, env, monitored), replace
-        kept = _kept(monitored.masa_spec.program, properties)
+        kept = kept_by_shield(monitored.masa_spec.program, properties)
         self.names = tuple(prop.name for prop in kept)
-        sure = {prop.name for prop in kept if not prop.allowed_failures}
-        _check_not_cut_short(kept, set(monitored.options.fatal) - sure | set(monitored.options.goals))
+        check_not_cut_short(kept, monitored.options)
         spec, vocabulary = monitored.masa_spec.select(*self.names), monitored.masa_spec.program.vocabulary
         tied = (name for constraint in vocabulary.alphabet.constraints for name in constraint.labels)
         read, bit = list(dict.fromkeys([*spec.program.labels_read, *tied])), vocabulary.alphabet.bit
@@ -55,10 +53,10 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._letters, self._codes = letters.of_state, letters.codes
         self._read = sum(bit[name] for name in spec.program.labels_read)
         self._outcomes = outcomes_of(spec, letters, min(time_limits(env), default=None))
-        self._allowed = np.array([_allowed_risk(prop) for prop in kept])
+        self._allowed = np.array([allowed_risk(prop) for prop in kept])
         self._fallbacks = fallbacks(self.model, self._outcomes, self._letters, self._allowed)
         if too_risky(self._fallbacks, self._allowed).any():
-            raise NoSafePolicyError(_impossible(kept, risks_at_start(self._fallbacks), self._allowed))
+            raise NoSafePolicyError(why_impossible(kept, risks_at_start(self._fallbacks), self._allowed))
         self._spare = list(map(_spare, self._allowed.tolist(), risks_at_start(self._fallbacks).tolist()))
         self._known: dict[tuple[int, int, int], tuple[list[list[float]], list[set[int]]]] = {}
         self._rng = np.random.default_rng()
@@ -173,43 +171,6 @@ def _fitting(model: Any, env: gym.Env, monitored: Any) -> Model:
     if not isinstance(states, gym.spaces.Discrete) or actions != gym.spaces.Discrete(model.num_actions):
         raise _wrong_model(f"it has {model.num_actions} actions, and the environment has {actions} and shows {states}")
     return model
-
-
-def _kept(program: Program, names: Names | None) -> list[Property]:
-    possible = [prop for prop in constraints(program) if prop.name not in program.expectations]
-    default = [prop for prop in possible if prop not in program.tasks] or possible
-    kept = chosen(program, names, default, "Shield needs a property that is neither a query nor an `E[...]` budget")
-    for prop in kept:
-        if prop.is_query or prop.name in program.expectations or (isinstance(prop, BudgetProperty) and prop.signals):
-            raise UsageError(
-                f"no shield can keep `{prop.name}`, which is a query, bounds an expectation or needs a signal: "
-                "name the others in `properties`, and leave this one to Lagrangian"
-            )
-    return kept
-
-
-def _check_not_cut_short(kept: list[Property], stopping: set[str]) -> None:
-    if exposed := [prop.name for prop in kept if stopping - {prop.name} and can_fail_by_ending(prop)]:
-        raise UsageError(f"the terminate_on options could end an episode and so fail {listed(exposed)}: drop them")
-
-
-def _allowed_risk(prop: Property) -> float:
-    probability = None if isinstance(prop, BudgetProperty) else prop.definition.probability
-    strict = probability is not None and probability.comparison in ("<", ">")
-    return float(prop.allowed_failures or 0) * (1 - 2e-8 * strict)
-
-
-def _impossible(kept: list[Property], risks: np.ndarray, allowed: np.ndarray) -> str:
-    best = "the safest violates " if len(kept) == 1 else "the best balance violates "
-    shortfalls = [
-        f"`{prop.name}` with probability {risk:.6g}, where {limit:.6g} is allowed"
-        for prop, risk, limit in zip(kept, risks, allowed, strict=True)
-        if risk > limit
-    ]
-    return (
-        f"no policy can keep {listed(prop.name for prop in kept)} in this model: {best}{' and '.join(shortfalls)}. "
-        "Allow some risk with a `pctl` bound, give its path a deadline such as `G<=100`, or name fewer `properties`"
-    )
 
 
 def _wrong_model(problem: str) -> UsageError:

@@ -131,10 +131,10 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if terminated or truncated or self._incentives is not None:
             move, reward, terminated = self._conclude(move, reward, terminated, truncated)
             info = self._info(inner, move)
-        elif inner:
+        elif inner and ("cost" in inner or "costs" in inner):
             info = self._info(inner, move)
         else:
-            info = move.report.copy()  # 50 ns quicker than a literal
+            info = {**inner, **move.report} if inner else move.report.copy()  # 50 ns quicker than a literal
             info["costs"] = move.costs.copy()
             if monitor.violated:
                 info["violated"] = True
