@@ -2,7 +2,8 @@
 
     python benchmarks/sweep.py [WORD] [--seed N]     # only the cases whose name has WORD; other random inputs
 
-A peer that is not installed is left out: the other scripts here say how to get MASA, Spot and Storm. Growth is the
+A peer that is not installed is left out: the other scripts here say how to get MASA, Spot and Storm. It needs
+the `test` extra. Growth is the
 large time over the small, so 10 is linear, and 1 is for a call that should not depend on the size.
 """
 

@@ -22,6 +22,8 @@ from .compiling import deadline
 from .workloads import RULES, Job, Replay, case, installed, label_fn, names, properties, rows, spec, text, trace
 
 FOLDER = tempfile.TemporaryDirectory()
+# The reference monitor is for small specs.
+SMALL = ms.compile("labels x0, x1, x2  safety p: G (x0 -> F<=3 x1)  task t: F (x1 & F x2)  budget b: sum(x0) <= 9")
 LOG_SPEC = f"labels {', '.join(names(6))}  label x6 = info.speed > 2\n{properties(5, 7)}"
 
 
@@ -126,7 +128,7 @@ case(
     "testing.traces", 20, "positions", lambda n: lambda: drawn(testing.traces(deadline(9), "p", min_size=n, max_size=n))
 )
 case("testing.specs", 3, "labels", lambda n: partial(drawn, testing.specs(names(n))))
-case("testing.reference", 100, "positions", lambda n: partial(testing.reference, spec(5, 3), trace(n, 3)))
+case("testing.reference", 100, "positions", lambda n: partial(testing.reference, SMALL, trace(n, 3)))
 case("testing.check_monitor", 5, "steps", against_itself)
 case(
     "testing.falsify",

@@ -5,7 +5,7 @@ import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
-from itertools import product
+from itertools import accumulate, product
 from typing import Any
 
 from masa_spec.diagnostics import LabelError, UsageError
@@ -79,18 +79,18 @@ class ReferenceMonitor:
         exact = not isinstance(costs[0], float)
         grows = exact and all(_number(budget.cost, x | extra, {}) >= 0 for x in self.letters for extra in broken)
         column, violated_at = [], None
-        for t, cost in enumerate(costs):
-            seen = costs[: t + 1]
-            value = sum(seen[-budget.window :] if budget.window else seen) / (t + 1 if budget.mean else 1)
-            if budget.discount is not None:
-                value = sum(float(c) * float(budget.discount) ** i for i, c in enumerate(seen))
+        discount = float(budget.discount or 1)
+        discounted = list(accumulate(float(cost) * discount**t for t, cost in enumerate(costs)))
+        for t, (cost, total) in enumerate(zip(costs, accumulate(costs), strict=True)):
+            value = sum(costs[max(0, t + 1 - budget.window) : t + 1]) if budget.window else total
+            value = value / (t + 1 if budget.mean else 1) if budget.discount is None else discounted[t]
             limit = float(budget.limit) if isinstance(value, float) else budget.limit
             within = budget.expected or (value < limit if budget.strict else value <= limit)
             if violated_at is None and not within and (budget.window or (grows and not budget.mean)):
                 violated_at = t
             verdict = Verdict.PENDING if violated_at is None else Verdict.VIOLATED
             satisfied = within and violated_at is None
-            column.append(Fields(verdict, satisfied, float(cost), float(sum(seen)), violated_at, value=float(value)))
+            column.append(Fields(verdict, satisfied, float(cost), float(total), violated_at, value=float(value)))
         return column
 
 
