@@ -110,6 +110,7 @@ case(
     "properties",
     lambda n: partial(ms.evaluate, spec(n), Replay, label_fn=label_fn(), episodes=20),
 )
+case("load", 20, "properties", lambda n: partial(ms.load, written("spec.masa", text(n))))
 case("Model", 4000, "states", lambda n: partial(ms.Model, *grid(n)))
 case("Model.from_env", 400, "states", lambda n: partial(ms.Model.from_env, lake(n), label_fn()))
 case("verify, bounded", 2000, "states", partial(verifying, "!hazard U<=400 goal", "sideways"), "Storm")

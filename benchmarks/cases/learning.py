@@ -1,16 +1,18 @@
 """The learning wrappers, and contingent problems."""
 
 from functools import partial
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
 from planning import problem_of, small_groups
+from unified_planning.plans import ActionInstance
 
 import masa_spec as ms
 from masa_spec.learning import Counterfactuals, Lagrangian, Shaping, Shield
-from masa_spec.planning import ContingentEnv, SimulatedExecutionEnvironment
+from masa_spec.planning import ContingentEnv, SimulatedExecutionEnvironment, read_pddl, run_closed_loop
 
-from .analysis import lake
+from .analysis import lake, written
 from .workloads import RULES, Job, Replay, case, label_fn, spec, stepping
 
 
@@ -51,6 +53,22 @@ def sensing(facts: int) -> Job:
     return Job(lambda: [env.reset(), *map(env.step, range(0, 100, 5))], calls=21)
 
 
+def pddl(facts: int) -> list[str]:
+    items = [f"i{i}" for i in range(facts)]
+    domain = """(define (domain d) (:requirements :strips :contingent) (:predicates (faulty ?i) (done))
+        (:action inspect :parameters (?i) :observe (faulty ?i)))"""
+    unknown = " ".join(f"(unknown (faulty {item}))" for item in items)
+    problem = f"(define (problem p) (:domain d) (:objects {' '.join(items)}) (:init {unknown}) (:goal (done)))"
+    return [written("domain.pddl", domain), written("problem.pddl", problem)]
+
+
+def closed_loop(steps: int):
+    problem = read_pddl(*pddl(20))
+    action = ActionInstance(problem.action("inspect"), (problem.object("i3"),))
+    selector = SimpleNamespace(get_action=lambda: action, update=lambda observation: None)
+    return partial(run_closed_loop, SimulatedExecutionEnvironment(problem), selector, max_steps=steps)
+
+
 case("Lagrangian step", 20, "properties", lambda n: wrapped(Lagrangian, spec(n)))
 case("Shaping step", 2, "tasks", lambda n: wrapped(partial(Shaping, gamma=0.99), spec(n, kinds=RULES[3:5])))
 case("Counterfactuals step", 4, "stages", lambda n: wrapped(Counterfactuals, stages(n), obs_type="discrete"))
@@ -65,3 +83,5 @@ case(
 )
 case("ContingentEnv", 100, "facts", lambda n: partial(ContingentEnv, problem_of(n, small_groups)))
 case("ContingentEnv step", 100, "facts", sensing)
+case("read_pddl", 100, "facts", lambda n: partial(read_pddl, *pddl(n)))
+case("run_closed_loop", 100, "steps", closed_loop)
