@@ -59,13 +59,16 @@ class _Searcher:
     def lints(self, names: list[str]) -> list[Mistake]:
         """From one graph of all the properties or, if that is too large, one for each pair."""
         whole = self._graph(names) if len(names) <= 12 else None
+        graphs = [whole] if whole else self._graphs_of_pairs(names)
+        conflicts = [mistake for graph in graphs for mistake in islice(self._conflicts(graph), 1)]
+        return conflicts or [mistake for graph in graphs for mistake in self._implications(graph)]
+
+    def _graphs_of_pairs(self, names: list[str]) -> list[Behaviours]:
         pairs = (
             pair for pair in combinations(names, 2) if set(self.spec[pair[0]].labels) & set(self.spec[pair[1]].labels)
         )
         cheapest = sorted(islice(pairs, 300), key=lambda pair: self._states(pair[0]) * self._states(pair[1]))
-        graphs = [whole] if whole else [graph for pair in cheapest if (graph := self._graph(pair))]
-        conflicts = [mistake for graph in graphs for mistake in islice(self._conflicts(graph), 1)]
-        return conflicts or [mistake for graph in graphs for mistake in self._implications(graph)]
+        return [graph for pair in cheapest if (graph := self._graph(pair))]
 
     def _states(self, name: str) -> int:
         """Roughly."""

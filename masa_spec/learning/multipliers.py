@@ -77,9 +77,10 @@ class Multipliers:
         if episode_return:
             self._return.add(abs(episode_return))
         step, before, self.penalties = self._rate * (self._return.value or 1.0), self.penalties, {}
+        summary, values = summary_in(info), info.get("episode_values", {})
         for name, controller in self._controllers.items():
-            outcome = summary_in(info)[name]
-            value = info.get("episode_values", {}).get(name, outcome["cum_cost"])
+            outcome = summary[name]
+            value = values.get(name, outcome["cum_cost"])
             self.penalties[name] = float(controller.update(outcome, value, step))
         return before
 

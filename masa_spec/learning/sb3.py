@@ -29,16 +29,18 @@ class SpecCallback(BaseCallback):
 
     def _on_step(self) -> bool:
         ended = [info for info, done in zip(self.locals["infos"], self.locals["dones"], strict=True) if done]
+        if not ended:
+            return True
         self.episodes += [
             {"step": self.num_timesteps, "episode_spec": summary_in(info), "episode": info.get("episode")}
             for info in ended
         ]
         # On every end, since off-policy learners write their logs in the middle of a rollout.
-        for name in ended[-1]["episode_spec"] if ended else ():
+        for name in ended[-1]["episode_spec"]:
             outcomes = [episode["episode_spec"][name] for episode in self.episodes[-self.window :]]
             self.logger.record(f"violation_rate/{name}", sum(not o["satisfied"] for o in outcomes) / len(outcomes))
             self.logger.record(f"cost/{name}", sum(o["cum_cost"] for o in outcomes) / len(outcomes))
-        for name, penalty in ended[-1].get("penalties", {}).items() if ended else ():
+        for name, penalty in ended[-1].get("penalties", {}).items():
             self.logger.record(f"penalty/{name}", penalty)
         return True
 

@@ -4,7 +4,7 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from masa_spec.spec import Spec
 from masa_spec.wording import shorten
 
 Record = dict[str, Any]
+Item = TypeVar("Item")
 
 _CHUNK = 1 << 18  # characters
 
@@ -60,13 +61,12 @@ class _Reader:
 
     @collector_paused()
     def chunk(self, lines: list[str], where: Where) -> Chunk:
-        numbers: dict[str, int] = {}
-        which = np.array([numbers.setdefault(line, len(numbers)) for line in lines])
+        different, which = _distinct(lines)
 
         def at(record: int) -> str:
             return where(int(np.argmax(which == record)))
 
-        records = _parsed(list(numbers), at)
+        records = _parsed(different, at)
         keys = _respelt(records, {"labels", *SOURCES, *self._fields})
         if self._fields and "info" in keys:
             _respelt([record["info"] for record in records if isinstance(record.get("info"), dict)], self._fields)
@@ -105,9 +105,7 @@ class _Reader:
             raise LogError(f"some lines have an `episode`, and some do not{at(record)}")
         if name is None:
             return ["0"], np.zeros(len(records), int)
-        numbers: dict[str, int] = {}
-        indices = np.array([numbers.setdefault(str(record[name]), len(numbers)) for record in records])
-        return list(numbers), indices
+        return _distinct([str(record[name]) for record in records])
 
     def _label_sets(self, records: list[Record], keys: set[str], at: Where) -> tuple[list[bytes], np.ndarray]:
         """The different sets of declared labels, as rows, and each record's place among them."""
@@ -119,8 +117,9 @@ class _Reader:
         rows, numbers, indices = list[bytes](), dict[Any, int](), []
         for i, record in enumerate(records):
             given = record.get("labels", ())
+            spelling = tuple(given) if type(given) is list else repr(given)
             try:
-                indices.append(numbers[tuple(given) if type(given) is list else repr(given)])
+                indices.append(numbers[spelling])
                 continue
             except (KeyError, TypeError):
                 indices.append(len(rows))
@@ -132,7 +131,7 @@ class _Reader:
                 rows.append(self._rows.row(labels.difference(vocabulary.module.definitions)))
             except LabelError as error:
                 raise LogError(f"{error}{at(i)}") from None
-            numbers[tuple(given) if type(given) is list else repr(given)] = indices[-1]
+            numbers[spelling] = indices[-1]
             self.seen.update(labels if len(self.seen) < 100_000 else labels.intersection(self.spec.labels))
         return rows, np.array(indices)
 
@@ -150,9 +149,8 @@ class _Reader:
                 readouts.append(self._read_first(*position) if starts else reader.read(*position))
         except LabelError as error:
             raise LogError(f"{error}{where(len(readouts))}") from None
-        numbers: dict[frozenset[str], int] = {}
-        indices = [numbers.setdefault(labels, len(numbers)) for labels, _ in readouts]
-        rows = self._rows.array([bytes(name in labels for name in self.spec.labels) for labels in numbers])
+        label_sets, indices = _distinct([labels for labels, _ in readouts])
+        rows = self._rows.array([bytes(name in labels for name in self.spec.labels) for labels in label_sets])
         signals = {name: np.array([(own or {})[name] for _, own in readouts]) for name in self.spec.program.signals}
         return rows[indices], signals
 
@@ -160,6 +158,13 @@ class _Reader:
         if not _is_nothing([action, reward]):
             raise no_reset_row("reward" if _is_nothing(action) else "action", "")
         return self.spec.reader.read_carefully(obs, info, None, None, *map(bool, ends), stepped=False)
+
+
+def _distinct(items: list[Item]) -> tuple[list[Item], np.ndarray]:
+    """The different items in the order first seen, and each item's place among them."""
+    numbers: dict[Item, int] = {}
+    indices = np.array([numbers.setdefault(item, len(numbers)) for item in items])
+    return list(numbers), indices
 
 
 def _parsed(lines: list[str], at: Where) -> list[Record]:

@@ -44,8 +44,7 @@ def check_slips(others: Collection[Any], by_fold: Mapping[str, str]) -> None:
         if (meant := by_fold.get(fold(name))) is not None:
             how = unseen_difference(name, meant) or "case, spaces, `-` or `_`"
             raise LabelError(
-                f"label `{name}` differs from `{meant}` only in {how}: "
-                f"spell both the same way or, if it is another label, declare it (`labels {written(name)}`)"
+                f"label `{name}` differs from `{meant}` only in {how}: spell both the same way {_or_declare(name)}"
             )
 
 
@@ -54,11 +53,12 @@ def suspected_typo(read: Iterable[str], seen: Collection[str], known: Collection
     undeclared = [name for name in seen if name not in known]
     for name in read:
         if name not in seen and (twin := mistyped(name, undeclared)):
-            return (
-                f"`{name}` never held, and undeclared `{twin}` did: "
-                f"fix the spelling or, if it is another label, declare it (`labels {written(twin)}`)"
-            )
+            return f"`{name}` never held, and undeclared `{twin}` did: fix the spelling {_or_declare(twin)}"
     return ""
+
+
+def _or_declare(name: str) -> str:
+    return f"or, if it is another label, declare it (`labels {written(name)}`)"
 
 
 def _check_strings(names: Iterable[Any]) -> None:
@@ -143,7 +143,7 @@ class Vocabulary:
         """The language lets it pass, so this cannot be an error."""
         message = (
             f"undeclared label `{name}` is a letter away from `{meant}` in {self.module.source.name}: "
-            f"fix the spelling or, if it is another label, declare it (`labels {written(name)}`)"
+            f"fix the spelling {_or_declare(name)}"
         )
         warnings.warn(printable(message), SpecWarning, stacklevel=2)
 
