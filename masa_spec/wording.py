@@ -47,7 +47,8 @@ def mistyped(name: str, others: Iterable[str]) -> str | None:
 
 def near_misses(name: str) -> set[str]:
     """Names that `mistyped` pairs have one of these in common."""
-    return {name, *(name[:i] + name[i + 1 :] for i in range(len(name)))}
+    start = name[:100]  # their size is the square of this length
+    return {start, *(start[:i] + start[i + 1 :] for i in range(len(start)))}
 
 
 def _is_a_letter_away(name: str, other: str) -> bool:

@@ -133,6 +133,12 @@ def test_a_near_miss_under_an_open_spec_is_told(typo, label):
         assert ms.evaluate(spec, lambda: Script([], [label]), episodes=2)["p"].holds is None
 
 
+def test_a_near_miss_is_told_in_a_long_label():
+    tail = "abc" * 100
+    with pytest.warns(ms.SpecWarning, match="is a letter away"):
+        ms.compile(f"labels bomb{tail}, ... safety p: never bomb{tail}").monitor().step({f"bmob{tail}"})
+
+
 @pytest.mark.filterwarnings("error")
 def test_labels_that_really_differ_pass_quietly():
     spec = ms.compile('labels room1, up, wall, "at(b)", ... safety p: never room1')

@@ -135,7 +135,7 @@ class Vocabulary:
     def _near(self) -> dict[str, list[str]]:
         near: dict[str, list[str]] = {}
         for name in self.declared:
-            for miss in near_misses(name[:100]):
+            for miss in near_misses(name):
                 near.setdefault(miss, []).append(name)
         return near
 
