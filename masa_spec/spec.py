@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 import numpy
@@ -17,7 +16,6 @@ from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.diagnostics import LabelError, MissingFileError, Mistake, Source, Span, SpecWarning, UsageError
 from masa_spec.ir.properties import Budget
 from masa_spec.lowering.statements import lower
-from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.batch.arrays import Array, arrays_for
 from masa_spec.runtime.batch.engine import Engine
 from masa_spec.runtime.batch.pure import State
@@ -34,6 +32,7 @@ from masa_spec.runtime.table import Table
 from masa_spec.runtime.vocabulary import Labels, Vocabulary
 from masa_spec.syntax.builder import MAX_DIGITS, exact
 from masa_spec.syntax.parser import MAX_BYTES, too_long
+from masa_spec.util.threads import cached_property
 from masa_spec.wording import printable, shorten
 
 Consts = Mapping[str, int | float | str | Decimal | Fraction]
@@ -84,20 +83,19 @@ def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
     if not isinstance(max_states, numbers.Real) or max_states < 1 or max_states % 1 != 0:
         raise UsageError("max_states is not a positive whole number")
     overrides = {name: _const(name, value) for name, value in (consts or {}).items()}
-    with room_to_recurse():
-        module = lower(source, overrides)
-        try:
-            vocabulary = Vocabulary(module, Alphabet(module))
-            rules = [prop for prop in module.properties if not isinstance(prop, Budget)]
-            rules.sort(key=lambda rule: difficulty(rule.formula), reverse=True)
-            built = {rule.name: RuleProperty(rule, vocabulary, int(max_states)) for rule in rules}
-            compiled: list[Property] = [
-                BudgetProperty(prop, vocabulary.alphabet) if isinstance(prop, Budget) else built[prop.name]
-                for prop in module.properties
-            ]
-        except Mistake as mistake:
-            raise source.error(mistake) from None
-        lints = [mistake for prop in compiled for mistake in cheap_lints(prop)]
+    module = lower(source, overrides)
+    try:
+        vocabulary = Vocabulary(module, Alphabet(module))
+        rules = [prop for prop in module.properties if not isinstance(prop, Budget)]
+        rules.sort(key=lambda rule: difficulty(rule.formula), reverse=True)
+        built = {rule.name: RuleProperty(rule, vocabulary, int(max_states)) for rule in rules}
+        compiled: list[Property] = [
+            BudgetProperty(prop, vocabulary.alphabet) if isinstance(prop, Budget) else built[prop.name]
+            for prop in module.properties
+        ]
+    except Mistake as mistake:
+        raise source.error(mistake) from None
+    lints = [mistake for prop in compiled for mistake in cheap_lints(prop)]
     for diagnostic in source.warnings(lints[:20]):
         warnings.warn(str(diagnostic), SpecWarning, stacklevel=3)
     return Spec(Program(vocabulary, compiled, [prop.name for prop in compiled]))
@@ -296,8 +294,7 @@ class Spec:
     @cached_property
     def reader(self) -> Reader:
         """The code for the defined labels and signals, for the other parts of this package."""
-        with room_to_recurse():
-            return Reader(self._program.module)
+        return Reader(self._program.module)
 
     @cached_property
     def _table(self) -> Table:

@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 import masa_spec as ms
 from masa_spec import testing
 from masa_spec.automata import solver
-from masa_spec.automata.number_line import outcomes_on_a_line
 from masa_spec.ir.nodes import Op, postorder
+from masa_spec.smt.number_line import outcomes_on_a_line
 
 POSITION = {
     "obs": {"v": np.array([3, -4, 0], np.float32), "grid": [[1, 2], [3, 4]], "a b": 2, "cost": 7},

@@ -8,7 +8,6 @@ from masa_spec.analysis.exploring import explore, failed_by_ending
 from masa_spec.analysis.letters import LetterClasses
 from masa_spec.automata.bdd import TooLarge
 from masa_spec.diagnostics import UsageError
-from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.program import Program
 from masa_spec.spec import Spec
 from masa_spec.wording import listed
@@ -45,9 +44,8 @@ class Behaviours:
         for name in spec.program.expectations:
             raise UsageError(f"`{name}` bounds an expectation, which no one episode decides: use `evaluate`")
         try:
-            with room_to_recurse():
-                self.letters = LetterClasses(spec.program, 3 * most + 10_000)
-                self._explore(depth, goal, most)
+            self.letters = LetterClasses(spec.program, 3 * most + 10_000)
+            self._explore(depth, goal, most)
         except TooLarge:
             raise TooManyBehaviours(
                 f"{listed(spec.names)} can go in too many ways to search: take fewer at once"

@@ -3,7 +3,6 @@
 import inspect
 import random
 import sys
-import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
@@ -18,12 +17,13 @@ from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.program import Program
 from masa_spec.spec import Spec
+from masa_spec.util.threads import ProcessLock
 from masa_spec.wording import shorten
 from masa_spec.wrappers.layers import layers, time_limits
 from masa_spec.wrappers.single import MonitoredEnv
 
 DEFAULT_MAX_STEPS = 1000
-_seeding = threading.RLock()
+_seeding = ProcessLock()
 
 
 class Outcome(NamedTuple):
@@ -176,7 +176,7 @@ def _parameters(function: Callable[..., Any]) -> list[str]:
 def _global_generators_kept() -> Iterator[None]:
     """Episodes seed them, for policies that draw from them, so threads take turns. They are put back afterwards."""
     torch = sys.modules.get("torch")
-    with _seeding:
+    with _seeding():
         states = random.getstate(), np.random.get_state(), torch and torch.get_rng_state()
         try:
             yield

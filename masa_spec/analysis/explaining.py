@@ -11,7 +11,6 @@ from masa_spec.automata.alphabet import Alphabet
 from masa_spec.automata.rewriting import conjuncts
 from masa_spec.ir.nodes import TRUE, Node, Op, always, disjunction, label, negation
 from masa_spec.ir.properties import Verdict
-from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import RuleProperty
@@ -93,8 +92,7 @@ def explain(spec: Spec, trace: Iterable[Labels], signals: Sequence[Any] | None =
         for name, column in verdicts.items():
             column.append(column[-1] if at and column[-1] is not Verdict.PENDING else monitor[name].verdict)
             if result[name].violated_at == at:
-                with room_to_recurse():
-                    causes[name] = _cause(spec[name], monitor[name], episode[: at + 1], at == len(episode) - 1)
+                causes[name] = _cause(spec[name], monitor[name], episode[: at + 1], at == len(episode) - 1)
     return Timeline(spec.labels, episode, verdicts, causes, spec.program.expectations)
 
 

@@ -11,7 +11,7 @@ _MOST_WORK = 3_000_000
 
 
 class LetterClasses:
-    """`examples` has a smallest label set of each class, smallest first. Make it within `room_to_recurse`."""
+    """`examples` has a smallest label set of each class, smallest first."""
 
     def __init__(self, program: Program, work: int = _MOST_WORK) -> None:
         alphabet, self.bdd = program.vocabulary.alphabet, Bdd(work)
@@ -61,8 +61,8 @@ class LetterClasses:
         return list(conditions)
 
     def _smallest(self, f: int, known: dict[int, tuple[int, ...]]) -> tuple[int, ...]:
-        if f not in known:
-            bdd = self.bdd
-            sides = ((bdd.low[f], ()), (bdd.high[f], (bdd.level[f],)))
-            known[f] = min([(*own, *self._smallest(rest, known)) for rest, own in sides if rest != FALSE], key=len)
+        bdd = self.bdd
+        for node in bdd.bottom_up([f], known):
+            sides = ((bdd.low[node], ()), (bdd.high[node], (bdd.level[node],)))
+            known[node] = min([(*own, *known[rest]) for rest, own in sides if rest != FALSE], key=len)
         return known[f]

@@ -7,16 +7,15 @@ from dataclasses import replace
 from itertools import combinations, islice
 
 from masa_spec.analysis.behaviours import Behaviours, TooManyBehaviours
-from masa_spec.automata.groups import connected
 from masa_spec.diagnostics import Diagnostic, Mistake, SpecError
 from masa_spec.ir.nodes import TRUE, until
 from masa_spec.ir.properties import Verdict
-from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.lints import cheap_lints, constant_verdict, dead_trigger
 from masa_spec.runtime.program import Property
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.spec import Spec
+from masa_spec.util.groups import connected
 from masa_spec.wording import listed
 
 _MOVES_A_SEARCH, _MOVES_IN_ALL, _MOST_SUBSETS = 10_000, 30_000, 3000
@@ -25,8 +24,7 @@ _MOVES_A_SEARCH, _MOVES_IN_ALL, _MOST_SUBSETS = 10_000, 30_000, 3000
 def lint(spec: Spec) -> list[Diagnostic]:
     """Everything that looks like a slip, in the order of the text."""
     properties = list(spec.program.properties.values())
-    with room_to_recurse():
-        found = [mistake for prop in properties for mistake in (*cheap_lints(prop), *_temporal_triggers(prop))]
+    found = [mistake for prop in properties for mistake in (*cheap_lints(prop), *_temporal_triggers(prop))]
     flagged = {mistake.span for mistake in found if mistake.code in ("always-holds", "never-holds")}
     comparable = [prop for prop in properties if _is_comparable(prop) and prop.definition.span not in flagged]
     searcher, tie = _Searcher(spec), spec.program.vocabulary.alphabet.tie

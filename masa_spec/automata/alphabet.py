@@ -1,19 +1,19 @@
 """The spec's labels, and which sets of them are feasible."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd, TooLarge
-from masa_spec.automata.comparisons import related_groups, visible
-from masa_spec.automata.groups import connected
-from masa_spec.automata.number_line import outcomes_on_a_line
 from masa_spec.automata.propositions import encoder
 from masa_spec.diagnostics import Mistake, Span
 from masa_spec.ir.nodes import Node, Op, label, postorder
 from masa_spec.ir.properties import Module
 from masa_spec.ir.readings import STEPPED
+from masa_spec.smt.comparisons import related_groups, visible
+from masa_spec.smt.number_line import outcomes_on_a_line
+from masa_spec.util.groups import connected
+from masa_spec.util.recursion import Recursion, trampoline
 
 MAX_OUTCOMES = 2_000
 _MAX_WORK = 4_000_000
@@ -86,9 +86,9 @@ def _projection(source: Bdd, target: Bdd, new_level: Callable[[int], int | None]
     done = {FALSE: FALSE, TRUE: TRUE}
 
     def project(f: int) -> int:
-        if f not in done:
-            level, low, high = new_level(source.level[f]), project(source.low[f]), project(source.high[f])
-            done[f] = target.either(low, high) if level is None else target.branch(level, low, high)
+        for node in source.bottom_up([f], done):
+            level, low, high = new_level(source.level[node]), done[source.low[node]], done[source.high[node]]
+            done[node] = target.either(low, high) if level is None else target.branch(level, low, high)
         return done[f]
 
     return project
@@ -163,23 +163,30 @@ class _Builder:
         self.place = span
         atoms = sorted([*comparisons, *_flags(comparisons)], key=self.levels.__getitem__)
         if (found := outcomes_on_a_line(atoms, MAX_OUTCOMES)) is None:
-            from masa_spec.automata.solver import outcomes
+            from masa_spec.smt.solver import Solver
 
-            found = list(islice(outcomes(atoms), MAX_OUTCOMES + 1))
+            found = list(islice(Solver().outcomes(atoms), MAX_OUTCOMES + 1))
         if len(found) > MAX_OUTCOMES:
             message = f"the comparisons related to this label are past the limit of {MAX_OUTCOMES:,} joint outcomes"
             raise Mistake("limit", span, message, "compare fewer readings with each other, or use a `label_fn`")
 
-        @cache
-        def diagram(i: int, codes: tuple[int, ...]) -> int:
-            """Of the atoms from i on, whose outcomes are `codes`."""
-            if not codes or i == len(atoms):
-                return TRUE if codes else FALSE
-            self.bdd.spend(len(atoms) // 400)  # for the long codes that the cache holds
-            low, high = tuple([c >> 1 for c in codes if not c & 1]), tuple([c >> 1 for c in codes if c & 1])
-            return self.bdd.node(self.levels[atoms[i]], diagram(i + 1, low), diagram(i + 1, high))
+        return _Fact(self._one_of(found, [self.levels[atom] for atom in atoms]), atoms, span)
 
-        return _Fact(diagram(0, tuple(found)), atoms, span)
+    def _one_of(self, outcomes: list[int], levels: list[int]) -> int:
+        """The diagram that holds on just these outcomes. Bit i of each is the variable at `levels[i]`."""
+        done: dict[tuple[int, tuple[int, ...]], int] = {}
+
+        def diagram(i: int, codes: tuple[int, ...]) -> Recursion[int]:
+            if not codes or i == len(levels):
+                return TRUE if codes else FALSE
+            if (i, codes) not in done:
+                self.bdd.spend(len(levels) // 400)  # for the long codes that the cache holds
+                low = yield diagram(i + 1, tuple([code >> 1 for code in codes if not code & 1]))
+                high = yield diagram(i + 1, tuple([code >> 1 for code in codes if code & 1]))
+                done[i, codes] = self.bdd.node(levels[i], low, high)
+            return done[i, codes]
+
+        return trampoline(diagram(0, tuple(outcomes)))
 
     def _conclude(self, facts: list[_Fact]) -> None:
         bdd, self.place = self.bdd, facts[-1].span

@@ -5,9 +5,11 @@ levels are labels; levels from `BELOW_LABELS` on are what remains once a label s
 whose levels differ only in the lowest `CHAIN_BITS` form a chain in which each implies the later ones, as
 `F[0:2] a` implies `F[0:3] a`. Diagrams are canonical modulo those implications, so a tighter deadline absorbs a looser
 one. No BDD library offers that, and it is why `G (a -> F[0:1000] b)` takes 1000 steps and not 2^1000.
+
+A diagram is as deep as it has labels, so every operation keeps its own stack.
 """
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Sequence
 from typing import Any
 
 FALSE, TRUE = 0, 1
@@ -31,7 +33,7 @@ class Bdd:
         self.high = [FALSE, TRUE]
         self.payload: dict[int, Any] = {}
         self._limit = limit
-        self._unique: dict[tuple[int, int, int], int] = {}
+        self._unique: dict[int, int] = {}
         self._conjunctions: dict[int, int] = {}
         self._constrained: dict[int, int] = {}
         self._leaves: dict[Hashable, int] = {}
@@ -47,7 +49,7 @@ class Bdd:
             low ^= 1
             high ^= 1
         fresh = len(levels)
-        found = self._unique.setdefault((level, low, high), fresh)
+        found = self._unique.setdefault(level << 60 | low << 30 | high, fresh)  # a tuple would busy the collector
         if found == fresh:
             # Both polarities are stored, so that following an edge is one lookup.
             levels += level, level
@@ -75,29 +77,45 @@ class Bdd:
         return found
 
     def both(self, f: int, g: int) -> int:
-        if f > g:
-            f, g = g, f
         if f <= TRUE:
             return g if f else FALSE
-        if f ^ g <= 1:
-            return f if f == g else FALSE
-        key = f << 30 | g
-        result = self._conjunctions.get(key)
-        if result is None:
-            level, other = self.level[f], self.level[g]
-            if level > other:
-                f, g, level, other = g, f, other, level
-            low, high = self.low, self.high
-            if level == other:
-                result = self.node(level, self.both(low[f], low[g]), self.both(high[f], high[g]))
-            elif level < BELOW_LABELS or (level ^ other) >> CHAIN_BITS:
-                result = self.node(level, self.both(low[f], g), self.both(high[f], g))
+        if g <= TRUE:
+            return f if g else FALSE
+        levels, low, high, known = self.level, self.low, self.high, self._conjunctions
+        # A frame is [key, level, the high operands, the low result once it is known].
+        stack: list[list[Any]] = []
+        while True:
+            if f > g:
+                f, g = g, f
+            if f <= TRUE:
+                result = g if f else FALSE
+            elif f ^ g <= 1:
+                result = f if f == g else FALSE
+            elif (result := known.get(key := f << 30 | g, -1)) < 0:
+                level, other = levels[f], levels[g]
+                if level > other:
+                    f, g, level, other = g, f, other, level
+                f, f_high, g_high = low[f], high[f], g
+                if level == other:
+                    g, g_high = low[g], high[g]
+                elif level >= BELOW_LABELS and not (level ^ other) >> CHAIN_BITS:  # the top of `f` implies that of `g`
+                    g_high = high[g]
+                if f > TRUE or f_high > TRUE:
+                    stack.append([key, level, f_high, g_high, None])
+                    continue
+                # One variable: the usual operand, which needs no frame.
+                result = self.node(level, g if f else FALSE, g_high if f_high else FALSE)
+            while stack:
+                key, level, f, g, low_result = frame = stack[-1]
+                if low_result is None:
+                    frame[4] = result
+                    break
+                stack.pop()
+                result = known[key] = self.node(level, low_result, result)
+                if not len(known) & 1023:
+                    self.spend(0)
             else:
-                result = self.node(level, self.both(low[f], g), self.both(high[f], high[g]))
-            self._conjunctions[key] = result
-            if not len(self._conjunctions) & 1023:
-                self.spend(0)
-        return result
+                return result
 
     def either(self, f: int, g: int) -> int:
         return self.both(f ^ 1, g ^ 1) ^ 1
@@ -147,44 +165,77 @@ class Bdd:
         Diagrams that agree on `care` become equal, and every leaf left is reached within `care`. That stays so under
         any operation on leaves, so automata built from constrained diagrams need no other thought for feasibility.
         """
-        if care == TRUE or self.level[f] >= BELOW_LABELS:
-            return f
-        key = f << 30 | care
-        result = self._constrained.get(key)
-        if result is None:
-            level = min(self.level[f], self.level[care])
-            (low, high), (care_low, care_high) = self.cofactors(f, level), self.cofactors(care, level)
-            if care_low == FALSE:
-                result = self.constrain(high, care_high)
-            elif care_high == FALSE:
-                result = self.constrain(low, care_low)
+        levels, low, high, known = self.level, self.low, self.high, self._constrained
+        stack: list[list[Any]] = []  # frames as in `both`; with no level, a frame passes its one result on
+        while True:
+            if care == TRUE or levels[f] >= BELOW_LABELS:
+                result = f
+            elif (result := known.get(key := f << 30 | care, -1)) < 0:
+                level = min(levels[f], levels[care])
+                f, f_high = (low[f], high[f]) if levels[f] == level else (f, f)
+                care, care_high = (low[care], high[care]) if levels[care] == level else (care, care)
+                if care == FALSE or care_high == FALSE:
+                    stack.append([key, None, f, care, FALSE])
+                    if care == FALSE:
+                        f, care = f_high, care_high
+                else:
+                    stack.append([key, level, f_high, care_high, None])
+                continue
+            while stack:
+                key, level, f, care, low_result = frame = stack[-1]
+                if low_result is None:
+                    frame[4] = result
+                    break
+                stack.pop()
+                result = known[key] = result if level is None else self.node(level, low_result, result)
+                if not len(known) & 1023:
+                    self.spend(0)
             else:
-                result = self.node(level, self.constrain(low, care_low), self.constrain(high, care_high))
-            self._constrained[key] = result
-            self.spend(0)
-        return result
+                return result
 
     def pair(self, f: int, g: int, combine: Callable[[int, int], int], done: dict[int, int]) -> int:
         """Reads two diagrams in step, and combines what they give below the labels. `done` is `combine`'s cache."""
-        key = f << 30 | g
-        result = done.get(key)
-        if result is None:
-            level, other = self.level[f], self.level[g]
-            if other < level:
-                level, low, high = other, f, f
+        levels, low, high = self.level, self.low, self.high
+        stack: list[list[Any]] = []  # frames as in `constrain`
+        while True:
+            if (result := done.get(key := f << 30 | g, -1)) < 0:
+                level, other = levels[f], levels[g]
+                if level >= BELOW_LABELS and other >= BELOW_LABELS:
+                    stack.append([key, None, f, g, FALSE])
+                    result = combine(f, g)
+                elif level < other:
+                    stack.append([key, level, high[f], g, None])
+                    f = low[f]
+                    continue
+                elif other < level:
+                    stack.append([key, other, f, high[g], None])
+                    g = low[g]
+                    continue
+                else:
+                    stack.append([key, level, high[f], high[g], None])
+                    f, g = low[f], low[g]
+                    continue
+            while stack:
+                key, level, f, g, low_result = frame = stack[-1]
+                if low_result is None:
+                    frame[4] = result
+                    break
+                stack.pop()
+                result = done[key] = result if level is None else self.node(level, low_result, result)
+                if not len(done) & 1023:
+                    self.spend(1024)
             else:
-                low, high = self.low[f], self.high[f]
-            if level >= BELOW_LABELS:
-                result = combine(f, g)
-            elif other == level:
-                low, high = self.pair(low, self.low[g], combine, done), self.pair(high, self.high[g], combine, done)
-                result = self.node(level, low, high)
-            else:
-                result = self.node(level, self.pair(low, g, combine, done), self.pair(high, g, combine, done))
-            done[key] = result
-            if not len(done) & 1023:
-                self.spend(1024)
-        return result
+                return result
+
+    def bottom_up(self, roots: Iterable[int], known: Container[int] = ()) -> list[int]:
+        """The nodes under `roots`, each after its children, but for the constants and what lies under `known` ones."""
+        found: set[int] = set()
+        stack = list(roots)
+        while stack:
+            if (f := stack.pop()) > TRUE and f not in found and f not in known:
+                found.add(f)
+                stack += self.low[f], self.high[f]
+        return sorted(found)  # a node is made after its children
 
     @property
     def room(self) -> int:

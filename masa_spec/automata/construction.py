@@ -6,7 +6,7 @@ position. All obligations are false if the episode ends, so the same constructio
 With past operators, a state also has their registers.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from masa_spec.automata import past
@@ -88,16 +88,20 @@ class Construction:
             unfolded[level] = result
             return result
 
-        def derive(f: int) -> int:
-            result = derived.get(f)
-            if result is None:
-                condition = unfolded.get(levels[f])
-                if condition is None:
-                    condition = unfold(levels[f])
-                result = derived[f] = choose(condition, derive(highs[f]), derive(lows[f]))
-            return result
+        def derive(root: int) -> int:
+            stack = [] if root in derived else [root]
+            while stack:
+                f = stack[-1]
+                if (high := derived.get(highs[f])) is None:
+                    stack.append(highs[f])
+                elif (low := derived.get(lows[f])) is None:
+                    stack.append(lows[f])
+                else:
+                    condition = unfolded.get(levels[f])
+                    derived[stack.pop()] = choose(unfold(levels[f]) if condition is None else condition, high, low)
+            return derived[root]
 
-        now = encoder(bdd, atom)
+        now = encoder(bdd, atom, _read_now)
         return _Reader(now, derive)
 
     def _explore_with_past(self, recovering: bool, limit: int) -> tuple[Machine, list[int]]:
@@ -142,3 +146,11 @@ class Construction:
         for diagram in diagrams:
             result = bdd.pair(result, diagram, extend, {})
         return result
+
+
+def _read_now(formula: Node) -> Sequence[Node]:
+    """The operands whose value at this position a temporal formula needs."""
+    if formula.op is Op.UNTIL:
+        low, high = formula.value
+        return formula.args[:1] if low else formula.args[1:] if high == 0 else formula.args
+    return formula.args if formula.temporal else ()

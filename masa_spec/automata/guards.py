@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd
+from masa_spec.util.recursion import Recursion, trampoline
 
 Literal = tuple[int, bool]  # a level, and its value
 
@@ -39,7 +40,7 @@ class Guards:
     def between(self, least: int, most: int) -> tuple[str, int]:
         """A formula that holds on all of `least` and only within `most`, and its diagram."""
         if (least, most) not in self._written:
-            direct, opposite = self._cover(least, most), self._cover(most ^ 1, least ^ 1)
+            direct, opposite = trampoline(self._cover(least, most)), trampoline(self._cover(most ^ 1, least ^ 1))
             self.bdd.spend(min(direct.literals, opposite.literals))
             if direct.literals <= opposite.literals:
                 self._written[least, most] = self._text(direct, " & ", " | ", False), direct.diagram
@@ -56,7 +57,7 @@ class Guards:
         ]
         return outer.join(texts) or self.true
 
-    def _cover(self, least: int, most: int) -> _Cover:
+    def _cover(self, least: int, most: int) -> Recursion[_Cover]:
         """The recursion of Minato and Morreale."""
         if least == FALSE or most == TRUE:
             return _Cover(FALSE, 0, 0) if least == FALSE else _Cover(TRUE, 1, 0)
@@ -65,9 +66,10 @@ class Guards:
             bdd.spend(4)
             level = min(bdd.level[least], bdd.level[most])
             (least0, least1), (most0, most1) = bdd.cofactors(least, level), bdd.cofactors(most, level)
-            low, high = self._cover(bdd.both(least0, most1 ^ 1), most0), self._cover(bdd.both(least1, most0 ^ 1), most1)
+            low = yield self._cover(bdd.both(least0, most1 ^ 1), most0)
+            high = yield self._cover(bdd.both(least1, most0 ^ 1), most1)
             left = bdd.either(bdd.both(least0, low.diagram ^ 1), bdd.both(least1, high.diagram ^ 1))
-            free = self._cover(left, bdd.both(most0, most1))
+            free = yield self._cover(left, bdd.both(most0, most1))
             diagram = bdd.either(bdd.node(level, low.diagram, high.diagram), free.diagram)
             tested = low.products + high.products
             literals = low.literals + high.literals + free.literals + tested

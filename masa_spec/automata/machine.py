@@ -2,6 +2,9 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
+
+import numpy as np
 
 from masa_spec.automata.bdd import BELOW_LABELS, FALSE, TRUE, Bdd, TooLarge
 from masa_spec.ir.properties import Verdict
@@ -35,16 +38,15 @@ class Machine:
             at = self.high[at] if letter & bits[self.level[at]] else self.low[at]
         return ~at
 
-    def parents(self) -> list[list[int]]:
+    def parents(self) -> list[tuple[int, ...]]:
         """For each reference, the nodes that point to it and the states whose root it is."""
-        parents: list[list[int]] = [[] for _ in range(len(self.level) + len(self.roots))]
-        for node, child in enumerate(self.low):
-            parents[child].append(node)
-        for node, child in enumerate(self.high):
-            parents[child].append(node)
-        for state, root in enumerate(self.roots):
-            parents[root].append(~state)
-        return parents
+        nodes, size = np.arange(len(self.level)), len(self.level) + len(self.roots)
+        children = np.array(self.low + self.high + self.roots) % size
+        sources = np.concatenate([nodes, nodes, ~np.arange(len(self.roots))])
+        # Tuples of numbers, which the collector skips: a list each would take it twice as long as this takes.
+        by_child = tuple(sources[children.argsort(kind="stable")].tolist())
+        ends = np.bincount(children, minlength=size).cumsum().tolist()
+        return [by_child[start:end] for start, end in pairwise([0, *ends])]
 
     def conditions(self, bdd: Bdd, levels: Sequence[int]) -> list[dict[int, int]]:
         """For each reference, the label sets on which it leads to each state. `levels` places its labels in `bdd`."""
@@ -76,24 +78,27 @@ def explore(
     states, references = [start], {start: ~0}
     known = references.get
 
-    def copy(f: int) -> int:
-        if level[f] >= BELOW_LABELS:
-            reference = ~len(states)
-            if ~reference >= limit:
-                raise TooLarge
-            states.append(f)
-        else:
-            left = known(low[f])
-            if left is None:
-                left = copy(low[f])
-            right = known(high[f])
-            if right is None:
-                right = copy(high[f])
-            reference = len(levels)
-            levels.append(level[f])
-            lows.append(left)
-            highs.append(right)
-        references[f] = reference
+    def copy(root: int) -> int:
+        stack = [root]
+        while stack:
+            f = stack[-1]
+            if level[f] >= BELOW_LABELS:
+                reference = ~len(states)
+                if ~reference >= limit:
+                    raise TooLarge
+                states.append(f)
+            elif (left := known(low[f])) is None:
+                stack.append(low[f])
+                continue
+            elif (right := known(high[f])) is None:
+                stack.append(high[f])
+                continue
+            else:
+                reference = len(levels)
+                levels.append(level[f])
+                lows.append(left)
+                highs.append(right)
+            references[stack.pop()] = reference
         return reference
 
     for state in states:
@@ -103,7 +108,4 @@ def explore(
         if restart is not None and machine.restarts is not None:
             f = restart(state)
             machine.restarts.append(~(references[f] if f in references else copy(f)))
-    # `copy` refers to itself, so what it holds would otherwise wait for the collector.
-    references.clear()
-    level = low = high = []
     return machine, states

@@ -29,8 +29,11 @@ def minimise(machine: Machine, outputs: Sequence[Hashable]) -> tuple[Machine, li
 def _coarsest_partition(machine: Machine, outputs: Sequence[Hashable]) -> list[int]:
     level, low, high, roots, restarts = machine.level, machine.low, machine.high, machine.roots, machine.restarts
     parents = machine.parents()
+    restarting_at: dict[int, list[int]] = {}
     for state, target in enumerate(restarts or ()):
-        parents[~target].append(~state)
+        restarting_at.setdefault(target, []).append(~state)
+    for target, states in restarting_at.items():
+        parents[~target] += tuple(states)
     names: dict[Hashable, int] = {}
     block = [names.setdefault(output, len(names)) for output in outputs]
     members: list[set[int]] = [set() for _ in names]

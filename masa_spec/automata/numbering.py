@@ -18,9 +18,9 @@ def number_states(
     least = {TRUE: 0}
 
     def least_of(care: int) -> int:
-        if care not in least:
-            sides = (bdd.low[care], 0), (bdd.high[care], bits[bdd.level[care]])
-            least[care] = min([least_of(rest) + worth for rest, worth in sides if rest != FALSE])
+        for node in bdd.bottom_up([care], least):
+            sides = (bdd.low[node], 0), (bdd.high[node], bits[bdd.level[node]])
+            least[node] = min([least[rest] + worth for rest, worth in sides if rest != FALSE])
         return least[care]
 
     numbers, queue, seen = {keys[0]: 0}, [0], set()

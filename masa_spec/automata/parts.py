@@ -9,7 +9,6 @@ from collections.abc import Sequence
 
 from masa_spec.automata.bdd import FALSE, TooLarge
 from masa_spec.automata.construction import Construction
-from masa_spec.automata.groups import connected
 from masa_spec.automata.machine import Machine
 from masa_spec.automata.product import Product, smallest
 from masa_spec.automata.rewriting import conjuncts, looking_back, sharing_registers
@@ -22,6 +21,7 @@ from masa_spec.automata.verdicts import (
 from masa_spec.automata.workshop import Workshop
 from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, labels_in, negation, postorder
 from masa_spec.ir.properties import Verdict
+from masa_spec.util.groups import connected
 
 
 def build_parts(workshop: Workshop) -> list[Machine]:

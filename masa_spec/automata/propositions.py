@@ -4,21 +4,26 @@ from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd
-from masa_spec.ir.nodes import Node, Op
+from masa_spec.ir.nodes import Node, Op, connected_by, postorder
+from masa_spec.util.recursion import Recursion, trampoline
 
 
-def encoder(bdd: Bdd, atom: Callable[[Node], int | None]) -> Callable[[Node], int]:
-    """A cached function from formulas to diagrams. `atom` answers first, and None leaves a connective to this."""
+def encoder(
+    bdd: Bdd, atom: Callable[[Node], int | None], operands: Callable[[Node], Sequence[Node]] = connected_by
+) -> Callable[[Node], int]:
+    """A cached function from formulas to diagrams. `atom` answers first, and None leaves a connective to this.
+
+    A formula's `operands` are encoded before it, so `atom` can ask for them without recursing.
+    """
     done: dict[Node, int] = {}
 
     def encode(formula: Node) -> int:
-        result = done.get(formula)
-        if result is None:
-            result = atom(formula)
-            if result is None:
-                result = _connective(bdd, formula, [encode(arg) for arg in formula.args])
-            done[formula] = result
-        return result
+        if formula not in done:
+            for node in postorder([formula], lambda node: () if node in done else operands(node)):
+                if node not in done:
+                    result = atom(node)
+                    done[node] = _connective(bdd, node, [done[arg] for arg in node.args]) if result is None else result
+        return done[formula]
 
     return encode
 
@@ -44,23 +49,24 @@ def _at_most(bdd: Bdd, diagrams: Sequence[int], weights: Sequence[int], bound: i
     most = [*accumulate((max(w, 0) for _, w in reversed(terms)), initial=0)][::-1]
     done: dict[tuple[int, int], int] = {}
 
-    def within(i: int, room: int) -> int:
+    def within(i: int, room: int) -> Recursion[int]:
         if room >= most[i] or room < least[i]:
             return TRUE if room >= most[i] else FALSE
         if (i, room) not in done:
             bdd.spend(3)
             diagram, weight = terms[i]
-            done[i, room] = bdd.choose(diagram, within(i + 1, room - weight), within(i + 1, room))
+            counted = yield within(i + 1, room - weight)
+            done[i, room] = bdd.choose(diagram, counted, (yield within(i + 1, room)))
         return done[i, room]
 
-    return within(0, bound)
+    return trampoline(within(0, bound))
 
 
 def least_total(bdd: Bdd, terms: Sequence[tuple[int, int]], care: int) -> int:
     """The least sum, over the label sets in `care`, of the weights of the diagrams that hold."""
     done: dict[tuple[int, tuple[tuple[int, int], ...]], int] = {}
 
-    def least(terms: Sequence[tuple[int, int]], care: int) -> int:
+    def least(terms: Sequence[tuple[int, int]], care: int) -> Recursion[int]:
         settled = sum([weight for diagram, weight in terms if diagram == TRUE])
         unsettled = tuple([term for term in terms if term[0] > TRUE])
         if not unsettled:
@@ -68,13 +74,12 @@ def least_total(bdd: Bdd, terms: Sequence[tuple[int, int]], care: int) -> int:
         if (care, unsettled) not in done:
             bdd.spend(1 + len(unsettled) // 4)
             level = min([bdd.level[care]] + [bdd.level[diagram] for diagram, _ in unsettled])
-            done[care, unsettled] = min(
-                [
-                    least([(bdd.cofactors(diagram, level)[side], weight) for diagram, weight in unsettled], rest)
-                    for side, rest in enumerate(bdd.cofactors(care, level))
-                    if rest != FALSE
-                ]
-            )
+            totals = yield [
+                least([(bdd.cofactors(diagram, level)[side], weight) for diagram, weight in unsettled], rest)
+                for side, rest in enumerate(bdd.cofactors(care, level))
+                if rest != FALSE
+            ]
+            done[care, unsettled] = min(totals)
         return settled + done[care, unsettled]
 
-    return least(terms, care)
+    return trampoline(least(terms, care))

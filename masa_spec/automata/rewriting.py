@@ -13,6 +13,7 @@ from masa_spec.ir.nodes import (
     since,
     until,
 )
+from masa_spec.util.recursion import Recursion, trampoline
 
 _MAX_CONJUNCTS = 10_000
 
@@ -21,29 +22,36 @@ def conjuncts(formula: Node) -> list[Node]:
     """Takes `&` out through `G`, `X` and `a -> ...`, but leaves formulas about one position whole."""
     done: dict[Node, list[Node]] = {}
 
-    def split(formula: Node) -> list[Node]:
+    def split(formula: Node) -> Recursion[list[Node]]:
+        if not formula.temporal:
+            return [formula]
         if formula not in done:
-            pieces = list(dict.fromkeys(pieces_of(formula))) if formula.temporal else [formula]
+            pieces = list(dict.fromkeys((yield from pieces_of(formula))))
             done[formula] = pieces if len(pieces) <= _MAX_CONJUNCTS else [formula]
         return done[formula]
 
-    def pieces_of(formula: Node) -> list[Node]:
+    def pieces_of(formula: Node) -> Recursion[list[Node]]:
         if formula.op is Op.AND:
-            return [piece for arg in formula.args for piece in split(arg)]
+            each = yield [split(arg) for arg in formula.args]
+            return [piece for pieces in each for piece in pieces]
         if formula.op is Op.UNTIL and formula.args[0] is TRUE and formula.value[0] == formula.value[1]:
-            return [until(TRUE, piece, *formula.value) for piece in split(formula.args[1])]
-        inner = negation(formula) if formula.op is Op.NOT else formula
-        if inner is not formula and inner.op is Op.UNTIL and inner.args[0] is TRUE:
-            return [always(piece, *inner.value) for piece in split(negation(inner.args[1]))]
-        if inner is not formula and inner.op is Op.AND:
+            pieces = yield split(formula.args[1])
+            return [until(TRUE, piece, *formula.value) for piece in pieces]
+        if formula.op is not Op.NOT:
+            return [formula]
+        inner = negation(formula)
+        if inner.op is Op.UNTIL and inner.args[0] is TRUE:
+            pieces = yield split(negation(inner.args[1]))
+            return [always(piece, *inner.value) for piece in pieces]
+        if inner.op is Op.AND:
             options = [negation(arg) for arg in inner.args]
             temporal = [option for option in options if option.temporal]
-            if len(temporal) == 1 and split(temporal[0])[1:]:
+            if len(temporal) == 1 and len(pieces := (yield split(temporal[0]))) > 1:
                 plain = [option for option in options if not option.temporal]
-                return [disjunction([*plain, piece]) for piece in split(temporal[0])]
+                return [disjunction([*plain, piece]) for piece in pieces]
         return [formula]
 
-    return split(formula)
+    return trampoline(split(formula))
 
 
 def looking_back(formula: Node) -> Node:

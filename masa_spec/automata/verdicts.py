@@ -23,7 +23,7 @@ def decide(machine: Machine, good: list[bool], finite: bool) -> Machine:
     return machine
 
 
-def _reaching(machine: Machine, parents: list[list[int]], targets: list[int]) -> list[bool]:
+def _reaching(machine: Machine, parents: list[tuple[int, ...]], targets: list[int]) -> list[bool]:
     reached = [False] * len(parents)
     for reference in targets:
         reached[reference] = True
@@ -35,7 +35,7 @@ def _reaching(machine: Machine, parents: list[list[int]], targets: list[int]) ->
     return reached[len(machine.level) :][::-1]
 
 
-def _able_to_avoid(machine: Machine, parents: list[list[int]], doomed: list[int]) -> list[bool]:
+def _able_to_avoid(machine: Machine, parents: list[tuple[int, ...]], doomed: list[int]) -> list[bool]:
     ways_out = [2] * len(machine.level) + [1] * len(machine)
     for reference in doomed:
         ways_out[reference] = 0

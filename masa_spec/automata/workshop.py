@@ -8,7 +8,6 @@ from masa_spec.automata.bdd import Bdd, TooLarge
 from masa_spec.diagnostics import Mistake, Source
 from masa_spec.ir.nodes import labels_in
 from masa_spec.ir.properties import Rule
-from masa_spec.recursion import room_to_recurse
 
 MAX_STATES = 200_000
 _WORK_PER_STATE = 20  # at the default limit, a few seconds and under 1 GB
@@ -34,11 +33,10 @@ class Workshop:
     @contextmanager
     def within_limits(self, what: str, advice: str) -> Iterator[None]:
         """Turns `TooLarge` into a `SpecError` at the property."""
-        with room_to_recurse():
-            try:
-                yield
-                return
-            except TooLarge:
-                pass  # raised outside the handler, so that the error does not keep the tables alive
+        try:
+            yield
+            return
+        except TooLarge:
+            pass  # raised outside the handler, so that the error does not keep the tables alive
         message = f"{what} `{self.rule.name}` is past the limit of {self.max_states:,} states, or the work they allow"
         raise self.source.error(Mistake("limit", self.rule.span, message, f"{advice}, or raise `max_states`"))

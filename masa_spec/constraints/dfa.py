@@ -9,7 +9,6 @@ from masa_spec.automata.propositions import encoder
 from masa_spec.constraints.guards import Guard, formula_of
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.nodes import Node, Op
-from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.vocabulary import Labels, check_slips, label_set
 from masa_spec.wording import fold, listed
 
@@ -46,15 +45,14 @@ class DFA:
         """A second guard between the same states is or-ed with the first. One that overlaps another's is an error."""
         edges, bdd = self._edges_from(parent), self._bdd
         self._edges_from(child)
-        with room_to_recurse():
-            condition = encoder(bdd, self._variable)(formula_of(guard))
-            for other, existing in edges.items():
-                if other != child and (both := bdd.both(condition, existing)) != FALSE:
-                    raise UsageError(
-                        f"from state {parent!r}, the label set {self._example(both)} matches both the edge to "
-                        f"{other!r} and the edge to {child!r}: make the guards exclusive, with And and Neg"
-                    )
-            edges[child] = bdd.either(edges.get(child, FALSE), condition)
+        condition = encoder(bdd, self._variable)(formula_of(guard))
+        for other, existing in edges.items():
+            if other != child and (both := bdd.both(condition, existing)) != FALSE:
+                raise UsageError(
+                    f"from state {parent!r}, the label set {self._example(both)} matches both the edge to "
+                    f"{other!r} and the edge to {child!r}: make the guards exclusive, with And and Neg"
+                )
+        edges[child] = bdd.either(edges.get(child, FALSE), condition)
         self._moves.clear()
 
     def has_edge(self, parent: Hashable, child: Hashable) -> bool:

@@ -1,7 +1,6 @@
 """Boolean conditions on a label set, for the edges of a `DFA`."""
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
 from masa_spec.diagnostics import OptionError
@@ -9,6 +8,7 @@ from masa_spec.ir import nodes
 from masa_spec.ir.nodes import Node, Op
 from masa_spec.runtime.codegen import Code
 from masa_spec.runtime.vocabulary import Labels, label_set
+from masa_spec.util.threads import cached_property
 
 
 class Guard:

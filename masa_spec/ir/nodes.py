@@ -1,11 +1,12 @@
 """Interned formulas and numbers: equal expressions are one object."""
 
-import threading
+import weakref
+from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from fractions import Fraction
+from functools import partial
 from typing import Any, NamedTuple
-from weakref import WeakValueDictionary
 
 
 class Op(Enum):
@@ -33,6 +34,7 @@ class Op(Enum):
     __hash__ = object.__hash__  # Enum's own is written in Python, and interning hashes every op
 
 
+CONNECTIVES = frozenset({Op.TRUE, Op.NOT, Op.AND, Op.IFF, Op.AT_MOST})
 NUMBER_OPS = frozenset({Op.LINEAR, Op.READ, Op.SIGNAL, Op.ARITHMETIC, Op.CALL})
 
 
@@ -84,19 +86,27 @@ class Node:
         return f"Node({self.op.name}, {len(self.args)} args, {self.value!r})"
 
 
-_interned: WeakValueDictionary[Any, Node] = WeakValueDictionary()
-_interning = threading.Lock()
+_interned: dict[Any, weakref.ref[Node]] = {}
 
 
 def make(op: Op, args: tuple[Node, ...] = (), value: Any = None) -> Node:
+    """Takes no lock, which a paused thread or a fork could leave held: each change to the table is atomic."""
     key = op, args, value
-    with _interning:
-        node = _interned.get(key)
-        if node is None:
-            node = _interned[key] = Node()
-            node.op, node.args, node.value = key
-            node.temporal = op is Op.UNTIL or op is Op.SINCE or any(arg.temporal for arg in args)
-    return node
+    reference = _interned.get(key)
+    if reference is not None and (found := reference()) is not None:
+        return found
+    node = Node()
+    node.op, node.args, node.value = key
+    node.temporal = op is Op.UNTIL or op is Op.SINCE or any(arg.temporal for arg in args)
+    reference = weakref.ref(node, partial(_forget, key))
+    while (found := _interned.setdefault(key, reference)()) is None:
+        _forget(key)
+    return found
+
+
+def _forget(key: Any, _: Any = None, remove: Any = _remove_dead_weakref, table: Any = _interned) -> None:
+    # Bound as defaults, since nodes also die while the interpreter shuts down.
+    remove(table, key)
 
 
 def _rebuild(rows: list[tuple[str, list[int], Any]]) -> Node:
@@ -120,6 +130,11 @@ def postorder(roots: Iterable[Node], below: Callable[[Node], Sequence[Node]] = l
             stack.append((node, True))
             stack += [(arg, False) for arg in reversed(below(node))]
     return order
+
+
+def connected_by(node: Node) -> Sequence[Node]:
+    """The operands of a Boolean connective, and none for any other node."""
+    return node.args if node.op in CONNECTIVES else ()
 
 
 def labels_in(*roots: Node) -> list[str]:

@@ -13,7 +13,6 @@ from masa_spec.ir.nodes import Get
 from masa_spec.ir.readings import SOURCES
 from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, Chunk, LogError, key, number_in
 from masa_spec.logs.order import Order, no_reset_row
-from masa_spec.recursion import collector_paused
 from masa_spec.runtime.batch.arrays import NUMPY
 from masa_spec.runtime.batch.inputs import LabelRows
 from masa_spec.runtime.batch.readings import Where
@@ -59,7 +58,6 @@ class _Reader:
         self._fields = {step.key if isinstance(step, Get) else str(step) for step in steps}
         self._named: bool | None = None
 
-    @collector_paused()
     def chunk(self, lines: list[str], where: Where) -> Chunk:
         different, which = _distinct(lines)
 

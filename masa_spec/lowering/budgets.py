@@ -9,6 +9,7 @@ from masa_spec.lowering.operators import steps
 from masa_spec.lowering.values import Mark, as_constant, as_number, forbid
 from masa_spec.syntax import tree
 from masa_spec.syntax.tree import Expr
+from masa_spec.util.recursion import Recursion, trampoline
 from masa_spec.wording import did_you_mean
 
 _OPTIONS = {"sum": ("discount", "window"), "mean": ()}
@@ -18,22 +19,22 @@ def lower_budget(statement: tree.Budget, expressions: Expressions) -> Budget:
     call = statement.aggregate
     options = _options(call)
     expressions.scope.check(*call.args, statement.limit)
-    cost = expressions.lower(call.args[0], {})
+    cost = expressions.lower(call.args[0])
     node = as_number(cost)
     forbid(cost, "a budget", Mark.READING, *(() if Mark.SIGNAL in cost.marks else (Mark.INEXACT,)))
     discount: Fraction | None = None
     if "discount" in options:
-        discount = as_constant(expressions.lower(options["discount"], {}), "a discount")
+        discount = as_constant(expressions.lower(options["discount"]), "a discount")
         if not 0 < discount <= 1:
             message = f"a discount is above 0 and at most 1, not {float(discount):g}"
             raise Mistake("budget", options["discount"].span, message, "a usual one is `discount=0.99`")
-    window = steps(expressions.lower(options["window"], {}), "a window", least=1) if "window" in options else None
+    window = steps(expressions.lower(options["window"]), "a window", least=1) if "window" in options else None
     return Budget(
         statement.name.value,
         statement.name.span,
         node,
-        _wording(call.args[0]),
-        as_constant(expressions.lower(statement.limit, {}), "a budget's limit"),
+        trampoline(_wording(call.args[0])),
+        as_constant(expressions.lower(statement.limit), "a budget's limit"),
         strict=statement.strict,
         mean=call.value == "mean",
         discount=discount,
@@ -63,8 +64,9 @@ def _options(call: Expr) -> dict[str, Expr]:
     return {option.value: option.args[0] for option in call.args[1:]}
 
 
-def _wording(expr: Expr) -> str:
+def _wording(expr: Expr) -> Recursion[str]:
     """The same for expressions that differ only in layout, quotes, parentheses and spellings of an operator."""
     if expr.kind == "group":
-        return _wording(expr.args[0])
-    return f"{expr.value!r}({','.join([_wording(arg) for arg in expr.args])})"
+        return (yield _wording(expr.args[0]))
+    operands = yield [_wording(arg) for arg in expr.args]
+    return f"{expr.value!r}({','.join(operands)})"

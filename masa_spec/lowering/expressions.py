@@ -1,6 +1,6 @@
 """Lowers an expression whose names `Scope.check` has passed, expanding macros on the way."""
 
-from fractions import Fraction
+from collections.abc import Sequence
 from typing import Any
 
 from masa_spec.diagnostics import Mistake
@@ -8,9 +8,10 @@ from masa_spec.ir.nodes import FALSE, TRUE, Get, Node, Op, Reading, Slice, const
 from masa_spec.ir.properties import Trigger
 from masa_spec.lowering import arithmetic, fragments, operators
 from masa_spec.lowering.scope import Scope
-from masa_spec.lowering.values import Mark, Value, as_constant, as_formula, as_whole, without
+from masa_spec.lowering.values import Mark, Value, as_constant, as_formula, as_probability, as_whole, without
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.syntax.words import COMPARISONS, FUTURE, PAST
+from masa_spec.util.recursion import Recursion, trampoline
 
 Arguments = dict[str, Value]
 
@@ -21,40 +22,45 @@ class Expressions:
         self.triggers: dict[Node, Trigger] = {}  # of the statement that is being lowered
         self._expansions: dict[tuple[Any, ...], Value] = {}
 
-    def lower(self, expr: Expr, arguments: Arguments) -> Value:
+    def lower(self, expr: Expr) -> Value:
+        return trampoline(self._lower(expr, {}))
+
+    def _lower(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
         match expr.kind:
             case "name" | "quoted" | "call":
-                return self._named(expr, arguments)
+                return (yield from self._named(expr, arguments))
             case "operator" | "choice":
-                return self._operator(expr, arguments)
+                return (yield from self._operator(expr, arguments))
             case "group":
-                return self.lower(expr.args[0], arguments)._replace(span=expr.span)
+                inside = yield self._lower(expr.args[0], arguments)
+                return inside._replace(span=expr.span)
             case "number":
                 return Value(constant(expr.value), {}, expr.span)
             case "truth":
                 return Value(TRUE if expr.value else FALSE, {}, expr.span)
             case "chain":
-                return arithmetic.chain(expr, [self.lower(arg, arguments) for arg in expr.args])
+                return arithmetic.chain(expr, (yield from self._each(expr.args, arguments)))
             case "reading":
-                return self._reading(expr, arguments)
+                return (yield from self._reading(expr, arguments))
             case "probability":
-                return self._probability(expr, arguments)
+                return (yield from self._probability(expr, arguments))
         raise Mistake("call", expr.head, f"there is no option `{expr.value}` here", "to compare, write `==`")
 
-    def probability_bound(self, expr: Expr, arguments: Arguments) -> Fraction:
-        bound = as_constant(self.lower(expr, arguments), "a probability")
-        if not 0 <= bound <= 1:
-            hint = f"for {float(bound):g}%, write {float(bound / 100):g}" if 1 < bound <= 100 else ""
-            raise Mistake("probability", expr.span, f"a probability is between 0 and 1, not {float(bound):g}", hint)
-        return bound
+    def _each(self, exprs: Sequence[Expr], arguments: Arguments) -> Recursion[list[Any]]:
+        """None stands for an end of a range that is left out."""
+        values = []
+        for expr in exprs:
+            values.append(None if expr.kind == "absent" else (yield self._lower(expr, arguments)))
+        return values
 
-    def _named(self, expr: Expr, arguments: Arguments) -> Value:
+    def _named(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
         if expr.value in arguments:
             return arguments[expr.value]
         symbol = self.scope.find(expr.value, expr.span)
-        operands = [self.lower(arg, arguments) for arg in expr.args]
+        operands = yield from self._each(expr.args, arguments)
         if symbol is not None and symbol.macro is not None:
-            return self._expand(symbol.macro, operands)._replace(span=expr.span)
+            expansion = yield from self._expand(symbol.macro, operands)
+            return expansion._replace(span=expr.span)
         if expr.kind == "call":
             return arithmetic.call(expr, operands)
         if symbol is None:
@@ -67,19 +73,21 @@ class Expressions:
             raise Mistake("type", expr.span, message, hint)
         return Value(symbol.value.node, dict.fromkeys(symbol.value.marks, expr.span), expr.span)
 
-    def _expand(self, macro: Macro, operands: list[Value]) -> Value:
+    def _expand(self, macro: Macro, operands: list[Value]) -> Recursion[Value]:
         key = macro.name.value, *[(operand.node, operand.span, *operand.marks.items()) for operand in operands]
         if key not in self._expansions:
             arguments = {name.value: operand for name, operand in zip(macro.parameters, operands, strict=True)}
-            self._expansions[key] = self.lower(macro.body, arguments)
+            self._expansions[key] = yield self._lower(macro.body, arguments)
         return self._expansions[key]
 
-    def _operator(self, expr: Expr, arguments: Arguments) -> Value:
-        operands = [self.lower(operand, arguments) for operand in expr.operands]
+    def _operator(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
+        operands = yield from self._each(expr.operands, arguments)
         if expr.value in COMPARISONS:
             return arithmetic.comparison(expr, operands)
         if expr.value in FUTURE or expr.value in PAST:
-            interval = operators.interval(expr.bound, self._ends(expr.bound, arguments)) if expr.bound else None
+            interval = None
+            if expr.bound:
+                interval = operators.interval(expr.bound, (yield from self._each(expr.bound.args, arguments)))
             return operators.temporal(expr.value, operands, interval, expr.head, expr.span)
         if expr.value == "->":
             left, formula = expr.args[0], as_formula(operands[0])
@@ -89,17 +97,15 @@ class Expressions:
             raise Mistake("call", expr.span, f"`{expr.value}` takes at least one argument")
         return operators.boolean(expr, operands)
 
-    def _ends(self, expr: Expr, arguments: Arguments) -> list[Value | None]:
-        return [None if end.kind == "absent" else self.lower(end, arguments) for end in expr.args]
-
-    def _probability(self, expr: Expr, arguments: Arguments) -> Value:
-        bound, path = self.probability_bound(expr.args[0], arguments), self.lower(expr.args[1], arguments)
+    def _probability(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
+        bound = as_probability((yield self._lower(expr.args[0], arguments)))
+        path = yield self._lower(expr.args[1], arguments)
         node = make(Op.PROBABILITY, (as_formula(path),), (expr.value, bound, Mark.EVENTUALLY not in path.marks))
         self.scope.mistakes += fragments.probability_path(self.scope.source, expr.args[1], path)
         marks = without(path.marks, Mark.FUTURE, Mark.PAST, Mark.EVENTUALLY, Mark.ALWAYS, Mark.INITIALLY)
         return Value(node, marks | {Mark.PROBABILITY: expr.head, Mark.BARE: expr.span}, expr.span)
 
-    def _reading(self, expr: Expr, arguments: Arguments) -> Value:
+    def _reading(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
         base = arguments[expr.value].node if expr.value in arguments else make(Op.READ, (), Reading(expr.value))
         if base.op is not Op.READ:
             raise Mistake("type", expr.head, f"the argument for `{expr.value}` is not a reading, so it has no items")
@@ -107,20 +113,21 @@ class Expressions:
         for step in expr.args:
             if steps and isinstance(steps[-1], Get):
                 raise Mistake("type", step.span, "`.get` gives a number, so nothing can follow it")
-            steps += (self._step(step, arguments),)
+            steps += ((yield from self._step(step, arguments)),)
         return Value(make(Op.READ, (), Reading(base.value.source, steps)), {Mark.READING: expr.span}, expr.span)
 
-    def _step(self, step: Expr, arguments: Arguments) -> str | int | Slice | Get:
+    def _step(self, step: Expr, arguments: Arguments) -> Recursion[str | int | Slice | Get]:
         if step.kind == "field":
             return step.value
         if step.kind == "slice":
-            return Slice(*[None if end is None else as_whole(end, "an index") for end in self._ends(step, arguments)])
+            ends = yield from self._each(step.args, arguments)
+            return Slice(*[None if end is None else as_whole(end, "an index") for end in ends])
         key = step.args[0]
         if step.kind == "index":
-            return key.value if key.kind == "quoted" else as_whole(self.lower(key, arguments), "an index")
+            return key.value if key.kind == "quoted" else as_whole((yield self._lower(key, arguments)), "an index")
         if key.kind != "quoted":
             raise Mistake("type", key.span, "the key must be in double quotes", 'write `.get("key", 0)`')
-        default = self.lower(step.args[1], arguments)
+        default = yield self._lower(step.args[1], arguments)
         if default.node in (TRUE, FALSE):
             return Get(key.value, float(default.node is TRUE))
         return Get(key.value, float(as_constant(default, "a default")))

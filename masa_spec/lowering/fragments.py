@@ -42,28 +42,36 @@ def safety(source: Source, expr: Expr, value: Value) -> Iterator[Mistake]:
 
 def probability_path(source: Source, expr: Expr, value: Value) -> Iterator[Mistake]:
     yield from position_zero(source, expr, value)
-    yield from _prism_grouping(source, expr, expr)
+    yield from _prism_grouping(source, expr)
     if Mark.EVENTUALLY in value.marks and Mark.ALWAYS in value.marks:
         message = "neither this path nor its negation is a safety formula, so no episode could decide it"
         yield Mistake("not-safety", value.marks[Mark.EVENTUALLY], message, "give this operator a bound, as in `F<=10`")
 
 
-def _prism_grouping(source: Source, expr: Expr, whole: Expr) -> Iterator[Mistake]:
+def _prism_grouping(source: Source, whole: Expr) -> Iterator[Mistake]:
+    stack = [whole]
+    while stack:
+        expr = stack.pop()
+        if _is(expr, _BOOLEAN) and (mistake := _temporal_operand(source, expr, whole)):
+            yield mistake
+        elif expr.kind != "probability":  # a nested path is checked on its own
+            stack += reversed(expr.args)
+
+
+def _temporal_operand(source: Source, expr: Expr, whole: Expr) -> Mistake | None:
     """PRISM's temporal operators bind loosest, and ours tightest."""
-    if _is(expr, _BOOLEAN):
-        for operand in expr.args:
-            if _is(operand, FUTURE) and len(operand.operands) == 2:
-                left, right = operand.operands
-                theirs = [Span(expr.span.start, left.span.end)] * (operand is not expr.args[0])
-                theirs += [Span(right.span.start, expr.span.end)] * (operand is not expr.args[-1])
-                yield _ambiguous(source, whole, operand, theirs)
-                return
-            if operand is not expr.args[-1] and (prefix := _open_to_the_right(operand)):
-                yield _ambiguous(source, whole, prefix, [Span(prefix.operands[-1].span.start, expr.span.end)])
-                return
-    if expr.kind != "probability":  # a nested path is checked on its own
-        for arg in expr.args:
-            yield from _prism_grouping(source, arg, whole)
+    for operand in expr.args:
+        if _is(operand, FUTURE) and len(operand.operands) == 2:
+            left, right = operand.operands
+            theirs = []
+            if operand is not expr.args[0]:
+                theirs.append(Span(expr.span.start, left.span.end))
+            if operand is not expr.args[-1]:
+                theirs.append(Span(right.span.start, expr.span.end))
+            return _ambiguous(source, whole, operand, theirs)
+        if operand is not expr.args[-1] and (prefix := _open_to_the_right(operand)):
+            return _ambiguous(source, whole, prefix, [Span(prefix.operands[-1].span.start, expr.span.end)])
+    return None
 
 
 def _ambiguous(source: Source, whole: Expr, operator: Expr, theirs: list[Span]) -> Mistake:

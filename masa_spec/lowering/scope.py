@@ -10,6 +10,7 @@ from masa_spec.syntax.parser import MAX_MISTAKES, MAX_NESTING, too_deep
 from masa_spec.syntax.slips import operator_hint, word_hint
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.syntax.words import FUNCTIONS, FUTURE, PAST, written
+from masa_spec.util.recursion import Recursion, trampoline
 from masa_spec.wording import closest, listed, shorten, unseen_difference
 
 MAX_NODES = 1_000_000
@@ -67,7 +68,7 @@ class Scope:
         if not all(resolved) or len(self.mistakes) > known:
             raise Reported
         for expr in present:
-            nodes, _ = self._extent(expr, dict.fromkeys(parameters or (), (1, 0)), expr.span)
+            nodes, _ = trampoline(self._extent(expr, dict.fromkeys(parameters or (), (1, 0)), expr.span))
             if parameters is None:
                 self._nodes += nodes
             if self._nodes > MAX_NODES:
@@ -145,11 +146,13 @@ class Scope:
             return Mistake("call", expr.head, f"`{expr.value}` is not a macro, so it takes no arguments", hint)
         return None
 
-    def _extent(self, expr: Expr, parameters: Mapping[str, Extent], place: Span) -> Extent:
+    def _extent(self, expr: Expr, parameters: Mapping[str, Extent], place: Span) -> Recursion[Extent]:
         """Counts without expanding, so that a doubling macro is refused at once."""
         if expr.kind in ("name", "quoted") and expr.value in parameters:
             return parameters[expr.value]
-        extents = [self._extent(arg, parameters, place) for arg in expr.args]
+        extents = []
+        for arg in expr.args:
+            extents.append((yield self._extent(arg, parameters, place)))
         nodes = 1 + sum([nodes for nodes, _ in extents])
         depth = _nests(expr) + max([depth for _, depth in extents], default=0)
         symbol = self.find(expr.value, expr.span) if expr.kind in ("name", "quoted", "call") else None
@@ -157,7 +160,7 @@ class Scope:
             key = expr.value, tuple(extents)
             if key not in self._extents:
                 bound = {p.value: extent for p, extent in zip(symbol.macro.parameters, extents, strict=True)}
-                self._extents[key] = self._extent(symbol.macro.body, bound, place)
+                self._extents[key] = yield self._extent(symbol.macro.body, bound, place)
             nodes, depth = max(nodes, self._extents[key][0]), self._extents[key][1]
         if nodes > MAX_NODES:
             raise _too_large(place)

@@ -11,7 +11,17 @@ from masa_spec.lowering import fragments, operators
 from masa_spec.lowering.budgets import lower_budget
 from masa_spec.lowering.expressions import Expressions
 from masa_spec.lowering.scope import Reported, Scope, Symbol
-from masa_spec.lowering.values import TEMPORAL, Mark, Value, as_constant, as_formula, as_number, forbid, merged
+from masa_spec.lowering.values import (
+    TEMPORAL,
+    Mark,
+    Value,
+    as_constant,
+    as_formula,
+    as_number,
+    as_probability,
+    forbid,
+    merged,
+)
 from masa_spec.syntax import tree
 from masa_spec.syntax.parser import MAX_MISTAKES, parse
 from masa_spec.syntax.tree import Expr
@@ -155,7 +165,7 @@ class _Lowering:
 
     def _value(self, expr: Expr) -> Value:
         self.scope.check(expr)
-        return self.expressions.lower(expr, {})
+        return self.expressions.lower(expr)
 
     def _definition(self, statement: tree.Definition) -> Value:
         name, span, value = statement.name.value, statement.name.span, self._value(statement.body)
@@ -192,9 +202,9 @@ class _Lowering:
     def _reach_avoid(self, statement: tree.ReachAvoid) -> None:
         name, span = statement.name.value, statement.name.span
         self.scope.check(statement.reach, statement.avoid, statement.within)
-        reach = self.expressions.lower(statement.reach, {})
-        avoid = Value(FALSE, {}, span) if statement.avoid is None else self.expressions.lower(statement.avoid, {})
-        within = None if statement.within is None else self.expressions.lower(statement.within, {})
+        reach = self.expressions.lower(statement.reach)
+        avoid = Value(FALSE, {}, span) if statement.avoid is None else self.expressions.lower(statement.avoid)
+        within = None if statement.within is None else self.expressions.lower(statement.within)
         deadline = None if within is None else operators.steps(within, "a bound")
         clear = Value(negation(as_formula(avoid)), {}, span)
         arrived = Value(conjunction([as_formula(reach), clear.node]), merged([reach, avoid]), span)
@@ -205,11 +215,11 @@ class _Lowering:
     def _pctl(self, statement: tree.Pctl) -> None:
         name, span = statement.name.value, statement.name.span
         self.scope.check(statement.bound, statement.path)
-        path = self.expressions.lower(statement.path, {})
+        path = self.expressions.lower(statement.path)
         formula = as_formula(path)
         self.mistakes += fragments.probability_path(self.source, statement.path, path)
         forbid(path, "a formula", *_NOT_OF_LABELS)
-        bound = None if statement.bound is None else self.expressions.probability_bound(statement.bound, {})
+        bound = None if statement.bound is None else as_probability(self.expressions.lower(statement.bound))
         unwanted = statement.comparison in ("<=", "<")
         negated = (Mark.ALWAYS if unwanted else Mark.EVENTUALLY) in path.marks
         watched = negation(formula) if unwanted != negated else formula

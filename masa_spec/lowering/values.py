@@ -112,3 +112,11 @@ def as_whole(value: Value, what: str) -> int:
     if number.denominator != 1:
         raise Mistake("type", value.span, f"{what} must be a whole number, not {float(number):g}")
     return int(number)
+
+
+def as_probability(value: Value) -> Fraction:
+    bound = as_constant(value, "a probability")
+    if not 0 <= bound <= 1:
+        hint = f"for {float(bound):g}%, write {float(bound / 100):g}" if 1 < bound <= 100 else ""
+        raise Mistake("probability", value.span, f"a probability is between 0 and 1, not {float(bound):g}", hint)
+    return bound

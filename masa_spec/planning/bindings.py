@@ -73,5 +73,9 @@ class Binder(ExpressionQuantifiersRemover):
 
 
 def _conjuncts(conditions: Iterable[FNode]) -> Iterator[FNode]:
-    for condition in conditions:
-        yield from _conjuncts(condition.args) if condition.is_and() else [condition]
+    stack = list(conditions)[::-1]
+    while stack:
+        if (condition := stack.pop()).is_and():
+            stack += reversed(condition.args)
+        else:
+            yield condition

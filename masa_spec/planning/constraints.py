@@ -1,15 +1,24 @@
 """All that a problem says about its hidden facts, as formulas whose labels are the facts' names."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from unified_planning.model import FNode
+from unified_planning.model import FNode, OperatorKind
 
 from masa_spec.ir import nodes
 from masa_spec.ir.nodes import Node, Op
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.grounding import GroundProblem, is_ground
 from masa_spec.planning.simulator import Simulator
+from masa_spec.util.recursion import Recursion, trampoline
+
+_CONNECTIVES: dict[OperatorKind, Callable[[list[Node]], Node]] = {
+    OperatorKind.NOT: lambda operands: nodes.negation(operands[0]),
+    OperatorKind.AND: nodes.conjunction,
+    OperatorKind.OR: nodes.disjunction,
+    OperatorKind.IMPLIES: lambda operands: nodes.disjunction([nodes.negation(operands[0]), operands[1]]),
+    OperatorKind.IFF: lambda operands: nodes.make(Op.IFF, tuple(operands)),
+}
 
 
 class Constraint(NamedTuple):
@@ -25,18 +34,16 @@ class Constraint(NamedTuple):
 
 def initial_constraints(problem: GroundProblem, simulator: Simulator) -> Iterator[Constraint]:
     def formula(expression: FNode) -> Node:
+        return trampoline(translated(expression))
+
+    def translated(expression: FNode) -> Recursion[Node]:
         if expression in problem.hidden:
             return nodes.label(str(expression))
         if problem.hidden.keys().isdisjoint(problem.facts_in(expression)) and _has_no_choice(problem, expression):
             return nodes.TRUE if simulator.value(expression, {}).is_true() else nodes.FALSE
-        if expression.is_not():
-            return nodes.negation(formula(expression.arg(0)))
-        if expression.is_and() or expression.is_or():
-            return (nodes.conjunction if expression.is_and() else nodes.disjunction)(map(formula, expression.args))
-        if expression.is_implies():
-            return nodes.disjunction([nodes.negation(formula(expression.arg(0))), formula(expression.arg(1))])
-        if expression.is_iff():
-            return nodes.make(Op.IFF, tuple(map(formula, expression.args)))
+        if expression.node_type in _CONNECTIVES:
+            operands = yield [translated(argument) for argument in expression.args]
+            return _CONNECTIVES[expression.node_type](operands)
         if expression.is_fluent_exp() and problem.hidden.keys().isdisjoint(problem.facts_in(*expression.args)):
             arguments = [simulator.value(argument, {}) for argument in expression.args]
             return formula(problem.expressions.FluentExp(expression.fluent(), arguments))

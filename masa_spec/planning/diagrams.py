@@ -7,13 +7,7 @@ from masa_spec.automata.bdd import FALSE, TRUE, Bdd
 
 def nodes_of(bdd: Bdd, roots: Iterable[int]) -> list[int]:
     """Those reached from `roots`, constants aside, from the top level down."""
-    found: set[int] = set()
-    stack = list(roots)
-    while stack:
-        if (node := stack.pop()) > TRUE and node not in found:
-            found.add(node)
-            stack += bdd.low[node], bdd.high[node]
-    return sorted(found, key=bdd.level.__getitem__)
+    return sorted(bdd.bottom_up(roots), key=bdd.level.__getitem__)
 
 
 def levels_of(bdd: Bdd, *roots: int) -> set[int]:

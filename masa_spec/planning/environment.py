@@ -13,8 +13,8 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.planning.errors import InapplicableActionError, InapplicableActionWarning, ProblemError
 from masa_spec.planning.execution import SimulatedExecutionEnvironment
 from masa_spec.planning.knowledge import Knowledge
+from masa_spec.planning.locking import planning_lock
 from masa_spec.planning.observations import Layout
-from masa_spec.recursion import room_to_recurse
 from masa_spec.wording import did_you_mean, shorten
 from masa_spec.wrappers.single import Info, NoEpisodeError
 
@@ -38,7 +38,7 @@ class ContingentEnv(gym.Env):
             )
         self.execution, self._reaction = SimulatedExecutionEnvironment(problem, seed=0), on_inapplicable
         ground = self.execution.ground
-        with room_to_recurse():
+        with planning_lock():
             if not ground.actions:
                 raise ProblemError(f"problem `{ground.name}` has no action that could ever be applied")
             if opaque := [action.instance for action in ground.actions if action.simulated_effect is not None]:

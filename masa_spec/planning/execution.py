@@ -15,9 +15,9 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.planning.constraints import initial_constraints
 from masa_spec.planning.errors import InapplicableActionError
 from masa_spec.planning.grounding import GroundProblem
+from masa_spec.planning.locking import planning_lock
 from masa_spec.planning.simulator import Simulator
 from masa_spec.planning.worlds import Worlds
-from masa_spec.recursion import room_to_recurse
 from masa_spec.spec import Spec, as_spec
 from masa_spec.wording import did_you_mean
 
@@ -57,8 +57,7 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
     def __init__(self, problem: ContingentProblem, seed: Seed = None, *, max_constraints: int | None = None) -> None:
         if max_constraints is not None and not _is_whole(max_constraints):
             raise UsageError(f"max_constraints={max_constraints!r} is not a whole number")
-        # The lock also guards unified-planning, whose problems share walkers that keep state.
-        with room_to_recurse():
+        with planning_lock():
             self.ground = GroundProblem(problem)
             self.simulator = Simulator(self.ground.plain, self.ground.action)
             self.worlds = Worlds(self.ground, initial_constraints(self.ground, self.simulator))
@@ -89,14 +88,13 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
             if not isinstance(seed, np.random.Generator) and not _is_whole(seed):
                 raise UsageError(f"seed={seed!r} is not a whole number of at least 0")
             self._rng = np.random.default_rng(seed)
-        with room_to_recurse():
-            world = self.worlds.draw(random.Random(self._rng.bytes(32)))  # numpy has no integers of any size
+        world = self.worlds.draw(random.Random(self._rng.bytes(32)))  # numpy has no integers of any size
         self._values = dict.fromkeys(compress(self.worlds.facts, world), self.ground.expressions.TRUE())
         self._labels = self._known_labels.union(compress(self.worlds.names, world))
 
     def apply(self, action: ActionInstance) -> Observation:
         """A sensing action observes after its effects. An `InapplicableActionError` leaves the state as it was."""
-        with room_to_recurse():
+        with planning_lock():
             ground = self.ground.action(action)
             changes = self.simulator.changes(ground, self._values)
             self._values.update(changes)
@@ -107,7 +105,7 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
 
     def is_applicable(self, action: ActionInstance) -> bool:
         """In the true state, which an agent does not know."""
-        with room_to_recurse():
+        with planning_lock():
             try:
                 self.simulator.changes(self.ground.action(action), self._values)
             except InapplicableActionError:
@@ -115,7 +113,7 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
         return True
 
     def is_goal_reached(self) -> bool:
-        with room_to_recurse():
+        with planning_lock():
             return all(self.simulator.value(goal, self._values).is_true() for goal in self.ground.plain.goals)
 
     def check_labels(self, spec: Spec) -> None:
@@ -127,7 +125,7 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
         for name in (name for name in spec.program.vocabulary.declared if name in read):
             fluent = name if name in fluents else name.partition("(")[0]
             if fluent in fluents and fluent not in facts:
-                with room_to_recurse():
+                with planning_lock():
                     facts[fluent] = set(map(str, ground.facts(fluents[fluent])))
             if name not in facts.get(fluent, ()):
                 hint = did_you_mean(name, sorted(facts[fluent])) if fluent in facts else did_you_mean(fluent, fluents)

@@ -5,7 +5,7 @@ makes its actions in the global environment, whatever the problem's is.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, partial
+from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -18,6 +18,7 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.planning.bindings import Binder
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.simulator import unsupported_features
+from masa_spec.util.threads import cached_property
 from masa_spec.wording import did_you_mean, listed, shorten
 
 

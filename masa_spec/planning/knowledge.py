@@ -14,9 +14,9 @@ from masa_spec.planning.belief import Belief
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.execution import Observation
 from masa_spec.planning.grounding import GroundProblem, is_ground
+from masa_spec.planning.locking import planning_lock
 from masa_spec.planning.symbolic import Cases, SymbolicState
 from masa_spec.planning.worlds import Worlds
-from masa_spec.recursion import room_to_recurse
 
 
 class Readers:
@@ -122,7 +122,7 @@ class Knowledge:
 
     @contextmanager
     def _within_limits(self) -> Iterator[None]:
-        with room_to_recurse():
+        with planning_lock():
             try:
                 yield
             except TooLarge:

@@ -11,14 +11,14 @@ from unified_planning.model import ContingentProblem, Problem
 
 from masa_spec.diagnostics import MissingFileError
 from masa_spec.planning.errors import ProblemError
-from masa_spec.recursion import room_to_recurse
+from masa_spec.planning.locking import planning_lock
 from masa_spec.wording import shorten
 
 
 def read_pddl(domain: str | os.PathLike[str], problem: str | os.PathLike[str]) -> Problem:
     """The problem in two files. `:observe`, `oneof`, `or` and `unknown` need `:contingent` among the requirements."""
     texts = _text(domain), _text(problem)
-    with room_to_recurse():
+    with planning_lock():
         try:
             return _with_denials(PDDLReader().parse_problem_string(*texts), texts[1])
         except Exception as error:  # the reader has no one class for bad input
@@ -54,6 +54,8 @@ def _text(path: str | os.PathLike[str]) -> str:
 
 
 def _reason(error: Exception) -> str:
+    if isinstance(error, RecursionError):
+        return "its brackets nest too deeply for the PDDL reader: write `(and a b c)`, not `(and a (and b c))`"
     failed = traceback.extract_tb(error.__traceback__)[-1].line or ""
     if isinstance(error, AssertionError) and "ContingentProblem" in failed:
         return "`oneof`, `or` and `unknown` need `:contingent` among the domain's `:requirements`"

@@ -9,6 +9,7 @@ from unified_planning.model import Effect, FNode, OperatorKind
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd
 from masa_spec.planning.grounding import GroundProblem, is_ground
 from masa_spec.planning.simulator import initial_value
+from masa_spec.util.recursion import Recursion, trampoline
 
 Cases = dict[FNode, int]  # each value, and the condition on the initial world under which it is taken
 
@@ -26,36 +27,51 @@ class SymbolicState:
         return SymbolicState(self._problem, self._bdd, changes, *self._layers)
 
     def all_hold(self, conditions: Iterable[FNode]) -> int:
+        return trampoline(self._all_hold(conditions))
+
+    def holds(self, condition: FNode) -> int:
+        return trampoline(self._holds(condition))
+
+    def cases(self, expression: FNode) -> Cases:
+        return self._known_cases(expression) or trampoline(self._cases(expression))
+
+    def _all_hold(self, conditions: Iterable[FNode]) -> Recursion[int]:
         parts = []
         for condition in conditions:
-            parts.append(self.holds(condition))
+            parts.append((yield self._holds(condition)))
             if parts[-1] == FALSE:
                 return FALSE
         return self._bdd.all(parts)
 
-    def holds(self, condition: FNode) -> int:
+    def _holds(self, condition: FNode) -> Recursion[int]:
         if condition.node_type not in _CONNECTIVES:
-            return self.cases(condition).get(self._true, FALSE)
+            cases = self._known_cases(condition) or (yield self._cases(condition))
+            return cases.get(self._true, FALSE)
         if condition.is_and():
-            return self.all_hold(condition.args)
-        parts = [self.holds(argument) for argument in condition.args]
+            return (yield from self._all_hold(condition.args))
+        parts = yield [self._holds(argument) for argument in condition.args]
         if condition.is_not():
             return parts[0] ^ 1
         if condition.is_or():
             return self._bdd.all([part ^ 1 for part in parts]) ^ 1
         return self._bdd.choose(parts[0], parts[1], TRUE if condition.is_implies() else parts[1] ^ 1)
 
-    def cases(self, expression: FNode) -> Cases:
+    def _cases(self, expression: FNode) -> Recursion[Cases]:
+        if (known := self._known_cases(expression)) is not None:
+            return known
+        if expression.node_type in _CONNECTIVES:
+            return self.either_way((yield self._holds(expression)))
+        operands = yield [self._cases(argument) for argument in expression.args]
+        return self._combined(expression.node_type, operands, expression)
+
+    def _known_cases(self, expression: FNode) -> Cases | None:
+        """Those of a fact or a constant."""
         for layer in self._layers:
             if expression in layer:
                 return layer[expression]
         if expression.is_fluent_exp() and is_ground(expression):
-            return self.cases(initial_value(self._problem.plain, expression))
-        if expression.is_constant():
-            return {self._canonical(expression): TRUE}
-        if expression.node_type in _CONNECTIVES:
-            return self.either_way(self.holds(expression))
-        return self._combined(expression.node_type, [self.cases(argument) for argument in expression.args], expression)
+            expression = initial_value(self._problem.plain, expression)
+        return {self._canonical(expression): TRUE} if expression.is_constant() else None
 
     def has_value(self, expression: FNode, value: FNode) -> int:
         return self.cases(expression).get(self._canonical(value), FALSE)

@@ -13,13 +13,13 @@ from typing import Any, NamedTuple
 from unified_planning.model import FNode
 
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd, TooLarge
-from masa_spec.automata.groups import connected
 from masa_spec.automata.propositions import encoder
 from masa_spec.ir.nodes import Op, label, labels_in
 from masa_spec.planning.constraints import Constraint
 from masa_spec.planning.diagrams import copied, nodes_of
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.grounding import GroundProblem
+from masa_spec.util.groups import connected
 from masa_spec.wording import shorten
 
 MAX_WORK = 400_000  # for one try at one group: about half a second
@@ -92,7 +92,7 @@ class Worlds:
         return copied(scratch, [root], self.bdd)[root]
 
     def _check_consistent(self, constraints: list[Constraint]) -> None:
-        from masa_spec.automata.solver import contradiction
+        from masa_spec.smt.solver import contradiction
 
         if culprits := contradiction([constraint.formula for constraint in constraints]):
             shown = [f"\n  {shorten(str(constraints[i]), 200)}" for i in culprits[:_SHOWN_CONSTRAINTS]]
@@ -122,9 +122,12 @@ class Worlds:
 
     def _solved(self, group: Group, rng: random.Random) -> list[bool]:
         """A coin for each fact, in a random order. Any world can come up, but not all equally often."""
-        from masa_spec.automata.solver import granted
+        from masa_spec.smt.solver import Solver
 
         labels = [label(self.names[level]) for level in group.levels]
         wishes = [(node, rng.random() < 0.5) for node in rng.sample(labels, len(labels))]
-        values = granted([constraint.formula for constraint in group.constraints], wishes)
+        solver = Solver()
+        solver.add(constraint.formula for constraint in group.constraints)
+        values = solver.preferred_model(wishes)
+        assert values is not None, "the constraints were found consistent"
         return [values[node] for node in labels]

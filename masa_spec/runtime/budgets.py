@@ -3,7 +3,6 @@
 import math
 from collections.abc import Callable, Mapping
 from fractions import Fraction
-from functools import cached_property
 from typing import Any
 
 from masa_spec.automata.alphabet import Alphabet
@@ -16,6 +15,7 @@ from masa_spec.ir.properties import Budget
 from masa_spec.runtime.accumulators import Accumulator, Amount
 from masa_spec.runtime.codegen import Code
 from masa_spec.runtime.scalars import SCALARS
+from masa_spec.util.threads import cached_property
 
 _MAX_WORK = 3_000_000
 

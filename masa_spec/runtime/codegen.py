@@ -8,6 +8,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from masa_spec.ir.nodes import NUMBER_OPS, Node, Op, postorder
+from masa_spec.util.recursion import Recursion, trampoline
 
 _TERMS_A_LINE = 50  # Python's own compiler recurses over a long expression
 _REDUCTIONS = ("min", "max", "sum", "norm")
@@ -59,7 +60,9 @@ class Code:
 
     def value(self, root: Node, spread: bool = False) -> str:
         """The variable that holds `root`."""
+        return trampoline(self._value(root, spread))
 
+    def _value(self, root: Node, spread: bool) -> Recursion[str]:
         def below(node: Node) -> Sequence[Node]:
             if (node, spread) not in self._variables and (text := self.leaf(node, spread)) is not None:
                 self._variables[node, spread] = self.assign(text)
@@ -69,7 +72,7 @@ class Code:
 
         for node in postorder([root], below):
             if (node, spread) not in self._variables:
-                self._variables[node, spread] = self.assign(self._text(node, spread))
+                self._variables[node, spread] = self.assign((yield from self._text(node, spread)))
         return self._variables[root, spread]
 
     def whole(self, formulas: Sequence[Node], weights: Sequence[int]) -> str:
@@ -85,11 +88,13 @@ class Code:
         exec("\n    ".join([f"def function({parameters}):", *body]), namespace)
         return namespace["function"]
 
-    def _text(self, node: Node, spread: bool) -> str:
+    def _text(self, node: Node, spread: bool) -> Recursion[str]:
         if spread and not _spreads(node):
-            return self.value(node) if node.op is Op.LINEAR and not node.args else f"widen({self.value(node)})"
+            single = yield self._value(node, False)
+            return single if node.op is Op.LINEAR and not node.args else f"widen({single})"
         if _reduces(node):
-            return f"reduce({node.value!r}, {self.value(node.args[0], spread=True)})"
+            array = yield self._value(node.args[0], True)
+            return f"reduce({node.value!r}, {array})"
         args = [self._variables[arg, spread] for arg in node.args]
         return self._number(node, args, "spread_" * spread) if node.op in NUMBER_OPS else self._formula(node, args)
 

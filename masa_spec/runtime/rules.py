@@ -1,6 +1,5 @@
 """A compiled property that automata decide, and its public automaton."""
 
-from functools import cached_property
 from importlib import import_module
 
 from masa_spec.automata import export
@@ -12,9 +11,9 @@ from masa_spec.automata.workshop import Workshop
 from masa_spec.diagnostics import Mistake, UsageError
 from masa_spec.ir.nodes import Op, postorder
 from masa_spec.ir.properties import Rule, Verdict
-from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.vocabulary import Labels, Vocabulary
 from masa_spec.syntax.words import written
+from masa_spec.util.threads import cached_property
 
 States = tuple[int, ...]
 
@@ -58,8 +57,7 @@ class RuleProperty:
         """How many states each of the separate automata has, once minimised."""
         if len(self.parts) == 1:
             return [self.canonical.size]
-        with room_to_recurse():
-            return [len(smallest(part, self.definition.finite)[0]) for part in self.parts]
+        return [len(smallest(part, self.definition.finite)[0]) for part in self.parts]
 
     def step(self, states: States, letter: int) -> tuple[States, Verdict, bool]:
         """The parts' next states, the verdict and `satisfied`. A violated recovering rule has started anew."""

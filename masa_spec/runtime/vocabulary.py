@@ -2,7 +2,6 @@
 
 import warnings
 from collections.abc import Collection, Iterable, Mapping
-from functools import cached_property
 from typing import Any
 
 from masa_spec.automata.alphabet import Alphabet
@@ -10,6 +9,7 @@ from masa_spec.diagnostics import LabelError, SpecWarning
 from masa_spec.ir.nodes import labels_in
 from masa_spec.ir.properties import Module
 from masa_spec.syntax.words import written
+from masa_spec.util.threads import cached_property
 from masa_spec.wording import closest, fold, listed, mistyped, near_misses, printable, shorten, unseen_difference
 
 Labels = Iterable[str] | Mapping[str, Any]

@@ -12,11 +12,11 @@ from masa_spec.analysis.exact.product import Objective, Pair, chances
 from masa_spec.analysis.exact.progress import Progress
 from masa_spec.analysis.exact.reachability import complement
 from masa_spec.automata.alphabet import Alphabet
-from masa_spec.ir.nodes import Node, Op, conjunction, disjunction, label, make, negation
+from masa_spec.ir.nodes import Node, Op, conjunction, disjunction, label, make, negation, postorder
 from masa_spec.ir.properties import Probability, Rule, Verdict
-from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.vocabulary import Vocabulary
+from masa_spec.util.recursion import Recursion, trampoline
 
 WIDTH = 9e-7
 
@@ -24,7 +24,14 @@ WIDTH = 9e-7
 class Path:
     """The written path of a `pctl` rule: its least probability for `>=`, `>` and `Pmin`, and else its greatest."""
 
-    def __init__(self, prop: RuleProperty, model: Model, columns: Columns, progress: Progress) -> None:
+    def __init__(
+        self,
+        prop: RuleProperty,
+        model: Model,
+        columns: Columns,
+        progress: Progress,
+        truths: dict[Node, Pair] | None = None,
+    ) -> None:
         rule = prop.definition
         assert rule.probability is not None
         self.model, self.progress = model, progress
@@ -33,6 +40,7 @@ class Path:
         self.is_violation = rule.negated != (rule.probability.comparison in ("<=", "<"))
         self.maximise = greatest == self.is_violation
         self.labellings = [columns]
+        self._truths = {} if truths is None else truths  # of the nested bounds that are worked out
         self.prop = self._flattened(prop, columns) if prop.nested else prop
 
     def bounds(self, policy: Any = None) -> Pair:
@@ -51,34 +59,34 @@ class Path:
         """Each nested `P` becomes a label. One that is too close to call is taken both ways, in two labellings."""
         kind, harsh = dict(columns), dict(columns)
         done: dict[tuple[Node, bool], Node] = {}
-        truths: dict[Node, Pair] = {}
 
-        def rewrite(node: Node, wanted: bool) -> Node:
+        def rewrite(node: Node, wanted: bool) -> Recursion[Node]:
             if (node, wanted) not in done:
-                done[node, wanted] = rewritten(node, wanted)
+                done[node, wanted] = yield rewritten(node, wanted)
             return done[node, wanted]
 
-        def rewritten(node: Node, wanted: bool) -> Node:
+        def rewritten(node: Node, wanted: bool) -> Recursion[Node]:
             if node.op is Op.PROBABILITY:
-                if node not in truths:
-                    truths[node] = self._truths(node, prop, columns)
-                name, (surely, possibly) = f'"{len(kind)}', truths[node]  # no spec can write this name
+                name, (surely, possibly) = f'"{len(kind)}', self._truths[node]  # no spec can write this name
                 kind[name], harsh[name] = (possibly, surely) if wanted else (surely, possibly)
                 return label(name)
             if node.op is Op.IFF:
                 a, b = node.args
-                return rewrite(disjunction([conjunction([a, b]), conjunction([negation(a), negation(b)])]), wanted)
+                cases = disjunction([conjunction([a, b]), conjunction([negation(a), negation(b)])])
+                return (yield rewrite(cases, wanted))
             against = [w > 0 for w in node.value[0]] if node.op is Op.AT_MOST else [node.op is Op.NOT] * len(node.args)
-            args = [rewrite(arg, wanted != flips) for arg, flips in zip(node.args, against, strict=True)]
+            args = yield [rewrite(arg, wanted != flips) for arg, flips in zip(node.args, against, strict=True)]
             return make(node.op, tuple(args), node.value)
 
-        with room_to_recurse():
-            formula = rewrite(prop.definition.formula, True)
-        certain = all(np.array_equal(*pair) for pair in truths.values())
+        for node in postorder([prop.definition.formula]):  # innermost first
+            if node.op is Op.PROBABILITY and node not in self._truths:
+                self._truths[node] = self._where_true(node, prop, columns)
+        formula = trampoline(rewrite(prop.definition.formula, True))
+        certain = all(np.array_equal(kind[name], harsh[name]) for name in kind)
         self.labellings = [kind] if certain else [kind, harsh]
         return _compiled(replace(prop.definition, formula=formula), prop, tuple(kind))
 
-    def _truths(self, node: Node, outer: RuleProperty, columns: Columns) -> Pair:
+    def _where_true(self, node: Node, outer: RuleProperty, columns: Columns) -> Pair:
         """Where a nested bound surely holds, and where it may."""
         comparison, bound, is_safety = node.value
         formula = node.args[0] if is_safety else negation(node.args[0])
@@ -86,7 +94,7 @@ class Path:
         rule = replace(
             outer.definition, formula=formula, negated=negated, probability=Probability("P", comparison, bound)
         )
-        bounds = Path(_compiled(rule, outer, tuple(columns)), self.model, columns, self.progress).bounds()
+        bounds = Path(_compiled(rule, outer, tuple(columns)), self.model, columns, self.progress, self._truths).bounds()
         low, high = (TESTS[comparison](end, float(bound)) for end in bounds)
         return low & high, low | high
 

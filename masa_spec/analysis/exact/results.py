@@ -2,11 +2,11 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from functools import cached_property
 
 import numpy as np
 
 from masa_spec.runtime.status import ByName
+from masa_spec.util.threads import cached_property
 
 
 @dataclass(frozen=True)

@@ -3,13 +3,14 @@
 import contextlib
 import operator
 from collections.abc import Callable
-from functools import cache, cached_property
+from functools import cache
 from typing import Any
 
 import numpy as np
 
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.scalars import unmasked
+from masa_spec.util.threads import cached_property
 
 Array = Any
 

@@ -8,7 +8,6 @@ import numpy as np
 
 from masa_spec.ir.nodes import Op, postorder
 from masa_spec.ir.properties import Module
-from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.readings import Definitions
 from masa_spec.runtime.scalars import SCALARS
 
@@ -21,8 +20,7 @@ class CompiledLabels:
 
     def __init__(self, module: Module) -> None:
         self.fill: Callable[[np.ndarray, np.ndarray], bool] | None = None
-        with room_to_recurse():
-            definitions = Definitions(module, direct=True)
+        definitions = Definitions(module, direct=True)
         code, needs = definitions.code, definitions.needs
         indices = [need.obs_index for need in needs if need.obs_index is not None]
         counts = any(node.op is Op.AT_MOST for node in postorder(module.definitions.values()))

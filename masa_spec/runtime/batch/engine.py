@@ -1,18 +1,17 @@
 """Everything that a spec needs for batches, each piece made on first use."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.arrays import NUMPY, Array, Arrays, arrays_for, arrays_of
 from masa_spec.runtime.batch.pure import State, Stepper
 from masa_spec.runtime.batch.readings import BatchReader, Columns, Position, row_count
 from masa_spec.runtime.batch.tables import Tables
 from masa_spec.runtime.program import Program
+from masa_spec.util.threads import cached_property
 from masa_spec.wording import listed
 
 if TYPE_CHECKING:
@@ -67,8 +66,7 @@ class Engine:
 
     def reader(self, arrays: Arrays) -> BatchReader:
         if arrays not in self._readers:
-            with room_to_recurse():
-                self._readers[arrays] = BatchReader(self.program.module, arrays)
+            self._readers[arrays] = BatchReader(self.program.module, arrays)
         return self._readers[arrays]
 
     def read(self, position: Position, first: Any) -> tuple[Arrays, int, Columns, Columns]:

@@ -1,7 +1,6 @@
 """Episodes that advance in place, through the compiled loops."""
 
 from collections.abc import Callable, Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,7 @@ from masa_spec.runtime.batch.status import BatchStatus, Fields
 from masa_spec.runtime.batch.tables import FLAG_BITS, Tables, bounded_limit
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program
+from masa_spec.util.threads import cached_property
 
 _NO_MARKS = np.zeros((0, 0), bool)
 

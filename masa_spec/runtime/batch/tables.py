@@ -18,7 +18,6 @@ from masa_spec.automata.machine import Machine, explore
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.nodes import Op, postorder
 from masa_spec.ir.properties import Verdict
-from masa_spec.recursion import room_to_recurse
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program
 
@@ -104,11 +103,10 @@ class Tables:
 
 
 def _feasibility(alphabet: Alphabet, constraint: Constraint) -> Machine:
-    with room_to_recurse():
-        bdd = Bdd(LARGEST)
-        feasible = alphabet.feasible(constraint.labels, bdd, {name: i for i, name in enumerate(constraint.labels)})
-        sound, broken = bdd.leaf(True), bdd.leaf(False)
-        machine, _ = explore(bdd, sound, {sound: bdd.choose(feasible, sound, broken), broken: broken}.__getitem__, 2)
+    bdd = Bdd(LARGEST)
+    feasible = alphabet.feasible(constraint.labels, bdd, {name: i for i, name in enumerate(constraint.labels)})
+    sound, broken = bdd.leaf(True), bdd.leaf(False)
+    machine, _ = explore(bdd, sound, {sound: bdd.choose(feasible, sound, broken), broken: broken}.__getitem__, 2)
     machine.verdicts, machine.satisfied = [Verdict.PENDING, Verdict.VIOLATED], [True, False]
     return machine
 

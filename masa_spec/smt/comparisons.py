@@ -9,8 +9,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from masa_spec.automata.groups import connected
 from masa_spec.ir.nodes import Node, Op, constant_value, postorder
+from masa_spec.util.groups import connected
 
 
 def _understood(number: Node) -> Sequence[Node]:

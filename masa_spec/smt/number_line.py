@@ -11,15 +11,15 @@ from typing import Any
 
 import numpy as np
 
-from masa_spec.automata.comparisons import term, visible
 from masa_spec.ir.nodes import Node, Op, constant_value, postorder
+from masa_spec.smt.comparisons import term, visible
 
 _MOST_FLAGS = 3
 _AT_ONCE = 50_000_000  # values
 
 
 def outcomes_on_a_line(atoms: Sequence[Node], most: int) -> list[int] | None:
-    """As `solver.outcomes`; None unless there is just one free number. It stops once it has over `most`."""
+    """As `Solver.outcomes`; None unless there is just one free number. It stops once it has over `most`."""
     nodes = postorder(atoms, visible)
     leaves = [node for node in nodes if not visible(node)]
     flags = [node for node in leaves if node.op is Op.PRESENT]

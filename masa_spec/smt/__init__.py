@@ -1,0 +1,1 @@
+"""Which comparisons and formulas can hold together, decided by an SMT solver where need be."""
