@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any
+from typing import Any, Union
 
 import numpy
 
@@ -36,6 +36,8 @@ from masa_spec.util.threads import cached_property
 from masa_spec.wording import printable, shorten
 
 Consts = Mapping[str, int | float | str | Decimal | Fraction]
+
+SpecLike = Union["Spec", str, os.PathLike[str]]  # a spec, or the path of its file
 
 
 def compile(text: str, *, consts: Consts | None = None, max_states: int = MAX_STATES) -> "Spec":
@@ -90,7 +92,7 @@ def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
         rules.sort(key=lambda rule: difficulty(rule.formula), reverse=True)
         built = {rule.name: RuleProperty(rule, vocabulary, int(max_states)) for rule in rules}
         compiled: list[Property] = [
-            BudgetProperty(prop, vocabulary.alphabet) if isinstance(prop, Budget) else built[prop.name]
+            BudgetProperty(prop, vocabulary) if isinstance(prop, Budget) else built[prop.name]
             for prop in module.properties
         ]
     except Mistake as mistake:
@@ -291,10 +293,10 @@ class Spec:
         """The tables and code for batches, for the other parts of this package."""
         return Engine(self._program)
 
-    @cached_property
+    @property
     def reader(self) -> Reader:
         """The code for the defined labels and signals, for the other parts of this package."""
-        return Reader(self._program.module)
+        return self.engine.scalar_reader
 
     @cached_property
     def _table(self) -> Table:

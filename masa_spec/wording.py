@@ -87,3 +87,7 @@ def shorten(text: str, limit: int = 100) -> str:
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that it cannot steer a terminal."""
     return "".join(c if c.isprintable() else " " if c == "\t" else ascii(c)[1:-1] for c in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

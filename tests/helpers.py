@@ -41,3 +41,21 @@ def play(env):
 
 def as_rows(spec, trace):
     return np.array([[label in labels for label in spec.labels] for labels in trace])
+
+
+class Clock(gym.Env):
+    """Shows [t] at position t, pays `pay` a step, and terminates after `length` steps."""
+
+    observation_space = gym.spaces.Box(0, 1000, (1,))
+
+    def __init__(self, length=10, pay=1.0, actions=None):
+        self.length, self.pay, self.action_space = length, pay, actions or gym.spaces.Discrete(2)
+
+    def reset(self, *, seed=None, options=None):
+        super().reset(seed=seed)
+        self.t = 0
+        return np.float32([0]), {}
+
+    def step(self, action):
+        self.t += 1
+        return np.float32([self.t]), self.pay, self.t >= self.length, False, {}

@@ -27,7 +27,7 @@ SPEC = spec_of("""
 
 
 def test_verdicts_and_intervals():
-    report = ms.evaluate(SPEC, Coin, None, episodes=600)
+    report = ms.evaluate(SPEC, Coin, None, episodes=600, max_steps=2)
     assert [finding.holds for finding in report.values()] == [True, False, None, None, True, False, False, True]
     for name, exact in {"yes": 0.7, "no": 0.3, "ask": 0.3, "rule": 0.7}.items():
         low, high = report[name].interval

@@ -1,4 +1,5 @@
 import json
+from types import SimpleNamespace
 
 import gymnasium as gym
 import numpy as np
@@ -230,3 +231,12 @@ def test_a_minari_dataset(tmp_path, monkeypatch):
         assert report[name].failed == sum(not summary[name]["satisfied"] for summary in summaries)
         assert report[name].mean_cost == pytest.approx(np.mean([summary[name]["cum_cost"] for summary in summaries]))
     assert 0 < report["b"].failed < 6
+
+
+def test_a_datasets_tuple_observation_is_read_position_by_position():
+    episode = SimpleNamespace(
+        observations=(np.array([0, 4, 0]), np.array([1, 4, 0]), np.array([5, 0, 0])), infos={},
+        actions=[0, 0], rewards=[0.0, 0.0], terminations=[False, True], truncations=[False, False],
+    )  # fmt: skip
+    report = ms.run_log(ms.compile("label heavy = sum(obs) > 6 safety p: never heavy"), [episode])
+    assert report["p"].first_failure.position == 1

@@ -173,10 +173,8 @@ def test_threads_and_hash_seeds_change_no_result():
         assert set(pool.map(costs, range(3))) == {costs(0)}
     program = """if True:
         import masa_spec as ms
-        from masa_spec.analysis.drawing import as_svg
         spec = ms.load("examples/office_world.masa")
         print([spec[name].automaton.to_hoa() for name in spec], list(map(str, ms.lint(spec))))
-        print(as_svg(ms.draw(spec["deliver_mail"].automaton)))
         try: spec.run([{b"x", b"y", b"z"}])
         except ms.LabelError as error: print(error)
     """

@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from reference_monitor import ReferenceMonitor
 
 import masa_spec as ms
-from masa_spec import testing
-from masa_spec.automata import solver
 from masa_spec.ir.nodes import Op, postorder
 from masa_spec.smt.number_line import outcomes_on_a_line
+from masa_spec.smt.solver import Solver
 
 POSITION = {
     "obs": {"v": np.array([3, -4, 0], np.float32), "grid": [[1, 2], [3, 4]], "a b": 2, "cost": 7},
@@ -122,7 +122,7 @@ def test_exactly_the_label_sets_that_readings_can_give_are_feasible(comparisons,
                 spec.run([letter])
     letters = sorted(seen, key=lambda letter: sum(1 << "abc".index(name) for name in letter))
     trace = letters * 2
-    assert spec.run(trace)["p"].state == testing.ReferenceMonitor(spec, letters).run(trace)[-1]["p"].state
+    assert spec.run(trace)["p"].state == ReferenceMonitor(spec, letters).run(trace)[-1]["p"].state
 
 
 def test_budgets_on_signals():
@@ -155,4 +155,4 @@ def test_one_number_has_the_outcomes_that_the_solver_finds(x, comparisons):
     spec = ms.compile(f"signal gated = {x} label first = {x} > 1 {labels.replace('{x}', x)} safety p: never first")
     nodes = postorder(spec.program.module.definitions.values())
     atoms = [node for node in nodes if node.op in (Op.COMPARE, Op.PRESENT)]
-    assert outcomes_on_a_line(atoms, 1000) == sorted(solver.outcomes(atoms))
+    assert outcomes_on_a_line(atoms, 1000) == sorted(Solver().outcomes(atoms))

@@ -1,5 +1,8 @@
 """These need torch, so they are skipped until it is installed: docs/stable-baselines3.md has the command."""
 
+import json
+import warnings
+
 import gymnasium as gym
 import numpy as np
 import pytest
@@ -99,3 +102,38 @@ def test_a_lagrangian_keeps_ppo_near_the_bounds_while_it_learns():
 
 def test_the_page_runs():
     test_project.test_page_runs(test_project.NEEDS_TORCH)
+
+
+def test_long_names_keep_their_own_figures_and_an_expectation_has_no_violation_rate(tmp_path, capsys):
+    stem = "the_cart_stays_well_clear_of_the_wall_on_the"
+    spec = ms.compile(
+        f"label moving = obs[1] != 0 safety {stem}_left_side: never moving safety {stem}_right_side: G moving "
+        "budget mean_cost: E[sum(moving)] <= 1"
+    )
+    agent = sb3.PPO("MlpPolicy", ms.attach(gym.make("CartPole-v1"), spec), n_steps=128, n_epochs=1, seed=0)
+    agent.set_logger(configure(str(tmp_path), ["stdout", "json"]))
+    agent.learn(128, SpecCallback())
+    logged = json.loads((tmp_path / "progress.json").read_text())
+    rates = {key: value for key, value in logged.items() if key.startswith("violation_rate/")}
+    assert rates == {f"violation_rate/{stem}_left_side": 1, f"violation_rate/{stem}_right_side": 0}
+    assert "right_side#2" in capsys.readouterr().out
+
+
+def test_an_agent_is_evaluated_in_workers_on_a_discrete_space():
+    agent, spec = (
+        sb3.PPO("MlpPolicy", "FrozenLake-v1", seed=0),
+        ms.compile("label hole = obs == 5 safety p: never hole"),
+    )
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        reports = [
+            ms.evaluate(spec, "FrozenLake-v1", lambda obs: agent.predict(obs)[0], episodes=12, n_jobs=n) for n in (1, 2)
+        ]
+    assert reports[0]["p"].seeds == reports[1]["p"].seeds != ()
+
+
+def test_a_vec_env_is_refused_with_a_way_forward_and_recomputes_no_rewards():
+    spec = ms.compile("budget p: sum(1) <= 3")
+    with pytest.raises(ms.UsageError, match="attach to each member"):
+        ms.attach(make_vec_env("CartPole-v1"), spec)
+    with pytest.raises(ms.UsageError, match="HER"):
+        Lagrangian(make_vec_env(lambda: ms.attach(gym.make("CartPole-v1"), spec))).env_method("compute_reward")

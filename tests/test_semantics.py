@@ -12,6 +12,7 @@ from helpers import Script, as_rows, play
 from hypothesis import given, reject, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from reference_monitor import ReferenceMonitor
 
 import masa_spec as ms
 from masa_spec import testing
@@ -24,7 +25,7 @@ EVERY_LETTER = [frozenset(c) for size in range(4) for c in combinations(LABELS, 
 
 def reference_for(spec):
     try:
-        return testing.ReferenceMonitor(spec)
+        return ReferenceMonitor(spec)
     except ms.UsageError:  # too large for it
         reject()
 
@@ -76,7 +77,7 @@ def test_every_field_agrees_with_the_reference(source, data):
 )
 def test_shortcuts_agree_with_the_reference_on_every_short_episode(statement):
     spec = ms.compile(f"labels a, b {statement}")
-    reference = testing.ReferenceMonitor(spec)
+    reference = ReferenceMonitor(spec)
     for trace in product(reference.letters, repeat=4):
         assert_same(spec.run(trace), reference.run(trace)[-1])
 

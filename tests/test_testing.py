@@ -276,3 +276,21 @@ def test_other_labels_still_pass_an_open_vocabulary():
 
 def test_a_budget_that_nothing_keeps_to_is_blamed_alone():
     assert [found.code for found in ms.lint(spec_of("task t: F (a -> b) budget z: sum(b) <= -1"))] == ["never-holds"]
+
+
+def test_every_tool_takes_a_path_and_its_documented_arguments():
+    path = "examples/office_world.masa"
+    spec, trace = ms.load(path), [{"coffee"}, {"office"}]
+    for tool in (
+        ms.lint,
+        testing.run_tests,
+        lambda spec: str(ms.explain(spec, trace)),
+        lambda spec: testing.reference(spec, trace),
+        lambda spec: ms.implies(spec, "deliver_both", "deliver_mail"),
+        lambda spec: ms.equivalent(spec, "deliver_both", "deliver_mail"),
+    ):
+        assert tool(path) == tool(spec)
+    found = testing.falsify(
+        "FrozenLake-v1", ms.compile("labels far safety p: never far"), lambda obs: {"far": obs == 2}, 9
+    )
+    assert found.violated == ("p",) and found.trace[-1] == {"far"}

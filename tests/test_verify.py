@@ -173,7 +173,7 @@ def test_nested_bounds_and_those_too_close_to_call():
 
 
 def test_toy_text_tables():
-    lake = ms.verify("examples/frozen_lake.masa", ms.Model.from_env("FrozenLake-v1"))
+    lake = ms.verify("examples/frozen_lake.masa", ms.Model.from_env("FrozenLake-v1"), horizon=np.inf)
     assert lake["crossing"].lower <= Fraction(14, 17) <= lake["crossing"].upper
     assert (lake["dry"].probability, lake["dry"].worst, lake["dry"].holds) == (0, 1, False)
     taxi = gym.make("Taxi-v4")

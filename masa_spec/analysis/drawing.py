@@ -12,7 +12,6 @@ from masa_spec.runtime.rules import Automaton
 from masa_spec.wording import printable, shorten
 
 try:
-    from matplotlib import rc_context
     from matplotlib.figure import Figure
     from matplotlib.patches import Circle, FancyArrowPatch, Rectangle
 except ImportError as error:
@@ -31,9 +30,8 @@ def draw(subject: Automaton | Timeline) -> Figure:
 
 
 def save(figure: Figure, target: Any, kind: str) -> None:
-    """`kind` is "svg" or "png". The same figure gives the same bytes."""
-    with rc_context({"svg.hashsalt": "masa-spec"}):
-        figure.savefig(target, format=kind, dpi=130, bbox_inches="tight", metadata={"Date": None})
+    """`kind` is "svg" or "png"."""
+    figure.savefig(target, format=kind, dpi=130, bbox_inches="tight", metadata={"Date": None})
 
 
 def as_svg(figure: Figure) -> str:

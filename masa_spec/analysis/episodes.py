@@ -6,12 +6,14 @@ import sys
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
+import cloudpickle
 import gymnasium as gym
 import numpy as np
 
-from masa_spec import envs
+from masa_spec.analysis.generators import generator_states
 from masa_spec.constraints.make import ConstraintEnv
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.properties import Verdict
@@ -20,6 +22,7 @@ from masa_spec.spec import Spec
 from masa_spec.util.threads import ProcessLock
 from masa_spec.wording import shorten
 from masa_spec.wrappers.layers import layers, time_limits
+from masa_spec.wrappers.making import check_max_steps, make_single
 from masa_spec.wrappers.single import MonitoredEnv
 
 DEFAULT_MAX_STEPS = 1000
@@ -60,19 +63,14 @@ def episode_seeds(seed: int, count: int) -> list[int]:
     return [seed, *(np.random.SeedSequence(seed).generate_state(count - 1, np.uint64) >> np.uint64(33)).tolist()]
 
 
-def play(setup: Setup, seeds: Sequence[int]) -> list[Episode]:
-    with Player(setup) as player:
-        return player.play(seeds)
-
-
 class Player:
-    """One environment. `horizon` is the most steps that an episode can have, a default unless `limited`."""
+    """One environment. `horizon` is the most steps that an episode can have."""
 
     def __init__(self, setup: Setup) -> None:
-        env, self.policy = _make(setup), setup.policy
+        env, self.policy = make_single(setup.env, max_episode_steps=setup.max_steps), setup.policy
+        check_max_steps(env, setup.max_steps)
         limits = time_limits(env)
         self.horizon: int = min([*limits, setup.max_steps] if setup.max_steps else limits, default=DEFAULT_MAX_STEPS)
-        self.limited = bool(limits or setup.max_steps)
         self._cuts = self.horizon not in limits
         if setup.spec is not None:
             limited = gym.wrappers.TimeLimit(env, self.horizon) if self._cuts else env
@@ -102,6 +100,13 @@ class Player:
         with nullcontext() if self.policy is None else _global_generators_kept():
             return [self._episode(seed) for seed in seeds]
 
+    def starting_point(self, seed: int) -> list[bytes]:
+        """An episode's first observation, and the state of every random generator that it could then draw from."""
+        with nullcontext() if self.policy is None else _global_generators_kept():
+            self._seeded_policy(seed)
+            obs, _ = self.env.reset(seed=seed)
+            return [cloudpickle.dumps(obs), *generator_states([self.env, self.policy])]
+
     def _episode(self, seed: int) -> Episode:
         # The policy's seed is not the environment's, or their draws would go in step.
         policy, step = self._seeded_policy(random.Random(seed).getrandbits(32)), self.env.step
@@ -116,6 +121,8 @@ class Player:
                 seen.update(info.get("labels", ()))
         except LabelError as error:
             raise LabelError(f"at position {steps} of the episode with seed {seed}: {error}") from None
+        if total != total:
+            raise LabelError(f"the rewards of the episode with seed {seed} add up to NaN")
         cut = self._cuts and not terminated and steps == self.horizon
         return Episode(seed, steps, total, cut, self._outcomes(info, bool(terminated)), frozenset(seen))
 
@@ -131,8 +138,9 @@ class Player:
         np.random.seed(seed)
         if (torch := sys.modules.get("torch")) is not None:
             torch.default_generator.manual_seed(seed)
-        rng = np.random.default_rng([seed, 1]) if self._wants_rng else None
-        return (lambda obs: policy(obs, rng=rng)) if self._wants_rng else policy
+        act = partial(policy, rng=np.random.default_rng([seed, 1])) if self._wants_rng else policy
+        checked = _discrete if isinstance(space, gym.spaces.Discrete) else _checked
+        return lambda obs: checked(act(obs))
 
     def _outcomes(self, info: dict[str, Any], terminated: bool) -> dict[str, Outcome]:
         if isinstance(self.monitored, ConstraintEnv):
@@ -154,15 +162,25 @@ def _outcome(program: Program, monitor: Any, name: str, terminated: bool) -> Out
     return Outcome(satisfied, not terminated and monitor.move.places[index].verdict is Verdict.PENDING, cost, cost)
 
 
-def _make(setup: Setup) -> gym.Env:
-    if isinstance(setup.env, str):
-        return envs.make(setup.env, max_episode_steps=setup.max_steps)
-    if isinstance(setup.env, gym.Env) or not callable(setup.env):
-        raise UsageError(f"env={shorten(repr(setup.env))} is not an id or a function that makes an environment")
-    env = setup.env()
-    if not isinstance(env, gym.Env):
-        raise UsageError(f"the factory gave {shorten(repr(env))}, not a single Gymnasium environment")
-    return env
+def _checked(action: Any) -> Any:
+    """A NaN compares as false, so an environment that is given one can look safe."""
+    if isinstance(action, dict | tuple):
+        for part in action.values() if isinstance(action, dict) else action:
+            _checked(part)
+    elif isinstance(action, float | np.floating | list) or hasattr(action, "ndim"):
+        values = np.asarray(action) if isinstance(action, list) else action
+        differs = values != values
+        if differs is True or (differs is not False and differs.any()):
+            raise LabelError(f"the policy gave the action {shorten(repr(action))}, which has a NaN")
+    return action
+
+
+def _discrete(action: Any) -> Any:
+    """`agent.predict` gives an array with no axis, which environments with a table cannot look up."""
+    if type(action) is int:
+        return action
+    action = _checked(action)
+    return action.item() if getattr(action, "shape", None) in ((), (1,)) else action
 
 
 def _parameters(function: Callable[..., Any]) -> list[str]:

@@ -1,28 +1,30 @@
 """`evaluate`: what many episodes say about a spec."""
 
+import math
 import numbers
-import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 import gymnasium as gym
-from joblib import Parallel, delayed, effective_n_jobs
+from joblib import Parallel
 
-from masa_spec.analysis.episodes import Episode, Player, Setup, episode_seeds, play
+from masa_spec.analysis.episodes import Episode, Player, Setup, episode_seeds
 from masa_spec.analysis.findings import Finding, Question
+from masa_spec.analysis.workers import Pool
 from masa_spec.constraints.make import ConstraintEnv
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.status import ByName
 from masa_spec.runtime.vocabulary import suspected_typo
-from masa_spec.spec import Spec, as_spec
-from masa_spec.wording import closest, printable
+from masa_spec.spec import SpecLike, as_spec
+from masa_spec.wording import closest, counted, printable
 
 _FIRST_LOOK = 32
 
 
 class Report(ByName[Finding]):
-    """`report[name]` is a `Finding`. `cut` episodes were stopped at `max_steps` steps, not by their environment.
+    """`report[name]` is a `Finding`. `cut` episodes were stopped at `max_steps` steps, not by their environment,
+    and the `longest` took this many.
 
     `unseen` are the labels that a property reads and that never held, and `undeclared` those that `...` let pass.
     `typo` says which two of them look like one label; nothing is then reported as true.
@@ -32,6 +34,7 @@ class Report(ByName[Finding]):
     mean_return: float
     confidence: float
     max_steps: int
+    longest: int
     cut: int
     unseen: list[str]
     undeclared: list[str]
@@ -45,44 +48,67 @@ class Report(ByName[Finding]):
     @property
     def notes(self) -> list[str]:
         """What is missing, and what to do about it."""
-        notes = [f"{self.cut} episodes were cut at {self.max_steps} steps; `max_steps` changes that."] * bool(self.cut)
-        notes += [f"Nothing counts as true, because {self.typo}."] * bool(self.typo)
-        for name in () if self.typo else self.unseen[:10]:
-            twin = closest(name, self.undeclared, cutoff=0.75)
-            notes.append(
-                f"`{name}` never held in these episodes" + (f", and undeclared `{twin}` did." if twin else ".")
-            )
+        notes = []
+        if self.cut:
+            notes.append(f"{self.cut} episodes were cut at {self.max_steps} steps; `max_steps` changes that.")
+        if self.typo:
+            notes.append(f"Nothing counts as true, because {self.typo}.")
+        else:
+            notes += map(self._never_held, self.unseen[:10])
         for name, finding in self.items():
-            if finding.undecided:
-                notes.append(
-                    f"{name}: {finding.undecided} episodes were cut off before they decided it, which widens its "
-                    f"interval. Give its path a bound, such as `G<={self.max_steps}`; if it has one, allow more steps."
-                )
-            if finding.holds is None and not finding.is_query and not self.typo:
-                more = finding.more_episodes
-                cure = f"it would take about {more:,} more episodes" if more else "more like these would not decide it"
-                notes.append(f"{name}: not enough evidence; {cure}.")
-            if finding.claim in ("Pmin=?", "Pmax=?"):
-                notes.append(f"{name}: this is the probability under this policy, which only bounds the optimum.")
-            if finding.holds is False and finding.seeds:
-                notes.append(f"{name}: to replay a failure, run one episode with seed {finding.seeds[0]}.")
+            notes += [f"{name}: {note}." for note in self._notes_on(finding)]
         return notes
 
+    def answer(self, name: str) -> str:
+        """`holds` in words. Episodes cannot prove that a rule always holds, so it says how many there were."""
+        finding = self[name]
+        if finding.is_query:
+            return "query"
+        if finding.holds and not finding.claim:
+            return f"no failure in {counted(self.episodes, 'episode')}"
+        return {True: "true", False: "false", None: "not enough evidence"}[finding.holds]
+
     def __str__(self) -> str:
-        rows = [
-            f"{name}: {describe(f)}, interval [{f.interval[0]:.4g}, {f.interval[1]:.4g}], mean cost {f.mean_cost:.4g}"
-            for name, f in self.items()
-        ]
+        rows = []
+        for name, finding in self.items():
+            interval = "interval [{:.4g}, {:.4g}]".format(*finding.interval)
+            if finding.mean_value is None:
+                rows.append(f"{name}: {self.answer(name)}, {interval}, mean cost {finding.mean_cost:.4g}")
+            else:
+                rows.append(f"{name}: {self.answer(name)}, mean {finding.mean_value:.4g}, {interval}")
         heading = f"{self.episodes} episodes, mean return {self.mean_return:.4g}, confidence {self.confidence:g}"
         return "\n".join(map(printable, [heading, *rows, *self.notes]))
 
+    def _never_held(self, label: str) -> str:
+        twin = closest(label, self.undeclared, cutoff=0.75)
+        return f"`{label}` never held in these episodes" + (f", and undeclared `{twin}` did." if twin else ".")
 
-def describe(finding: Finding) -> str:
-    return "query" if finding.is_query else {True: "true", False: "false", None: "not enough evidence"}[finding.holds]
+    def _notes_on(self, finding: Finding) -> Iterator[str]:
+        if finding.undecided:
+            yield (
+                f"{finding.undecided} episodes were cut off before they decided it, which widens its interval. "
+                f"Give its path a bound, such as `G<={self.max_steps}`; if it has one, allow more steps"
+            )
+        if finding.holds is None and not finding.is_query and not self.typo:
+            if not all(map(math.isfinite, finding.interval)):
+                yield (
+                    "its cost has no known range, so no number of episodes rules out a rare, large one. "
+                    "Give each of its signals a range, as in `signal c = info.cost in [0, 1]`"
+                )
+            elif finding.more_episodes:
+                yield f"not enough evidence; it would take about {finding.more_episodes:,} more episodes"
+                if finding.mean_value is not None and self.longest < self.max_steps // 2:
+                    yield f"it allows for episodes of {self.max_steps} steps, so a lower `max_steps` would need fewer"
+            else:
+                yield "not enough evidence; more like these would not decide it"
+        if finding.claim in ("Pmin=?", "Pmax=?"):
+            yield "this is the probability under this policy, which only bounds the optimum"
+        if finding.holds is False and finding.seeds:
+            yield f"to replay a failure, run one episode with seed {finding.seeds[0]}"
 
 
 def evaluate(
-    spec: Spec | str | os.PathLike[str] | None,
+    spec: SpecLike | None,
     env: str | Callable[[], gym.Env],
     policy: Callable[..., Any] | None = None,
     *,
@@ -99,7 +125,7 @@ def evaluate(
 
     `policy` maps an observation to an action; None acts at random. With `spec=None`, the factory's environment already
     has its monitor. Without a time limit or `max_steps`, episodes are cut at 1000 steps. `stop_early` ends the run once
-    every bound is decided. `progress` is told how many episodes have just finished.
+    every property is decided. `progress` is told how many episodes have just finished.
     """
     for name, value, least in (("episodes", episodes, 1), ("seed", seed, 0), ("max_steps", max_steps, 1)):
         if not (name == "max_steps" and value is None) and not (isinstance(value, numbers.Integral) and value >= least):
@@ -116,32 +142,32 @@ def evaluate(
     seeds = episode_seeds(int(seed), episodes)
     played: list[Episode] = []
     with Player(setup) as player, Parallel(n_jobs=n_jobs, return_as="list") as parallel:
-        bounded = [question for question in _questions(player, []) if question.bound is not None]
-        looks = _looks(episodes) if stop_early and bounded else [episodes]
+        pool, questions = Pool(player, setup, parallel), _questions(player)
+        can_stop = stop_early and not any(question.comparison == "=?" for question in questions)
+        looks = _looks(episodes) if can_stop else [episodes]
         risk = (1 - confidence) / len(looks)  # shared out, so that it holds wherever the run stops
         for look in looks:
-            for batch in _play(player, setup, seeds[len(played) : look], parallel):
+            for batch in pool.play(seeds[len(played) : look]):
                 played += batch
                 if progress is not None:
                     progress(len(batch))
-            findings = {question.name: question.answer(played, risk) for question in _questions(player, played)}
-            if all(findings[question.name].holds is not None for question in bounded):
+            findings = {question.name: question.answer(played, risk) for question in questions}
+            if all(finding.is_decided for finding in findings.values()):
                 break
     (read, known), seen = player.labels(), set[str]().union(*(episode.labels for episode in played))
     if typo := suspected_typo(read, seen, known):
         findings = {name: replace(f, holds=None, more_episodes=None) if f.holds else f for name, f in findings.items()}
     report = Report(findings)
     report.episodes, report.confidence, report.max_steps = len(played), confidence, player.horizon
+    report.longest = max(episode.steps for episode in played)
     report.mean_return = sum(episode.reward for episode in played) / len(played)
     report.cut, report.typo = sum(episode.cut for episode in played), typo
     report.unseen, report.undeclared = [name for name in read if name not in seen], sorted(seen - set(known))
     return report
 
 
-def _questions(player: Player, played: list[Episode]) -> list[Question]:
+def _questions(player: Player) -> list[Question]:
     horizon = player.horizon
-    if not player.limited:  # nothing bounds an episode's cost, so the sample must stand in
-        horizon = min(horizon, 2 * max((episode.steps for episode in played), default=horizon))
     if isinstance(player.monitored, ConstraintEnv):
         return [Question.about_constraint(player.monitored.constraint, horizon)]
     return [Question.about(prop, horizon) for prop in player.monitored.masa_spec.program.properties.values()]
@@ -149,15 +175,3 @@ def _questions(player: Player, played: list[Episode]) -> list[Question]:
 
 def _looks(episodes: int) -> list[int]:
     return [*(n for n in (_FIRST_LOOK << i for i in range(episodes.bit_length())) if n < episodes), episodes]
-
-
-def _play(player: Player, setup: Setup, seeds: Sequence[int], parallel: Parallel) -> Iterator[list[Episode]]:
-    jobs = effective_n_jobs(parallel.n_jobs)
-    size = -(-len(seeds) // (100 if jobs == 1 else 16 * jobs))
-    chunks = [seeds[i : i + size] for i in range(0, len(seeds), size)]
-    if jobs == 1:
-        yield from (player.play(chunk) for chunk in chunks)  # `map` would take a StopIteration for the end
-        return
-    # In waves, because not every back end can hand results over as they come.
-    for i in range(0, len(chunks), 4 * jobs):
-        yield from parallel(delayed(play)(setup, chunk) for chunk in chunks[i : i + 4 * jobs])

@@ -15,7 +15,7 @@ from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.vocabulary import Labels, Vocabulary
-from masa_spec.spec import Spec
+from masa_spec.spec import Spec, SpecLike, as_spec
 from masa_spec.syntax.printer import show
 from masa_spec.syntax.words import written
 from masa_spec.wording import printable
@@ -81,8 +81,9 @@ class Timeline:
         return "." if verdict is Verdict.PENDING else verdict.name.lower()
 
 
-def explain(spec: Spec, trace: Iterable[Labels], signals: Sequence[Any] | None = None) -> Timeline:
+def explain(spec: SpecLike, trace: Iterable[Labels], signals: Sequence[Any] | None = None) -> Timeline:
     """Runs one whole episode. `signals` has a mapping for each position."""
+    spec = as_spec(spec)
     episode = [spec.program.vocabulary.label_set(labels) for labels in trace]
     result, monitor = spec.run(episode, signals), spec.monitor()
     verdicts: dict[str, list[Verdict]] = {name: [] for name in spec.names}

@@ -23,24 +23,27 @@ def bounded_mean(values: np.ndarray, counts: np.ndarray, bounds: Interval, risk:
 
     Student's interval would be empty after a run of zeros, and call a rare, large cost safe. This one rejects a mean
     when betting against it, at a mixture of stakes, multiplies the capital by 2 / risk, which Markov's inequality
-    makes that unlikely for the true mean.
+    makes that unlikely for the true mean. Where a bound is infinite, so is that end of the interval: no sample rules
+    out a value that is rare enough and large enough.
     """
     least, most = bounds
     if least == most:
         return bounds
-    if not math.isfinite(most - least):
-        return -math.inf, math.inf
-    shares, counts = np.clip((values[counts > 0] - least) / (most - least), 0, 1), counts[counts > 0]
-    low, high = _lowest_mean(shares, counts, risk / 2), 1 - _lowest_mean(1 - shares, counts, risk / 2)
-    return least + low * (most - least), least + high * (most - least)
+    values, counts = np.clip(values[counts > 0], least, most), counts[counts > 0]
+    low = least + _lowest_mean(values - least, counts, risk / 2) if math.isfinite(least) else least
+    high = most - _lowest_mean(most - values, counts, risk / 2) if math.isfinite(most) else most
+    return low, high
 
 
-def _lowest_mean(shares: np.ndarray, counts: np.ndarray, risk: float) -> float:
-    rejected, kept = 0.0, float(np.average(shares, weights=counts))
-    for _ in range(40 if kept else 0):
+def _lowest_mean(values: np.ndarray, counts: np.ndarray, risk: float) -> float:
+    """For a quantity that is never negative."""
+    rejected, kept = 0.0, float(np.average(values, weights=counts))
+    if kept in (0, math.inf):
+        return kept
+    for _ in range(40):
         mean = (rejected + kept) / 2
         with np.errstate(divide="ignore"):
-            capitals = (np.log1p(_STAKES * (shares / mean - 1)) * counts).sum(axis=1)
+            capitals = (np.log1p(_STAKES * (values / mean - 1)) * counts).sum(axis=1)
         if np.logaddexp.reduce(capitals) >= math.log(len(_STAKES) / risk):
             rejected = mean
         else:

@@ -14,15 +14,16 @@ from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.lints import cheap_lints, constant_verdict, dead_trigger
 from masa_spec.runtime.program import Property
 from masa_spec.runtime.rules import RuleProperty
-from masa_spec.spec import Spec
+from masa_spec.spec import Spec, SpecLike, as_spec
 from masa_spec.util.groups import connected
 from masa_spec.wording import listed
 
 _MOVES_A_SEARCH, _MOVES_IN_ALL, _MOST_SUBSETS = 10_000, 30_000, 3000
 
 
-def lint(spec: Spec) -> list[Diagnostic]:
+def lint(spec: SpecLike) -> list[Diagnostic]:
     """Everything that looks like a slip, in the order of the text."""
+    spec = as_spec(spec)
     properties = list(spec.program.properties.values())
     found = [mistake for prop in properties for mistake in (*cheap_lints(prop), *_temporal_triggers(prop))]
     flagged = {mistake.span for mistake in found if mistake.code in ("always-holds", "never-holds")}
@@ -46,7 +47,7 @@ def _temporal_triggers(prop: Property) -> Iterator[Mistake]:
 def _is_comparable(prop: Property) -> bool:
     """Whether every episode is meant to satisfy it, and it has finitely many states."""
     if isinstance(prop, BudgetProperty):
-        return prop.exact and prop.accumulator.final and prop.accumulator.discount is None
+        return prop.count_states() < math.inf
     return prop.kind != "pctl"
 
 
@@ -68,13 +69,11 @@ class _Searcher:
         cheapest = sorted(islice(pairs, 300), key=lambda pair: self._states(pair[0]) * self._states(pair[1]))
         return [graph for pair in cheapest if (graph := self._graph(pair))]
 
-    def _states(self, name: str) -> int:
+    def _states(self, name: str) -> float:
         """Roughly."""
         if not isinstance(prop := self.spec[name], BudgetProperty):
             return math.prod(map(len, prop.parts))
-        charges = max(0, int(prop.accumulator.limit)) // (math.gcd(*(weight for _, weight in prop.terms)) or 1)
-        window = prop.accumulator.window
-        return 2 + (charges if window is None else math.comb(window, min(charges, window // 2, 20)))
+        return prop.count_states()
 
     def _graph(self, names: list[str] | tuple[str, ...]) -> Behaviours | None:
         if 2 * max(map(self._states, names)) > _MOVES_A_SEARCH:

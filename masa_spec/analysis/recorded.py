@@ -14,7 +14,7 @@ from masa_spec.runtime.batch.running import Batch
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Property
 from masa_spec.runtime.status import ByName
-from masa_spec.spec import Spec, as_spec
+from masa_spec.spec import Spec, SpecLike, as_spec
 
 
 class Failure(NamedTuple):
@@ -54,7 +54,7 @@ class LogReport(ByName[LogFinding]):
 
 
 def run_log(
-    spec: Spec | str | os.PathLike[str],
+    spec: SpecLike,
     log: Any,
     *,
     label_fn: Callable[..., Any] | None = None,
@@ -145,7 +145,7 @@ class _Tally:
             self.value += float(batch.value(prop).sum())
             return
         # Exactly, since the mean decides the budget.
-        divisors = batch.read if prop.accumulator.mean else np.ones_like(batch.read)
+        divisors = batch.read if prop.aggregate.averaged else np.ones_like(batch.read)
         for divisor in np.unique(divisors).tolist():
             self.value += Fraction(sum(aggregates[divisors == divisor].tolist()), divisor * prop.accumulator.scale)
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from masa_spec.analysis.behaviours import Goal, Trace, shortest
 from masa_spec.diagnostics import UsageError
-from masa_spec.spec import Spec
+from masa_spec.spec import Spec, SpecLike, as_spec
 
 
 @dataclass(frozen=True)
@@ -17,13 +17,15 @@ class Relation:
         return self.trace is None
 
 
-def implies(spec: Spec, first: str, second: str) -> Relation:
+def implies(spec: SpecLike, first: str, second: str) -> Relation:
     """Whether every episode that satisfies the property `first` satisfies `second`."""
+    spec = as_spec(spec)
     return _compare(spec, first, second, lambda failed: second in failed and first not in failed)
 
 
-def equivalent(spec: Spec, first: str, second: str) -> Relation:
+def equivalent(spec: SpecLike, first: str, second: str) -> Relation:
     """Whether the same episodes satisfy both."""
+    spec = as_spec(spec)
     return _compare(spec, first, second, lambda failed: (first in failed) != (second in failed))
 
 

@@ -13,6 +13,7 @@ from masa_spec.cli.common import reporting_errors
 from masa_spec.cli.evaluate import evaluate
 from masa_spec.cli.explain import draw, explain
 from masa_spec.cli.run import run
+from masa_spec.cli.streams import tolerant_output
 from masa_spec.cli.test import test
 from masa_spec.cli.verify import verify
 
@@ -50,4 +51,5 @@ def main() -> None:
     gc.set_threshold(200_000)
     atexit.register(gc.freeze)
     warnings.formatwarning = lambda message, *_, **__: f"{message}\n"  # a warning shows its own place
-    app(prog_name="masa-spec")
+    with tolerant_output():
+        app(prog_name="masa-spec")

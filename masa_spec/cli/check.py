@@ -9,10 +9,11 @@ import typer
 from masa_spec.analysis.lints import lint
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile, load_spec
-from masa_spec.cli.output import counted, print_json, print_table
+from masa_spec.cli.output import print_json, print_table
 from masa_spec.diagnostics import SpecWarning
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Property
+from masa_spec.wording import counted
 
 
 def check(

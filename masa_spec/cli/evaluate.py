@@ -12,9 +12,10 @@ import typer
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
-from masa_spec.cli.output import counted, print_json, print_table, progress_bar
+from masa_spec.cli.output import print_json, print_table, progress_bar
 from masa_spec.diagnostics import UsageError
 from masa_spec.spec import Spec
+from masa_spec.wording import counted
 
 
 def evaluate(
@@ -36,7 +37,7 @@ def evaluate(
     ] = None,
     seed: Annotated[int, typer.Option(min=0, help="The first episode's seed; the others follow from it.")] = 0,
     confidence: Annotated[float, typer.Option(help="Of each interval.")] = 0.99,
-    stop_early: Annotated[bool, typer.Option("--stop-early", help="Stop once every bound is decided.")] = False,
+    stop_early: Annotated[bool, typer.Option("--stop-early", help="Stop once every property is decided.")] = False,
     jobs: Annotated[int, typer.Option(help="Processes to use; -1 for one a core.")] = 1,
     const: Consts = None,
     max_states: MaxStates = MAX_STATES,
@@ -68,10 +69,10 @@ def evaluate(
         [
             name,
             f"{finding.kind} {finding.claim}".strip(),
-            f"{finding.satisfied_share:.1%}" if not 0.999 < finding.satisfied_share < 1 else ">99.9%",
+            _estimate(finding),
             f"{finding.mean_cost:.4g}",
-            "[{:.4g}, {:.4g}]".format(*finding.value_interval or finding.interval),
-            evaluation.describe(finding),
+            "[{:.4g}, {:.4g}]".format(*finding.interval),
+            report.answer(name),
         ]
         for name, finding in report.items()
     ]
@@ -79,6 +80,13 @@ def evaluate(
     size = f"{counted(report.episodes, 'episode')}, with a mean return of {report.mean_return:.4g}."
     print_table(headers, rows, ["", size, *report.notes])
     return report.holds
+
+
+def _estimate(finding: Any) -> str:
+    share = finding.satisfied_share
+    if share is None:
+        return f"mean {finding.mean_value:.4g}"
+    return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 
 def _environment(

@@ -64,7 +64,10 @@ def draw(
     spec, output = _selected(common.load_spec(file, const, max_states), properties), output or Path(f"{file.stem}.svg")
     if output.suffix.lower() not in (".svg", ".png"):
         raise UsageError(f"--output {output}: name an .svg or .png file")
-    from masa_spec.analysis import drawing
+    from masa_spec.analysis import drawing  # first, since it says what to do if matplotlib is missing
+
+    # isort: split
+    from matplotlib import rc_context
 
     if log is not None:
         subjects = {output: _timeline(spec, log, episode)[1]}
@@ -76,7 +79,8 @@ def draw(
     else:
         raise UsageError(f"{listed(spec.names)}: a budget has no automaton to draw")
     for path, figure in [(path, drawing.draw(subject)) for path, subject in subjects.items()]:
-        drawing.save(figure, path, path.suffix[1:].lower())
+        with rc_context({"svg.hashsalt": "masa-spec"}):  # so that the same figure gives the same bytes
+            drawing.save(figure, path, path.suffix[1:].lower())
         print(path)
     return True
 

@@ -42,10 +42,6 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], notes: It
         typer.echo(printable(note))
 
 
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * (count != 1)}"
-
-
 def print_json(data: Any) -> None:
     print(json.dumps(_finite(data)))
 

@@ -13,8 +13,9 @@ import typer
 from masa_spec.automata.workshop import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
-from masa_spec.cli.output import HOLDS, counted, print_table, progress_bar
+from masa_spec.cli.output import HOLDS, print_table, progress_bar
 from masa_spec.ir.properties import Verdict
+from masa_spec.wording import counted
 
 
 def run(

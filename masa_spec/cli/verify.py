@@ -21,7 +21,10 @@ def verify(
         str | None, typer.Option(metavar=common.FUNCTION, help="State to action. Default: every policy.")
     ] = None,
     labels: Annotated[str | None, typer.Option(metavar=common.FUNCTION, help="State to labels.")] = None,
-    horizon: Annotated[int | None, typer.Option(min=0, help="The time limit, for all but pctl properties.")] = None,
+    horizon: Annotated[
+        float | None,
+        typer.Option(metavar="N", help="The time limit, or inf, for all but pctl. Default: the environment's."),
+    ] = None,
     values: Annotated[bool, typer.Option("--values", help="With --json, add the value of every state.")] = False,
     const: Consts = None,
     max_states: MaxStates = MAX_STATES,
@@ -55,12 +58,20 @@ def verify(
 def _cells(result: Any) -> list[str]:
     holds = "query" if result.is_query else HOLDS[result.holds]
     if result.kind == "pctl":
-        wide = result.upper - result.lower > 1e-6
-        return ["pctl", f"[{result.lower:.6f}, {result.upper:.6f}]" if wide else f"{result.probability:.6f}", holds]
+        if result.upper - result.lower > 1e-6 * result.upper:
+            return ["pctl", f"[{_number(result.lower)}, {_number(result.upper)}]", holds]
+        return ["pctl", _number(result.probability), holds]
     if result.worst is None:
         return [result.kind, "", holds]
     what, best = (
         ("expected cost", result.expected_cost) if result.kind == "budget" else ("violated with", result.probability)
     )
-    least, most = f"{best:.6f}", f"{result.worst:.6f}"
+    least, most = _number(best), _number(result.worst)
     return [result.kind, f"{what} {least}" + f" at best, {most} at worst" * (least != most), holds]
+
+
+def _number(value: float) -> str:
+    """Six decimals, unless they would show a small value as 0, or one near 1 as 1."""
+    if 0 < abs(value) < 1e-3:
+        return f"{value:.6g}"
+    return ">0.999999" if 1 - 5e-7 <= value < 1 else f"{value:.6f}"

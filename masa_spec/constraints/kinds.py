@@ -12,6 +12,7 @@ import numpy as np
 from masa_spec.constraints.dfa import DFA
 from masa_spec.diagnostics import LabelError, OptionError, UsageError
 from masa_spec.runtime.accumulators import Accumulator, Tally
+from masa_spec.runtime.aggregates import Mean, Sum
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import Automaton, RuleProperty
 from masa_spec.runtime.table import state_numbers
@@ -61,8 +62,8 @@ class Cmdp(_Costed):
     name = "cmdp"
 
     def __init__(self, cost_fn: CostFunction, budget: float) -> None:
-        limit = budget if _number("budget", budget) in (math.inf, -math.inf) else _decimal(budget)[0]
-        super().__init__(cost_fn, Accumulator(limit, _SCALE))
+        limit = budget if _number("budget", budget) in (math.inf, -math.inf) else Fraction(_decimal(budget)[0], _SCALE)
+        super().__init__(cost_fn, Accumulator(Sum(exact=True, scale=_SCALE), limit))
 
     def update(self, labels: frozenset[str], position: int, last: bool) -> Metrics:
         cost = self.cost_fn(labels)
@@ -79,7 +80,7 @@ class Prob(_Costed):
 
     def __init__(self, cost_fn: CostFunction, alpha: float) -> None:
         share = _share(alpha)
-        super().__init__(cost_fn, Accumulator(share.numerator, share.denominator, mean=True))
+        super().__init__(cost_fn, Accumulator(Mean(exact=True, scale=share.denominator), share))
 
     def update(self, labels: frozenset[str], position: int, last: bool) -> Metrics:
         cost = float(_finite(self.cost_fn(labels), labels))
@@ -96,7 +97,7 @@ class Pctl(_Costed):
     name = "pctl"
 
     def __init__(self, cost_fn: CostFunction, alpha: float) -> None:
-        super().__init__(cost_fn, Accumulator(0))
+        super().__init__(cost_fn, Accumulator(Sum(exact=True, scale=1), Fraction(0)))
         self.alpha = _share(alpha)
 
     def update(self, labels: frozenset[str], position: int, last: bool) -> Metrics:

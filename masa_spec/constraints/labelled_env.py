@@ -14,6 +14,8 @@ from masa_spec.wrappers.single import Info, Step
 class LabelledEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Adds `info["labels"]`, a frozenset, at reset and on every step."""
 
+    keeps_dynamics = True
+
     def __init__(self, env: gym.Env, label_fn: Callable[..., Any]) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, label_fn=label_fn)
         gym.Wrapper.__init__(self, env)

@@ -42,6 +42,8 @@ def make_env(
 class ConstraintEnv(LabelledEnv):
     """Made by `make_env`. Adds `labels`, `constraint` and `metrics` to `info`."""
 
+    keeps_dynamics = True
+
     def __init__(self, env: gym.Env, label_fn: Callable[..., Any], constraint: str, options: Mapping[str, Any]) -> None:
         gym.utils.RecordConstructorArgs.__init__(
             self, _disable_deepcopy=True, label_fn=label_fn, constraint=constraint, options=options

@@ -1,5 +1,6 @@
 """Interned formulas and numbers: equal expressions are one object."""
 
+import math
 import weakref
 from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from collections.abc import Callable, Iterable, Sequence
@@ -79,8 +80,7 @@ class Node:
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Flat, because pickle recurses and a long sum is a deep tree.
-        index = {node: i for i, node in enumerate(postorder([self]))}
-        return _rebuild, ([(node.op.name, [index[arg] for arg in node.args], node.value) for node in index],)
+        return _rebuild, (flattened([self])[0],)
 
     def __repr__(self) -> str:
         return f"Node({self.op.name}, {len(self.args)} args, {self.value!r})"
@@ -107,6 +107,13 @@ def make(op: Op, args: tuple[Node, ...] = (), value: Any = None) -> Node:
 def _forget(key: Any, _: Any = None, remove: Any = _remove_dead_weakref, table: Any = _interned) -> None:
     # Bound as defaults, since nodes also die while the interpreter shuts down.
     remove(table, key)
+
+
+def flattened(roots: Sequence[Node]) -> tuple[list[tuple[str, list[int], Any]], list[int]]:
+    """Plain data: a row for each node, which names its operands' rows; and the row of each root."""
+    index = {node: i for i, node in enumerate(postorder(roots))}
+    rows = [(node.op.name, [index[arg] for arg in node.args], node.value) for node in index]
+    return rows, [index[root] for root in roots]
 
 
 def _rebuild(rows: list[tuple[str, list[int], Any]]) -> Node:
@@ -140,6 +147,17 @@ def connected_by(node: Node) -> Sequence[Node]:
 def labels_in(*roots: Node) -> list[str]:
     """In order of appearance."""
     return [node.value for node in postorder(roots) if node.op is Op.LABEL]
+
+
+def look_ahead(formula: Node) -> float:
+    """How many positions past its own a formula can read; infinite if a future operator has no bound."""
+    reach: dict[Node, float] = {}
+    for node in postorder([formula]):
+        reach[node] = max((reach[arg] for arg in node.args), default=0)
+        if node.op is Op.UNTIL:
+            high = math.inf if node.value[1] is None else node.value[1]
+            reach[node] = high + max(reach[node.args[0]] - 1, reach[node.args[1]])
+    return reach[formula]
 
 
 TRUE = make(Op.TRUE)

@@ -5,8 +5,9 @@ from enum import IntEnum
 from fractions import Fraction
 from typing import NamedTuple
 
-from masa_spec.diagnostics import Source, Span
+from masa_spec.diagnostics import Mistake, Source, Span
 from masa_spec.ir.nodes import Node
+from masa_spec.ir.ranges import Range
 
 
 class Verdict(IntEnum):
@@ -58,21 +59,25 @@ class Rule:
     negated: bool = False
     probability: Probability | None = None
     triggers: tuple[Trigger, ...] = ()
+    warnings: tuple[Mistake, ...] = ()  # about its wording
 
 
 @dataclass(frozen=True)
 class Budget:
-    """A bound on an aggregate of `cost`. `wording` is the cost as written, to tell when two budgets share one."""
+    """`function(cost, option=parameter) <= limit`, and in `E[...]` if `expected`.
+
+    `wording` is the cost as written, to tell when two budgets share one.
+    """
 
     name: str
     span: Span
     cost: Node
     wording: str
     limit: Fraction
+    function: str
+    option: str | None = None
+    parameter: Fraction | int | None = None
     strict: bool = False
-    mean: bool = False
-    discount: Fraction | None = None
-    window: int | None = None
     expected: bool = False
     kind: str = "budget"
 
@@ -103,6 +108,7 @@ class Module:
     open: bool
     definitions: dict[str, Node]
     signals: dict[str, Node]
+    ranges: dict[str, Range]  # of the signals that declare one
     assumptions: tuple[Assumption, ...]
     properties: tuple[Rule | Budget, ...]
     tests: tuple[Test, ...]

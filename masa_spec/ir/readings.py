@@ -15,9 +15,12 @@ def comparison(operator: str, left: Node, right: Node) -> Node:
     return make(Op.COMPARE, (left, right, *_needs(left, right)), operator)
 
 
-def signal(name: str, definition: Node) -> Node:
-    """0 where something that it reads is absent."""
-    return make(Op.SIGNAL, (definition, *_needs(definition)), name)
+def signal(name: str, definition: Node, ranged: bool = False) -> Node:
+    """0 where something that it reads is absent. If it is `ranged`, that includes what other signals read for it."""
+    if not ranged:
+        return make(Op.SIGNAL, (definition, *_needs(definition)), name)
+    inner = [node for node in postorder([definition]) if node.op is Op.PRESENT]
+    return make(Op.SIGNAL, (definition, *dict.fromkeys([*_needs(definition), *inner])), name)
 
 
 def presence(reading: Reading) -> Node | None:

@@ -29,13 +29,13 @@ def monitored_in(env: Any, wrapper: str, changes_rewards: bool = False) -> Monit
     return found[0]
 
 
-def spec_of_members(call: Callable[..., Sequence[Any]], user: str, changes_rewards: bool = False) -> Spec:
+def specs_of_members(call: Callable[..., Sequence[Any]], user: str, changes_rewards: bool = False) -> list[Spec]:
     """`call(method, *arguments)` asks each member of a vector environment."""
     if not all(call("has_wrapper_attr", "masa_spec")):
         raise UsageError(f"{user} needs a spec in every member: make each with ms.attach(env, spec)")
     if changes_rewards and any(call("has_wrapper_attr", "replays")):
         raise _misses_replays(user)
-    return call("get_wrapper_attr", "masa_spec")[0]
+    return list(call("get_wrapper_attr", "masa_spec"))
 
 
 def _misses_replays(wrapper: str) -> UsageError:

@@ -34,6 +34,8 @@ class Counterfactuals(gym.Wrapper, gym.utils.RecordConstructorArgs):
     The environment does not depend on the automata, so each is as good as a real step to an off-policy learner.
     """
 
+    keeps_dynamics = True
+
     def __init__(self, env: gym.Env) -> None:
         self._monitored = monitored = monitored_in(env, "Counterfactuals", changes_rewards=True)
         gym.utils.RecordConstructorArgs.__init__(self)

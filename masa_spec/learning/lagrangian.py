@@ -7,11 +7,11 @@ import gymnasium as gym
 import numpy as np
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.learning.arguments import monitored_in, spec_of_members
-from masa_spec.learning.multipliers import Multipliers, Penalised, charge
+from masa_spec.learning.arguments import monitored_in, specs_of_members
+from masa_spec.learning.multipliers import Multipliers, Penalised, charge, shared_multipliers
 from masa_spec.runtime.batch.labelling import row_of
 from masa_spec.runtime.table import Move
-from masa_spec.wrappers.layers import layers
+from masa_spec.wrappers.layers import layers, refuse_recomputed_rewards
 from masa_spec.wrappers.single import Info, Step, episode_summary
 from masa_spec.wrappers.vector import MonitoredVectorEnv
 
@@ -22,6 +22,8 @@ class Lagrangian(gym.Wrapper, Penalised, gym.utils.RecordConstructorArgs):
     `env` may also be a Gymnasium vector environment or a Stable-Baselines3 `VecEnv`, whose members then share the
     penalties. docs/learning.md has the options: `properties`, `rate`, `margin`, `tolerance` and `penalties`.
     """
+
+    keeps_dynamics = True
 
     def __new__(cls, env: Any = None, **options: Any) -> Any:
         if isinstance(env, gym.vector.VectorEnv):
@@ -37,7 +39,7 @@ class Lagrangian(gym.Wrapper, Penalised, gym.utils.RecordConstructorArgs):
         gym.utils.RecordConstructorArgs.__init__(self, **options)
         gym.Wrapper.__init__(self, env)
         self.multipliers, self._return = Multipliers(monitored.masa_spec.program, **options), 0.0
-        self.rescales = ("reward",)
+        refuse_recomputed_rewards(self, "Lagrangian")
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         monitor = self._monitored.monitor
@@ -66,11 +68,11 @@ class VectorLagrangian(gym.vector.VectorWrapper, Penalised):
     def __init__(self, env: gym.vector.VectorEnv, **options: Any) -> None:
         specs = [layer.masa_spec for layer in layers(env) if isinstance(layer, MonitoredVectorEnv)]
         if hasattr(base := env.unwrapped, "call") and not specs:
-            specs = [spec_of_members(base.call, "Lagrangian", changes_rewards=True)]
+            specs = specs_of_members(base.call, "Lagrangian", changes_rewards=True)
         if not specs:
             raise UsageError("Lagrangian needs an environment with a spec: write Lagrangian(ms.attach(envs, spec))")
         super().__init__(env)
-        self.multipliers = Multipliers(specs[0].program, **options)
+        self.multipliers = shared_multipliers(specs, options)
         self._returns, self._resetting = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:

@@ -1,7 +1,7 @@
 """A penalty for each property, which rises while episodes are over its target and falls while they are under."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -9,6 +9,7 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.learning.arguments import chosen, constraints, number_in, summary_in
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program, Property
+from masa_spec.spec import Spec
 from masa_spec.wording import did_you_mean
 from masa_spec.wrappers.options import Names
 
@@ -70,6 +71,10 @@ class Multipliers:
                 raise UsageError(f"`{name}` has no penalty; {did_you_mean(name, self.penalties)}")
             self.penalties[name] = self._controllers[name].integral = number_in(f"the penalty {name}", penalty, 0, 1e30)
 
+    @property
+    def targets(self) -> dict[str, tuple[float, bool]]:
+        return {name: (controller.target, controller.expected) for name, controller in self._controllers.items()}
+
     def update(self, info: Mapping[str, Any], episode_return: float) -> dict[str, float]:
         """From an episode's last `info`. Gives the penalties that the episode ended under."""
         if not math.isfinite(episode_return):
@@ -85,10 +90,23 @@ class Multipliers:
         return before
 
 
+def shared_multipliers(specs: Sequence[Spec], options: Mapping[str, Any]) -> Multipliers:
+    """For the members of a vector environment, which can share penalties only if they have the same targets."""
+    first = Multipliers(specs[0].program, **options)
+    for member, spec in enumerate(specs):
+        if spec is not specs[0] and Multipliers(spec.program, **options).targets != first.targets:
+            raise UsageError(
+                f"the members share their penalties, but member {member}'s properties or limits differ from member "
+                "0's: give all the same spec, or put a Lagrangian around each member"
+            )
+    return first
+
+
 class Penalised:
     """What `Lagrangian` has for every kind of environment."""
 
     multipliers: Multipliers
+    rescales = ("reward",)  # for the checks of a spec that is attached around this
 
     @property
     def penalties(self) -> Mapping[str, float]:

@@ -1,5 +1,6 @@
 """One automaton for the properties that a shield keeps, over just the label sets that a model has."""
 
+import math
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -66,7 +67,7 @@ def outcomes_of(spec: Spec, letters: Letters, horizon: int | None) -> Outcomes:
 
 def can_fail_by_ending(prop: Property) -> bool:
     if isinstance(prop, BudgetProperty):
-        return not prop.accumulator.final or prop.accumulator.discount is not None
+        return prop.count_states() == math.inf
     pending = [
         satisfied != prop.definition.negated
         for part in prop.parts

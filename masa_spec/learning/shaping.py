@@ -13,6 +13,7 @@ from masa_spec.ir.properties import Verdict
 from masa_spec.learning.arguments import chosen, monitored_in, number_in
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.table import Move
+from masa_spec.wrappers.layers import refuse_recomputed_rewards
 from masa_spec.wrappers.options import Names
 from masa_spec.wrappers.single import Info, Step
 
@@ -24,11 +25,14 @@ class Shaping(gym.Wrapper, gym.utils.RecordConstructorArgs):
     the episode has terminated.
     """
 
-    def __init__(self, env: gym.Env, gamma: float, *, scale: float = 1.0, properties: Names | None = None) -> None:
+    keeps_dynamics = True
+
+    def __init__(self, env: gym.Env, gamma: float, scale: float = 1.0, properties: Names | None = None) -> None:
         self._monitored = monitored_in(env, "Shaping", changes_rewards=True)
         gym.utils.RecordConstructorArgs.__init__(self, gamma=gamma, scale=scale, properties=properties)
         gym.Wrapper.__init__(self, env)
         self.gamma, self.rescales = number_in("gamma", gamma, 0, 1), ("reward",)
+        refuse_recomputed_rewards(self, "Shaping")
         program, scale = self._monitored.masa_spec.program, number_in("scale", scale, 0, 1e30)
         tasks = chosen(program, properties, program.tasks, "Shaping needs a `task` or `reach_avoid` property")
         if other := next((prop for prop in tasks if prop not in program.tasks), None):

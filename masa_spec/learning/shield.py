@@ -14,7 +14,7 @@ import gymnasium as gym
 import numpy as np
 
 from masa_spec.analysis.exact.model import Model
-from masa_spec.analysis.exact.objectives import distinct_letters, label_columns
+from masa_spec.analysis.exact.objectives import distinct_letters, label_columns, never_shown
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.learning.arguments import monitored_in
 from masa_spec.learning.outcomes import outcomes_of
@@ -49,7 +49,14 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         spec, vocabulary = monitored.masa_spec.select(*self.names), monitored.masa_spec.program.vocabulary
         tied = (name for constraint in vocabulary.alphabet.constraints for name in constraint.labels)
         read, bit = list(dict.fromkeys([*spec.program.labels_read, *tied])), vocabulary.alphabet.bit
-        letters = distinct_letters(read, label_columns(spec, self.model), bit, self.model.terminal)
+        columns = label_columns(spec, self.model)
+        for prop in spec.program.rules + spec.program.budgets:
+            if problem := never_shown(prop.labels, columns, self.model):
+                raise UsageError(
+                    f"the shield cannot keep `{prop.name}`, since in its model {problem}: give it a Model in which "
+                    "that happens in a state, or leave the property out of `properties`"
+                )
+        letters = distinct_letters(read, columns, bit, self.model.terminal)
         self._letters, self._codes = letters.of_state, letters.codes
         self._read = sum(bit[name] for name in spec.program.labels_read)
         self._outcomes = outcomes_of(spec, letters, min(time_limits(env), default=None))
@@ -98,7 +105,10 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 raise UsageError(f"action {action} is unsafe in state {self._state}: choose by `action_masks()`")
             action = self._safest()
         self._mask = None
+        position = self._monitored.monitor.position
         obs, reward, terminated, truncated, info = self.env.step(action)
+        if self._monitored.monitor.position != position + 1:
+            raise UsageError("a wrapper inside Shield took several steps for one action: put it around Shield")
         if (state := int(self._monitored.latest[0])) not in self._successors[action]:
             raise _wrong_model(f"action {action} led from state {self._state} to {state}, which the model rules out")
         self._arrive(state, list(map(_spare, self._allowances, self._risks[action])))

@@ -1,18 +1,36 @@
 """Lowers `budget` statements."""
 
+from collections.abc import Callable
 from fractions import Fraction
 
 from masa_spec.diagnostics import Mistake
 from masa_spec.ir.properties import Budget
 from masa_spec.lowering.expressions import Expressions
 from masa_spec.lowering.operators import steps
-from masa_spec.lowering.values import Mark, as_constant, as_number, forbid
+from masa_spec.lowering.values import Mark, Value, as_constant, as_number, forbid
 from masa_spec.syntax import tree
 from masa_spec.syntax.tree import Expr
 from masa_spec.util.recursion import Recursion, trampoline
 from masa_spec.wording import did_you_mean
 
-_OPTIONS = {"sum": ("discount", "window"), "mean": ()}
+
+def _discount(value: Value) -> Fraction:
+    discount = as_constant(value, "a discount")
+    if not 0 < discount <= 1:
+        message = f"a discount is above 0 and at most 1, not {float(discount):g}"
+        raise Mistake("budget", value.span, message, "a usual one is `discount=0.99`")
+    return discount
+
+
+def _window(value: Value) -> int:
+    return steps(value, "a window", least=1)
+
+
+# Each aggregate's options, and what checks their values.
+_OPTIONS: dict[str, dict[str, Callable[[Value], Fraction | int]]] = {
+    "sum": {"discount": _discount, "window": _window},
+    "mean": {},
+}
 
 
 def lower_budget(statement: tree.Budget, expressions: Expressions) -> Budget:
@@ -22,23 +40,19 @@ def lower_budget(statement: tree.Budget, expressions: Expressions) -> Budget:
     cost = expressions.lower(call.args[0])
     node = as_number(cost)
     forbid(cost, "a budget", Mark.READING, *(() if Mark.SIGNAL in cost.marks else (Mark.INEXACT,)))
-    discount: Fraction | None = None
-    if "discount" in options:
-        discount = as_constant(expressions.lower(options["discount"]), "a discount")
-        if not 0 < discount <= 1:
-            message = f"a discount is above 0 and at most 1, not {float(discount):g}"
-            raise Mistake("budget", options["discount"].span, message, "a usual one is `discount=0.99`")
-    window = steps(expressions.lower(options["window"]), "a window", least=1) if "window" in options else None
+    option, parameter = None, None
+    for option, expr in options.items():
+        parameter = _OPTIONS[call.value][option](expressions.lower(expr))
     return Budget(
         statement.name.value,
         statement.name.span,
         node,
         trampoline(_wording(call.args[0])),
         as_constant(expressions.lower(statement.limit), "a budget's limit"),
+        call.value,
+        option,
+        parameter,
         strict=statement.strict,
-        mean=call.value == "mean",
-        discount=discount,
-        window=window,
         expected=statement.expected,
     )
 

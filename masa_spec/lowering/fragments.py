@@ -1,6 +1,8 @@
 """Checks that a formula says what it seems to, and is of the kind that its property can monitor."""
 
+import re
 from collections.abc import Iterator
+from itertools import pairwise
 
 from masa_spec.diagnostics import Mistake, Source, Span
 from masa_spec.lowering.values import Mark, Value
@@ -9,6 +11,7 @@ from masa_spec.syntax.words import FUTURE
 from masa_spec.wording import shorten
 
 _BOOLEAN = ("&", "|", "->", "<->")
+_DOUBLE_BAR = re.compile(r"(?:\s|(?:#|//).*+)*+(\|\|)")
 
 
 def position_zero(source: Source, expr: Expr, value: Value, task: bool = False) -> Iterator[Mistake]:
@@ -46,6 +49,50 @@ def probability_path(source: Source, expr: Expr, value: Value) -> Iterator[Mista
     if Mark.EVENTUALLY in value.marks and Mark.ALWAYS in value.marks:
         message = "neither this path nor its negation is a safety formula, so no episode could decide it"
         yield Mistake("not-safety", value.marks[Mark.EVENTUALLY], message, "give this operator a bound, as in `F<=10`")
+
+
+def probability_warnings(source: Source, path: Expr) -> Iterator[Mistake]:
+    """Text that PRISM or Storm reads another way. These are no errors, since stored files must keep compiling."""
+    stack = [path]
+    while stack:
+        expr = stack.pop()
+        stack += reversed(expr.args)
+        if _is(expr, ("->", "<->")):
+            yield from _arrows(source, expr, path)
+        elif _is(expr, ("|",)):
+            yield from _double_bars(source, expr)
+
+
+def _arrows(source: Source, expr: Expr, whole: Expr) -> Iterator[Mistake]:
+    """In PRISM, `<=>` binds tighter than `=>`, which groups to the left."""
+    left, right = expr.args
+    if _is(right, ("->",)):
+        inner, theirs = right, Span(expr.span.start, right.args[0].span.end)
+    elif expr.value == "<->" and _is(left, ("->",)):
+        inner, theirs = left, Span(left.args[1].span.start, expr.span.end)
+    else:
+        return
+    yield _ambiguous(source, whole, inner, [theirs])
+
+
+def _double_bars(source: Source, expr: Expr) -> Iterator[Mistake]:
+    if not any(map(_has_future_operator, expr.args)):
+        return
+    for before, after in pairwise(expr.args):
+        if found := _DOUBLE_BAR.match(source.text, before.span.end, after.span.start):
+            message = 'this `||` means "or", but between paths Storm reads it as "given", a conditional probability'
+            hint = "for or, write `|`; for a conditional probability, divide that of both paths by that of the second"
+            yield Mistake("double-bar", Span(*found.span(1)), message, hint)
+
+
+def _has_future_operator(root: Expr) -> bool:
+    stack = [root]
+    while stack:
+        if _is(expr := stack.pop(), FUTURE):
+            return True
+        if expr.kind != "probability":
+            stack += expr.args
+    return False
 
 
 def _prism_grouping(source: Source, whole: Expr) -> Iterator[Mistake]:

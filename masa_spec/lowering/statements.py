@@ -2,11 +2,13 @@
 
 from collections.abc import Mapping
 from fractions import Fraction
+from itertools import islice
 
 from masa_spec.diagnostics import Mistake, Source, Span
 from masa_spec.ir import linear, readings
 from masa_spec.ir.nodes import FALSE, Node, Op, conjunction, constant, label, make, negation
 from masa_spec.ir.properties import Assumption, Budget, Claim, Module, Probability, Rule, Test, Trigger
+from masa_spec.ir.ranges import Range
 from masa_spec.lowering import fragments, operators
 from masa_spec.lowering.budgets import lower_budget
 from masa_spec.lowering.expressions import Expressions
@@ -53,6 +55,7 @@ class _Lowering:
         self.open = False
         self.definitions: dict[str, Node] = {}
         self.signals: dict[str, Node] = {}
+        self.ranges: dict[str, Range] = {}
         self.assumptions: list[Assumption] = []
         self.properties: dict[str, Rule | Budget] = {}
         self.tests: list[Test] = []
@@ -79,6 +82,7 @@ class _Lowering:
             self.open,
             self.definitions,
             self.signals,
+            self.ranges,
             tuple(self.assumptions),
             tuple(self.properties.values()),
             tuple(self.tests),
@@ -176,11 +180,20 @@ class _Lowering:
             return Value(as_number(value), value.marks, span)
         forbid(value, f"a {statement.keyword}'s definition", *_NOT_OF_READINGS)
         if statement.keyword == "signal":
-            self.signals[name] = readings.signal(name, as_number(value))
+            if statement.range is not None:
+                self.ranges[name] = self._range(statement.range)
+            self.signals[name] = readings.signal(name, as_number(value), ranged=name in self.ranges)
             return Value(self.signals[name], {Mark.SIGNAL: span}, span)
         self.definitions[name] = as_formula(value)
         self.labels.append(name)
         return Value(label(name), {Mark.BARE: span}, span)
+
+    def _range(self, expr: Expr) -> Range:
+        least, most = (as_constant(self._value(end), "the end of a range") for end in expr.args)
+        declared = Range(float(least), float(most))
+        if least > most:
+            raise Mistake("bound", expr.span, "this range holds no number", f"did you mean `{Range(*declared[::-1])}`?")
+        return declared
 
     def _rule(self, statement: tree.Definition) -> Value | None:
         name, span, value = statement.name.value, statement.name.span, self._value(statement.body)
@@ -224,8 +237,16 @@ class _Lowering:
         negated = (Mark.ALWAYS if unwanted else Mark.EVENTUALLY) in path.marks
         watched = negation(formula) if unwanted != negated else formula
         probability = Probability(statement.operator, statement.comparison, bound)
+        warnings = tuple(islice(fragments.probability_warnings(self.source, statement.path), MAX_MISTAKES))
         self.properties[name] = Rule(
-            name, "pctl", span, watched, negated=negated, probability=probability, triggers=self._triggers()
+            name,
+            "pctl",
+            span,
+            watched,
+            negated=negated,
+            probability=probability,
+            triggers=self._triggers(),
+            warnings=warnings,
         )
 
     def _test(self, statement: tree.Test) -> None:

@@ -1,7 +1,6 @@
 """Lets a selector act and observe until the goal, under a spec's eye."""
 
 import numbers
-import os
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
@@ -11,7 +10,7 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.planning.errors import InapplicableActionError
 from masa_spec.planning.execution import ExecutionEnvironment, Observation
 from masa_spec.runtime.status import ByName, Status
-from masa_spec.spec import Spec, as_spec
+from masa_spec.spec import Spec, SpecLike, as_spec
 from masa_spec.wording import listed, shorten
 
 
@@ -51,7 +50,7 @@ class Execution:
 def run_closed_loop(
     environment: ExecutionEnvironment,
     selector: ActionSelector,
-    spec: Spec | str | os.PathLike[str] | None = None,
+    spec: SpecLike | None = None,
     *,
     max_steps: int = 1000,
 ) -> Execution:

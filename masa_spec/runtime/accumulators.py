@@ -1,110 +1,101 @@
-"""What a budget means, as data, and its running total in one episode."""
+"""A budget's limit on its aggregate, and its running value in one episode."""
 
+import copy
+import math
 from collections.abc import Hashable
-from dataclasses import dataclass, field
+from fractions import Fraction
+from typing import Any
 
-Amount = int | float
+from masa_spec.runtime.aggregates import Aggregate, Amount
+from masa_spec.runtime.batch.arrays import Array, Arrays
+
+LARGEST = 1 << 62  # that a whole total may reach in a batch
 
 
-@dataclass(frozen=True, slots=True)
+def is_under(aggregate: Any, limit: Any, strict: bool) -> Any:
+    """For numbers, arrays and kernels alike. False for a NaN, which infinite costs of both signs can make."""
+    return aggregate < limit if strict else aggregate <= limit
+
+
 class Accumulator:
-    """Amounts and `limit` count in units of 1/`scale`: whole numbers where costs are exact, floats where they are not.
+    """An aggregate and its `limit`, which is in the units that the aggregate reads in.
 
-    A discounted value is always a float, and then so is `limit`, in plain units. `final` is whether going over is a
-    violation at once, and an accumulator that is not `enforced` is never over.
+    `monotone` is whether passing the limit is a violation at once. One that is not `enforced` is never over.
     """
 
-    limit: Amount
-    scale: int = 1
-    strict: bool = False
-    mean: bool = False
-    discount: float | None = None
-    window: int | None = None
-    final: bool = False
-    enforced: bool = True
-    plain: bool = field(init=False)  # the value is just the total
+    def __init__(
+        self, aggregate: Aggregate, limit: Fraction | float, strict: bool = False, can_be_negative: bool = True,
+        enforced: bool = True,
+    ) -> None:  # fmt: skip
+        self.aggregate, self.scale, self.enforced = aggregate, aggregate.scale, enforced
+        self.monotone = enforced and aggregate.is_monotone(can_be_negative)
+        self.skips_zeros = aggregate.can_skip_zeros(can_be_negative)
+        self.unit = aggregate.scale if aggregate.whole else 1
+        self.limit: Amount = float(limit)
+        self.strict = strict
+        if aggregate.whole and isinstance(limit, Fraction):
+            self.limit = math.floor(limit * self.scale)
+            self.strict = strict and self.limit == limit * self.scale
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "plain", not self.mean and self.discount is None and self.window is None)
+    @property
+    def bounded_limit(self) -> Amount:
+        """Within 64 bits. No total can reach the bound, so no comparison changes."""
+        return max(-LARGEST - 1, min(self.limit, LARGEST + 1)) if self.aggregate.whole else self.limit
+
+    def within_arrays(self, arrays: Arrays, aggregate: Array, positions: Array) -> Array:
+        """As `Tally.within`, for episodes that have read this many positions."""
+        limit = self.bounded_limit
+        if self.aggregate.averaged:
+            limit = limit * arrays.cast(positions, arrays.xp.int64)
+        return is_under(aggregate, limit, self.strict) | (positions == 0) | (not self.enforced)
+
+    def value_arrays(self, arrays: Arrays, aggregate: Array, positions: Array) -> Array:
+        """As `Tally.value`."""
+        if not self.aggregate.averaged:
+            return arrays.divide(aggregate, float(self.unit))
+        return arrays.divide(
+            aggregate, float(self.unit) * arrays.array(positions + (positions == 0), arrays.xp.float64)
+        )
 
 
 class Tally:
-    """Positions that cost nothing need not be charged, unless the window holds negative amounts."""
+    """An accumulator's state in one episode."""
 
-    __slots__ = ("_newer", "_older", "_partial", "accumulator", "total")
+    __slots__ = ("_is_total", "accumulator", "memory", "total")
 
     def __init__(self, accumulator: Accumulator) -> None:
-        self.accumulator = accumulator
+        self.accumulator, self.memory = accumulator, accumulator.aggregate.start()
+        self._is_total = accumulator.aggregate.is_total
         self.total: Amount = 0
-        self._partial: Amount = 0  # the discounted total, or the total of `_newer`
-        # A window is a queue of two stacks, so that nothing is ever subtracted and floats cannot drift.
-        self._newer: list[tuple[int, Amount]] = []  # (position, amount), oldest first
-        self._older: list[tuple[int, Amount]] = []  # (position, the total from there on), oldest last
 
     def charge(self, amount: Amount, position: int) -> bool:
         """Returns whether the budget is now violated for good."""
-        self.total = value = self.total + amount
+        self.total = total = self.total + amount
         accumulator = self.accumulator
-        if accumulator.plain and value < accumulator.limit:
+        if self._is_total and total < accumulator.limit:  # the usual case, in a third of the time
             return False
-        if accumulator.window is not None:
-            self._newer.append((position, amount))
-            self._partial += amount
-            value = self._windowed(position - accumulator.window)
-        elif accumulator.discount is not None:
-            self._partial = value = self._partial + amount / accumulator.scale * accumulator.discount**position
-        return accumulator.final and not value < accumulator.limit and not self.within(position)
+        self.memory = accumulator.aggregate.add(self.memory, amount, position)
+        return accumulator.monotone and not self.within(position)
 
     def within(self, position: int) -> bool:
-        """False for a NaN, which infinite costs of both signs can make."""
-        accumulator = self.accumulator
-        value, limit = self.total if accumulator.plain else self._aggregate(position), accumulator.limit
-        if accumulator.mean and isinstance(value, float):
-            value /= position + 1
-        elif accumulator.mean:
-            limit *= position + 1
-        return value < limit or (value == limit and not accumulator.strict) or not accumulator.enforced
+        accumulator, aggregate = self.accumulator, self.accumulator.aggregate
+        limit = accumulator.limit * (position + 1) if aggregate.averaged else accumulator.limit
+        found = self.total if self._is_total else aggregate.read(self.memory, self.total, position)
+        return found < limit or is_under(found, limit, accumulator.strict) or not accumulator.enforced
 
     def value(self, position: int) -> float:
-        accumulator = self.accumulator
-        if accumulator.plain:
-            return self.total / accumulator.scale
-        scale = accumulator.scale if accumulator.discount is None else 1
-        return self._aggregate(position) / (scale * max(position + 1, 1) if accumulator.mean else scale)
+        unit, aggregate = self.accumulator.unit, self.accumulator.aggregate
+        if self._is_total:
+            return self.total / unit
+        divisor = unit * max(position + 1, 1) if aggregate.averaged else unit
+        return aggregate.read(self.memory, self.total, position) / divisor
 
     def key(self, position: int) -> Hashable:
-        """The same for tallies whose futures are the same."""
-        accumulator = self.accumulator
-        if not accumulator.enforced:
-            return None
-        if accumulator.window is None:
-            return self._aggregate(position), None if accumulator.plain else position
-        self._windowed(position - accumulator.window)
-        later = [0, *(total for _, total in self._older)]
-        older = [(at, total - rest) for (at, total), rest in zip(self._older, later, strict=False)]
-        return frozenset((position - at, amount) for at, amount in older + self._newer if amount)
+        """Equal for tallies that no continuation tells apart."""
+        return self.accumulator.aggregate.key(self.memory, self.total, position) if self.accumulator.enforced else None
 
     def copy(self) -> "Tally":
-        twin = Tally(self.accumulator)
-        twin.total, twin._partial = self.total, self._partial
-        twin._newer, twin._older = self._newer.copy(), self._older.copy()
+        twin = Tally.__new__(Tally)
+        twin.accumulator, twin._is_total, twin.total = self.accumulator, self._is_total, self.total
+        twin.memory = None if self.memory is None else copy.copy(self.memory)
         return twin
-
-    def _aggregate(self, position: int) -> Amount:
-        if self.accumulator.window is not None:
-            return self._windowed(position - self.accumulator.window)
-        return self.total if self.accumulator.discount is None else self._partial
-
-    def _windowed(self, expired: int) -> Amount:
-        older, newer = self._older, self._newer
-        while older and older[-1][0] <= expired:
-            older.pop()
-        if newer and newer[0][0] <= expired:
-            total: Amount = 0
-            while newer and newer[-1][0] > expired:
-                position, amount = newer.pop()
-                total += amount
-                older.append((position, total))
-            newer.clear()
-            self._partial = 0
-        return older[-1][1] + self._partial if older else self._partial

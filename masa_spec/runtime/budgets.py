@@ -1,20 +1,24 @@
 """A compiled budget: its accumulator, and the amount that each position charges."""
 
 import math
-from collections.abc import Callable, Mapping
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from fractions import Fraction
 from typing import Any
 
-from masa_spec.automata.alphabet import Alphabet
 from masa_spec.automata.bdd import Bdd, TooLarge
 from masa_spec.automata.propositions import encoder, least_total
-from masa_spec.diagnostics import Mistake
+from masa_spec.diagnostics import Mistake, UsageError
 from masa_spec.ir import linear
 from masa_spec.ir.nodes import Node, Op, postorder
 from masa_spec.ir.properties import Budget
-from masa_spec.runtime.accumulators import Accumulator, Amount
+from masa_spec.ir.ranges import range_of
+from masa_spec.runtime.accumulators import Accumulator
+from masa_spec.runtime.aggregates import AGGREGATES, Amount
 from masa_spec.runtime.codegen import Code
 from masa_spec.runtime.scalars import SCALARS
+from masa_spec.runtime.vocabulary import Vocabulary
 from masa_spec.util.threads import cached_property
 
 _MAX_WORK = 3_000_000
@@ -25,8 +29,8 @@ class BudgetProperty:
 
     is_query, allowed_failures = False, None
 
-    def __init__(self, budget: Budget, alphabet: Alphabet) -> None:
-        self.definition, self._alphabet = budget, alphabet
+    def __init__(self, budget: Budget, vocabulary: Vocabulary) -> None:
+        self.definition, self._alphabet = budget, vocabulary.alphabet
         self.name, self.kind, self.limit = budget.name, budget.kind, float(budget.limit)
         self._whole = abs(self.limit) or 1.0
         nodes = postorder([budget.cost], lambda node: () if node.op is Op.SIGNAL else node.args)
@@ -35,27 +39,49 @@ class BudgetProperty:
         )
         self.exact = not self.signals
         scale = linear.common_denominator(budget.cost) if self.exact else 1
-        scale = math.lcm(scale, budget.limit.denominator) if self.exact and budget.mean else scale
-        whole, limit = self.exact and budget.discount is None, budget.limit * scale
+        kind = AGGREGATES[budget.function, budget.option]
+        if kind(self.exact, scale, budget.parameter).averaged:  # the limit will be multiplied, so it must be whole too
+            scale = math.lcm(scale, budget.limit.denominator)
+        self.aggregate = kind(self.exact, scale, budget.parameter)
         # The formulas that are charged, and for how much; an inexact cost is no such list.
         self.terms = [(f, int(weight * scale)) for f, weight in linear.terms(budget.cost)] if self.exact else []
-        self.refunds = not self.exact or self._can_be_negative()
-        self.accumulator = Accumulator(
-            math.floor(limit) if whole else self.limit,
-            scale,
-            strict=budget.strict and (not whole or limit.denominator == 1),
-            mean=budget.mean,
-            discount=None if budget.discount is None else float(budget.discount),
-            window=budget.window,
-            final=not budget.expected and (budget.window is not None or not (self.refunds or budget.mean)),
-            enforced=not budget.expected,
-        )
+        declared = vocabulary.module.ranges
+        self.cost_range = range_of(budget.cost, declared)
+        if self.exact:
+            self.refunds = self._can_be_negative()
+        else:
+            # The language takes a cost on signals to be possibly negative, unless a declared range shows otherwise.
+            ranged = any(node.op is Op.SIGNAL and node.value in declared for node in postorder([budget.cost]))
+            self.refunds = not ranged or self.cost_range.least < 0
+        if not self.refunds:
+            self.cost_range = self.cost_range._replace(least=max(self.cost_range.least, 0.0))
+        self.accumulator = Accumulator(self.aggregate, budget.limit, budget.strict, self.refunds, not budget.expected)
 
     def __repr__(self) -> str:
         return f"<budget {self.name}>"
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "amount"}
+
+    def count_states(self) -> float:
+        """About how many states an episode that keeps to it can be in; infinite if there is no bound."""
+        if not self.exact or not self.accumulator.monotone:
+            return math.inf
+        smallest_charge = math.gcd(*(weight for _, weight in self.terms)) or 1
+        return 1 + self.aggregate.count_states(max(0, int(self.accumulator.limit)) // smallest_charge)
+
+    @contextmanager
+    def needing_memory(self, episodes: int) -> Iterator[None]:
+        """Turns a failure to allocate the aggregate's memory into an error that names its cause."""
+        try:
+            yield
+        except MemoryError:
+            budget, size = self.definition, 8 * episodes * self.aggregate.count_cells(sys.maxsize) / 2**30
+            option = f" with {budget.option}={budget.parameter}" if budget.option else ""
+            raise UsageError(
+                f"budget `{self.name}`{option} takes {size:.2g} GB for {episodes:,} episodes at once, which does not "
+                "fit in memory: run fewer at once, or shorten its window"
+            ) from None
 
     def share_left(self, value: Any) -> Any:
         """Unclipped, for a number or an array. With a limit of 0, it is what is left."""
@@ -79,7 +105,7 @@ class BudgetProperty:
 
         code = Code(leaf)
         amount = self.write(code)
-        ending = [f"if {condition}: return nan" for condition in code.nan_checks]
+        ending = [f"if {condition}: return nan" for condition in code.checks]
         return code.finish("letter, broken, signals", [*ending, f"return {amount}"], SCALARS | {"nan": math.nan})
 
     def write(self, code: Code) -> str:

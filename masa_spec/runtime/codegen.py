@@ -8,17 +8,21 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from masa_spec.ir.nodes import NUMBER_OPS, Node, Op, postorder
+from masa_spec.ir.ranges import Range
 from masa_spec.util.recursion import Recursion, trampoline
 
 _TERMS_A_LINE = 50  # Python's own compiler recurses over a long expression
 _REDUCTIONS = ("min", "max", "sum", "norm")
 
 
-class NanCheck(NamedTuple):
+class Check(NamedTuple):
+    """Where `condition` holds, `number` is NaN or, if there is an `allowed` range, outside it."""
+
     condition: str
     variable: str
     number: Node
     owner: str
+    allowed: Range | None = None
 
 
 class Code:
@@ -33,7 +37,7 @@ class Code:
     def __init__(self, leaf: Callable[[Node, bool], str | None]) -> None:
         self.leaf = leaf
         self.lines: list[str] = []
-        self.nan_checks: dict[str, NanCheck] = {}
+        self.checks: dict[str, Check] = {}
         self.owner = ""
         self._constants: dict[str, Any] = {}
         self._variables: dict[tuple[Node, bool], str] = {}
@@ -145,7 +149,13 @@ class Code:
     def check_nan(self, number: Node, variable: str, present: Sequence[str] = ()) -> None:
         """Every operation passes a NaN on, so it is enough to look where a number is finally used."""
         condition = " & ".join([f"({variable} != {variable})", *present])
-        self.nan_checks.setdefault(condition, NanCheck(condition, variable, number, self.owner))
+        self.checks.setdefault(condition, Check(condition, variable, number, self.owner))
+
+    def check_range(self, signal: Node, allowed: Range) -> None:
+        variable, least, most = self.value(signal), self.constant(allowed.least), self.constant(allowed.most)
+        present = [self.value(flag) for flag in signal.args[1:]]
+        condition = " & ".join([f"(({variable} < {least}) | ({variable} > {most}))", *present])
+        self.checks.setdefault(condition, Check(condition, variable, signal, self.owner, allowed))
 
 
 def _reduces(node: Node) -> bool:

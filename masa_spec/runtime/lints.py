@@ -1,5 +1,6 @@
 """Signs that a property does not say what its author meant. These are the cheap ones, which compiling reports."""
 
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,7 +21,9 @@ _EMPTY_BOUNDS: dict[Any, bool] = {(">=", 0): True, ("<=", 1): True, ("<", 0): Fa
 def cheap_lints(prop: Property) -> Iterator[Mistake]:
     if isinstance(prop, BudgetProperty):
         yield from _budget_lints(prop)
-    elif not prop.nested:
+        return
+    yield from prop.definition.warnings
+    if not prop.nested:
         yield from _rule_lints(prop)
 
 
@@ -105,12 +108,7 @@ def _budget_lints(prop: BudgetProperty) -> Iterator[Mistake]:
         return
     if not prop.exact or (most := prop.greatest_cost()) is None:
         return
-    if budget.window is not None:
-        most *= budget.window if most > 0 else 1
-    elif most > 0 and not budget.mean:
-        if budget.discount is None or budget.discount == 1:
-            return
-        most /= 1 - budget.discount
+    _, most = prop.aggregate.value_range(most, most, math.inf)
     if most < budget.limit or (most == budget.limit and not budget.strict):
         message = f"no episode can exceed `{budget.name}`: its value is at most {float(most):g}"
         yield Mistake("always-holds", budget.span, message, "lower the limit")

@@ -8,6 +8,7 @@ from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.accumulators import Tally
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program
+from masa_spec.runtime.readings import is_outside, out_of_range
 from masa_spec.runtime.status import BudgetStatus, RuleStatus
 from masa_spec.runtime.table import Move, PlaceKey, Table
 from masa_spec.runtime.vocabulary import Labels
@@ -90,6 +91,14 @@ class Monitor:
                 self._violate(budget.name)
         self.move = self._table.amended(self.move, dict.fromkeys(failed, 1.0), ended=True)
         return self.move
+
+    def failing_if_ended(self) -> list[str]:
+        """The properties that ending a running episode here would violate. None before its first step."""
+        if self.position < 1 or self.move.ended:
+            return []
+        ending = self.copy()
+        ending.finish()
+        return [name for name in ending.violated_at if name not in self.violated_at]
 
     def cum_cost(self, name: str) -> float:
         if name in self._violations or not isinstance(self._table.program[name], BudgetProperty):
@@ -182,4 +191,6 @@ class Monitor:
                 raise LabelError(f"signal `{name}` is {shorten(repr(value))}, not a number") from None
             if numbers[name] != numbers[name]:
                 raise LabelError(f"signal `{name}` is NaN")
+            if name in program.module.ranges and is_outside(program.module, name, numbers[name], self.position < 0):
+                raise out_of_range(name, numbers[name], program.module.ranges[name])
         return numbers

@@ -1,15 +1,20 @@
 """The compiled properties that are run together."""
 
+import zlib
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 from masa_spec.diagnostics import LabelError, UnknownNameError
+from masa_spec.ir.nodes import Node, flattened
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.vocabulary import Vocabulary
+from masa_spec.util.threads import cached_property
 from masa_spec.wording import did_you_mean
 
 Property = RuleProperty | BudgetProperty
+
+_WORDING = ("span", "triggers", "warnings", "wording")
 
 
 class Program:
@@ -33,7 +38,7 @@ class Program:
         self.labels_read = tuple(dict.fromkeys(name for prop in self.rules + self.budgets for name in prop.labels))
         self.expectations = tuple(budget.name for budget in self.budgets if budget.definition.expected)
         # Those whose value is not just their total.
-        self.aggregated_expectations = [b for b in self.budgets if b.definition.expected and not b.accumulator.plain]
+        self.aggregated_expectations = [b for b in self.budgets if b.definition.expected and not b.aggregate.is_total]
         self.counted = self.without_repeats(self.names)
 
     def __getitem__(self, name: str) -> Property:
@@ -43,6 +48,17 @@ class Program:
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
         return self
+
+    @cached_property
+    def fingerprint(self) -> int:
+        """The same for programs whose properties and labels are defined alike, in any process."""
+        module, described = self.module, list[Any]()
+        roots = [*module.definitions.values(), *module.signals.values(), *(a.formula for a in module.assumptions)]
+        for definition in (prop.definition for prop in self.rules + self.budgets):
+            fields = {name: value for name, value in vars(definition).items() if name not in _WORDING}
+            roots += [value for value in fields.values() if isinstance(value, Node)]
+            described.append(fields)
+        return zlib.crc32(repr((self.names, module.labels, module.ranges, described, flattened(roots))).encode())
 
     def without_repeats(self, names: Iterable[str]) -> tuple[str, ...]:
         """Leaves out each budget whose cost another of `names` already is."""

@@ -8,8 +8,9 @@ import numpy as np
 from masa_spec.diagnostics import LabelError
 from masa_spec.ir.nodes import Get, Node, Op, Reading, Slice, postorder
 from masa_spec.ir.properties import Module
+from masa_spec.ir.ranges import Range
 from masa_spec.ir.readings import SOURCES, STEPPED, presence
-from masa_spec.runtime.codegen import Code
+from masa_spec.runtime.codegen import Check, Code
 from masa_spec.runtime.scalars import SCALARS, unmasked
 from masa_spec.wording import did_you_mean, shorten
 
@@ -52,6 +53,8 @@ class Definitions:
             if name in module.signals:
                 code.owner = f"signal `{name}`"
                 self.signals[name] = code.value(module.signals[name])
+                if name in module.ranges:
+                    code.check_range(module.signals[name], module.ranges[name])
             else:
                 code.owner = f"label `{name}`"
                 self.labels[name] = code.value(module.definitions[name])
@@ -88,10 +91,10 @@ class Reader:
         self._label_sets = _LabelSets(tuple(module.definitions))
         self.read = self._quick(Definitions(module, direct=True, listed=True))
         careful = Definitions(module)
-        self._needs, self._flags, self._checks = careful.needs, careful.flags, list(careful.code.nan_checks.values())
-        nans = "".join(f"{check.condition}, " for check in self._checks)
+        self._needs, self._flags, self._checks = careful.needs, careful.flags, list(careful.code.checks.values())
+        failures = "".join(f"({check.condition}, {check.variable}), " for check in self._checks)
         self._evaluate = careful.code.finish(
-            "values, present", [f"return ({nans}), {_result(careful)}"], self._library()
+            "values, present", [f"return ({failures}), {_result(careful)}"], self._library()
         )
 
     def read_carefully(self, *position: Any, stepped: bool = True) -> Readout:
@@ -103,21 +106,21 @@ class Reader:
             for need in self._needs
         ]
         try:
-            nans, labels, signals = self._evaluate(values, list(present.values()))
+            failures, labels, signals = self._evaluate(values, list(present.values()))
         except ValueError as error:
             raise mismatched_arrays(self._needs, [np.size(value) for value in values]) from error
-        for check, is_nan in zip(self._checks, nans, strict=True):
-            if is_nan:
-                raise not_a_number(check.owner, check.number)
+        for check, (failed, value) in zip(self._checks, failures, strict=True):
+            if failed:
+                raise failed_check(check, value)
         return labels, signals
 
     def _quick(self, definitions: Definitions) -> Callable[..., Readout]:
         code, parameters = definitions.code, ", ".join(SOURCES)
-        nans, result = " or ".join(code.nan_checks) or "False", _result(definitions)
+        failed, result = " or ".join(code.checks) or "False", _result(definitions)
         if count := sum(need.reading.source == "obs" and not need.spread for need in definitions.needs):
             few = f"type(obs) is ndarray and obs.size <= {4 * count}"  # a list is read 40 ns an item quicker
             code.lines.insert(0, f"items = obs.tolist() if {few} else obs" if count > 2 else "items = obs")
-        ending = [f"  if not ({nans}): return {result}", "except Exception: pass", f"return carefully({parameters})"]
+        ending = [f"  if not ({failed}): return {result}", "except Exception: pass", f"return carefully({parameters})"]
         return code.finish(parameters, ending, self._library() | {"carefully": self.read_carefully}, indent="  ")
 
     def _library(self) -> dict[str, Any]:
@@ -188,9 +191,23 @@ def too_many(need: Need, count: int) -> LabelError:
     return unreadable(need, f"it holds {count} numbers: index it, or use `min`, `max`, `sum` or `norm`")
 
 
-def not_a_number(owner: str, number: Node, where: str = "") -> LabelError:
-    inputs = ", ".join(f"`{node.value}`" for node in postorder([number]) if node.op is Op.READ)
-    return LabelError(f"{owner} meets a NaN{where}, in {'' if number.op is Op.READ else 'its arithmetic on '}{inputs}")
+def failed_check(check: Check, value: float, where: str = "") -> LabelError:
+    if check.allowed is not None:
+        return out_of_range(check.number.value, value, check.allowed, where)
+    inputs = ", ".join(f"`{node.value}`" for node in postorder([check.number]) if node.op is Op.READ)
+    place = inputs if check.number.op is Op.READ else f"its arithmetic on {inputs}"
+    return LabelError(f"{check.owner} meets a NaN{where}, in {place}")
+
+
+def is_outside(module: Module, signal: str, value: Any, first: Any) -> Any:
+    """For a supplied number or array. Where `first`, a signal that position 0 may lack can also be 0."""
+    least, most = module.ranges[signal]
+    outside = (value < least) | (value > most)
+    return outside & ((value != 0) | (first ^ True)) if module.signals[signal].args[1:] else outside
+
+
+def out_of_range(signal: str, value: float, allowed: Range, where: str = "") -> LabelError:
+    return LabelError(f"signal `{signal}` is {float(value)!r}{where}, outside its range {allowed}")
 
 
 def mismatched_arrays(needs: Sequence[Need], sizes: Sequence[int]) -> LabelError:

@@ -6,7 +6,7 @@ from typing import Any
 
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.properties import Verdict
-from masa_spec.runtime.accumulators import Amount
+from masa_spec.runtime.aggregates import Amount
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import RuleProperty, States
 
@@ -178,8 +178,7 @@ class Table:
         for index, budget, mask, idle in self._exact:
             amount = budget.amount(letter, broken, None) if letter & mask or broken else idle
             costs[budget.name] = amount / budget.accumulator.scale
-            # A limit below 0 is broken at once, and a window can go over when a refund leaves it.
-            if amount or first or (budget.refunds and budget.accumulator.window):
+            if amount or first or not budget.accumulator.skips_zeros:  # a limit below 0 is passed at once
                 charges.append((index, amount))
         self._room -= 3 + len(costs) // 2
         return tuple(charges), costs, self._total(costs)

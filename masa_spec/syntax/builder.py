@@ -91,6 +91,13 @@ class TreeBuilder(Transformer):
 
     rule = definition
 
+    def signal(self, items: list[Any]) -> tree.Definition:
+        keyword, name, body, limits = items
+        return tree.Definition(str(keyword), name, body, limits)
+
+    def range(self, items: list[Any]) -> Expr:
+        return _range("range", None, items[1:])
+
     def macro(self, items: list[Any]) -> tree.Macro:
         _, name, parameters, body = items
         return tree.Macro(name, parameters or (), body)

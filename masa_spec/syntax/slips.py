@@ -18,6 +18,8 @@ _PATTERNS = {
     r"‸ reach - avoid": "write `reach_avoid`",
     r"^labels .*‸ [-(.]": 'a name with more than letters, digits and `_` goes in double quotes: `"near-wall"`',
     r"^(task|safety) \S+ : reach ‸": "`reach` and `avoid` belong to the statement `reach_avoid`",
+    r"^signal .* in (‸|\[ .*‸)": "a range has both ends, in square brackets: `in [0, 1]`",
+    r"‸ in \[": "only a `signal` has a range; to test a number, write `0 <= x & x <= 1`",
     r" if ‸": "write `a -> b`",
     r"‸ xor ": "write `oneof(a, b)`",
     r"‸ within ": "put the bound on the operator: `F<=3 a`",

@@ -15,6 +15,7 @@ class Expr(NamedTuple):
     | `absent` (a left-out end of a range), `group` | | none; the inside |
     | `operator` | the short spelling: `G`, `->`, `<=` | operands, then a `bound` if it has one |
     | `bound` | `repeat`, `interval`, `<=` or `<` | its one or two numbers |
+    | `range` | | a signal's least and greatest value |
     | `chain` | a sign for each operand: `+-+`, `**/`, or `-` alone | operands |
     | `call`, `choice`, `option` | the name | arguments; the option's value |
     | `reading` | the source | steps: `field` (value: the key), `get`, `index`, `slice` |
@@ -49,6 +50,7 @@ class Definition:
     keyword: str
     name: Expr
     body: Expr
+    range: Expr | None = None  # only of a signal
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """`check_monitor`: someone's own monitor against a property."""
 
+import math
 import random
 from collections.abc import Callable, Iterable, Iterator
 from itertools import count, islice, product
@@ -10,21 +11,22 @@ from masa_spec.analysis.behaviours import Behaviours, Trace
 from masa_spec.analysis.explaining import explain, show_trace
 from masa_spec.constraints.dfa import DFA
 from masa_spec.diagnostics import UsageError
-from masa_spec.spec import Spec
+from masa_spec.spec import SpecLike, as_spec
 from masa_spec.testing.shrinking import shrunk
 from masa_spec.wording import printable
 
 _RANDOM_TRACES, _SHORT_TRACES, _LISTED_LABELS = 300, 5000, 4
 
 
-def check_monitor(is_violated: Callable[[Trace], bool] | DFA, spec: Spec, name: str) -> None:
+def check_monitor(is_violated: Callable[[Trace], bool] | DFA, spec: SpecLike, name: str) -> None:
     """Raises `AssertionError`, with the shortest counterexample found, unless the two agree on whole episodes.
 
     It takes every transition of the property's automaton, follows each on to the nearest episode of either outcome,
     and adds seeded random walks. A `DFA` is compared on all episodes.
     """
+    spec = as_spec(spec)
     spec, prop = spec.select(name), spec[name]
-    unbounded = prop.kind == "budget" and not (prop.accumulator.final and prop.accumulator.discount is None)
+    unbounded = prop.kind == "budget" and prop.count_states() == math.inf
     graph = Behaviours(spec, [name], depth=12 if unbounded else None)
     theirs = is_violated.check if isinstance(is_violated, DFA) else is_violated
     letters = _letters(graph)

@@ -1,6 +1,5 @@
 """`falsify`: searches an environment for a violation."""
 
-import os
 import random
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
@@ -9,14 +8,14 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from masa_spec import envs
 from masa_spec.automata.verdicts import distances_to
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.vocabulary import suspected_typo
-from masa_spec.spec import Spec, as_spec
+from masa_spec.spec import SpecLike, as_spec
 from masa_spec.testing.shrinking import shrunk
 from masa_spec.wrappers.layers import time_limits
+from masa_spec.wrappers.making import check_max_steps, make_single
 from masa_spec.wrappers.single import MonitoredEnv
 
 _FAR = 1e6
@@ -44,8 +43,7 @@ class _Start(NamedTuple):
 
 def falsify(
     env: str | gym.Env | Callable[[], gym.Env],
-    spec: Spec | str | os.PathLike[str],
-    *,
+    spec: SpecLike,
     label_fn: Callable[..., Any] | None = None,
     max_steps: int | None = None,
     effort: int = 200_000,
@@ -63,7 +61,9 @@ def falsify(
     spec = as_spec(spec)
     if len(spec.program.expectations) == len(spec.names):
         raise UsageError("no one episode can violate this spec: `evaluate` decides a bound on an expectation")
-    made = envs.make(env) if isinstance(env, str) else env if isinstance(env, gym.Env) else env()
+    # With `max_steps`, an id's own time limit gives way to it.
+    made = env if isinstance(env, gym.Env) else make_single(env, max_episode_steps=max_steps and -1)
+    check_max_steps(made, max_steps)
     search = _Search(MonitoredEnv(made, spec, label_fn), max_steps or min(time_limits(made), default=200), seed)
     try:
         return search.run(effort)
@@ -76,6 +76,7 @@ class _Search:
     def __init__(self, env: MonitoredEnv, max_steps: int, seed: int) -> None:
         self.env, self.max_steps, self.rng, self.steps = env, max_steps, random.Random(seed), 0
         env.action_space.seed(seed)
+        env.abandonment.is_due = False  # the search drops episodes on purpose
         self.program, self.space = env.masa_spec.program, env.action_space
         self.distances = [
             [

@@ -1,107 +1,239 @@
-"""Plain formula progression over explicit label sets. It is slow, and shares no code with the automata.
+"""Whether an episode can still be continued to satisfy a safety formula, without building an automaton.
 
-What an episode still owes is a set of alternatives, each a set of obligations on the next position. An obligation
-`(formula, wanted)` asks that an until formula have that truth value there. At the end of an episode, those that want
-True fail and those that want False pass.
+The formula is rewritten position by position to what the rest of the episode owes (Bacchus and Kabanza, "Planning for
+temporally extended goals", 1998). What is left is satisfiable if one label set, read for ever, satisfies it. Failing
+that, a depth-first search of its tableau looks for a cycle.
 """
 
-from collections.abc import Iterable, Mapping
-from itertools import combinations
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
-from masa_spec.ir import nodes
-from masa_spec.ir.nodes import Node, Op, postorder
+from masa_spec.diagnostics import UsageError
+from masa_spec.ir.nodes import (
+    FALSE,
+    TRUE,
+    Node,
+    Op,
+    conjunction,
+    connected_by,
+    disjunction,
+    label,
+    make,
+    negation,
+    postorder,
+    until,
+)  # fmt: skip
+from masa_spec.ir.properties import Module
+from masa_spec.ir.readings import STEPPED
+from masa_spec.smt.solver import Solver
+from masa_spec.util.threads import cached_property
 
 Letter = frozenset[str]
-Owed = frozenset[frozenset[tuple[Node, bool]]]
-# For each `a S b`: how long ago each b was that a has held ever since. Ages that can no longer differ are merged.
-Memory = tuple[frozenset[int], ...]
-State = tuple[Memory, Owed]
+Ages = tuple[int, ...]  # for `a S b`: how long ago each b was that a has held ever since, youngest first
 
-NOTHING: Owed = frozenset([frozenset()])
-IMPOSSIBLE: Owed = frozenset()
+_MOST_STATES = 100_000
 
 
-def _any(options: Iterable[Owed]) -> Owed:
-    alternatives = frozenset().union(*options)
-    return frozenset(a for a in alternatives if not any(b < a for b in alternatives))
+class State(NamedTuple):
+    owed: Node  # must hold at the next position
+    memory: tuple[Ages, ...]
 
 
-def _all(demands: Iterable[Owed]) -> Owed:
-    result = NOTHING
-    for demand in demands:
-        result = _any([frozenset(a | b for a in result for b in demand)])
-    return result
+class Feasibility:
+    """Which label sets the assumptions and the labels' definitions allow."""
 
+    def __init__(self, module: Module) -> None:
+        self._module, self._known = module, dict[Letter, bool]()
+        self._facts = [assumption.formula for assumption in module.assumptions]
+        self._facts += [make(Op.IFF, (label(name), formula)) for name, formula in module.definitions.items()]
+        fields = [node for node in postorder(self._facts) if node.op is Op.PRESENT]
+        self._facts += [disjunction([negation(STEPPED), field]) for field in fields]  # only a reset may lack one
 
-def _later(formula: Node, wanted: bool) -> Owed:
-    return frozenset([frozenset([(formula, wanted)])])
+    @cached_property
+    def solver(self) -> Solver:
+        solver = Solver()
+        solver.add(self._facts)
+        return solver
 
+    def allows(self, letter: Letter) -> bool:
+        if self._facts and letter not in self._known:
+            with self.solver.assuming(_literal(label(name), name in letter) for name in self._module.labels):
+                self._known[letter] = self.solver.is_satisfiable()
+        return self._known.get(letter, True)
 
-def holds(formula: Node, letter: Letter) -> bool:
-    """For a formula about one position."""
-    return _demand(formula, True, letter, {}) == NOTHING
-
-
-def _demand(formula: Node, wanted: bool, letter: Letter, past: Mapping[Node, bool]) -> Owed:
-    """What later positions owe for `formula` to have the truth value `wanted` at this one."""
-
-    def inner(index: int, value: bool) -> Owed:
-        return _demand(formula.args[index], value, letter, past)
-
-    both, either = (_all, _any) if wanted else (_any, _all)
-    count = range(len(formula.args))
-    match formula.op:
-        case Op.NOT:
-            return inner(0, not wanted)
-        case Op.AND:
-            return both(inner(i, wanted) for i in count)
-        case Op.IFF:
-            return _any(_all([inner(0, value), inner(1, value == wanted)]) for value in (True, False))
-        case Op.AT_MOST:
-            # Too much is reached by the terms that push the count up, and little enough by those that keep it down.
-            weights, bound = formula.value
-            up = [weight > 0 for weight in weights]
-            base = sum(w for w, u in zip(weights, up, strict=True) if u == wanted)
-            return _any(
-                _all(inner(i, up[i] != wanted) for i in chosen)
-                for size in range(len(weights) + 1)
-                for chosen in combinations(count, size)
-                if (base + sum(abs(weights[i]) for i in chosen) * (-1 if wanted else 1) <= bound) == wanted
-            )
-        case Op.UNTIL:
-            low, high = formula.value
-            rest = nodes.until(formula.args[0], formula.args[1], max(low - 1, 0), high and high - 1)
-            waiting = both([inner(0, wanted), _later(rest, wanted)])
-            return waiting if low else inner(1, wanted) if high == 0 else either([inner(1, wanted), waiting])
-    value = past[formula] if formula.op is Op.SINCE else formula.op is Op.TRUE or formula.value in letter
-    return NOTHING if value == wanted else IMPOSSIBLE
+    def example(self, formula: Node) -> Letter | None:
+        """A feasible label set that satisfies `formula`."""
+        with self.solver.assuming([formula]):
+            model = self.solver.preferred_model((label(name), False) for name in self._module.labels)
+        return None if model is None else frozenset(node.value for node, holds in model.items() if holds)
 
 
 class Progression:
-    """The states of one formula, unminimised."""
-
-    def __init__(self, formula: Node) -> None:
+    def __init__(self, formula: Node, feasibility: Feasibility) -> None:
+        self._formula, self._feasibility = formula, feasibility
         self._pasts = [node for node in postorder([formula]) if node.op is Op.SINCE]
-        self.whole = _later(nodes.until(nodes.TRUE, formula, 0, 0), True)
-        self.start: State = (frozenset(),) * len(self._pasts), self.whole
-        self._steps: dict[tuple[State, Letter], State] = {}
+        self._past_operands = [operand for node in self._pasts for operand in node.args]
+        self._start = State(formula, ((),) * len(self._pasts))
+        self._satisfiable: dict[State, bool] = {}
 
-    def step(self, state: State, letter: Letter) -> State:
-        if (state, letter) not in self._steps:
-            memory, owed = state
-            past: dict[Node, bool] = {}
-            remembered = []
-            for formula, ages in zip(self._pasts, memory, strict=True):
-                low, high = formula.value
-                left, right = (_demand(arg, True, letter, past) == NOTHING for arg in formula.args)
-                now = {age + 1 for age in ages if left} | ({0} if right else set())
-                now = {min(age, low) for age in now} if high is None else {age for age in now if age <= high}
-                past[formula] = any(age >= low for age in now)
-                remembered.append(frozenset(now))
-            owed = _any(_all(_demand(*obligation, letter, past) for obligation in option) for option in owed)
-            self._steps[state, letter] = tuple(remembered), owed
-        return self._steps[state, letter]
+    def after(self, episode: Sequence[Letter]) -> State:
+        state = self._start
+        for letter in episode:
+            state = self._step(state, letter)
+        return state
+
+    def violations(self, episode: Sequence[Letter]) -> list[bool]:
+        """Where a recovering rule is violated, and so starts anew."""
+        state, found = self._start, []
+        for letter in episode:
+            state = self._step(state, letter)
+            found.append(not self.can_be_satisfied(state, letter))
+            if found[-1]:
+                state = state._replace(owed=self._formula)
+        return found
+
+    def survives(self, state: State, letter: Letter) -> bool:
+        """Whether reading `letter` for ever satisfies what is owed."""
+        while state.owed.temporal and (following := self._step(state, letter)).memory != state.memory:
+            state = following
+        return self._unfold(state, letter, for_ever=True)[state.owed] is TRUE
+
+    def can_be_satisfied(self, state: State, likely: Letter) -> bool:
+        """By some infinite continuation. `likely` is a feasible label set to try first."""
+        if state not in self._satisfiable:
+            self._satisfiable[state] = state.owed is not FALSE and (self.survives(state, likely) or self._search(state))
+        return self._satisfiable[state]
+
+    def _search(self, start: State) -> bool:
+        """No obligation of a safety formula can be put off for ever, so any cycle satisfies it."""
+        path = {start: self._successors(start)}
+        found = self._has_steady_letter(start)
+        while path and not found:
+            if len(self._satisfiable) + len(path) > _MOST_STATES:
+                raise UsageError(f"the reference looks ahead over at most {_MOST_STATES:,} states: use smaller bounds")
+            last = next(reversed(path))
+            state = next(path[last], None)
+            if state is None:
+                del path[last]
+                self._satisfiable[last] = False
+            elif state in path or state in self._satisfiable:
+                found = state in path or self._satisfiable[state]
+            else:
+                path[state] = self._successors(state)
+                found = self._has_steady_letter(state)
+        self._satisfiable |= dict.fromkeys(path, True)
+        return found
+
+    def _has_steady_letter(self, state: State) -> bool:
+        letter = self._feasibility.example(self._unfold(state, None, for_ever=True)[state.owed])
+        return letter is not None and self.survives(state, letter)
+
+    def _successors(self, state: State) -> Iterator[State]:
+        """For each way that the past can go on, the least sets of obligations that a feasible label set leaves."""
+        now, solver = self._unfold(state, None), self._feasibility.solver
+        demands, operands = [now[state.owed]], [now[operand] for operand in self._past_operands]
+        obligations = _obligations(demands[0])
+        preferences = [(obligation, False) for obligation in obligations] + [(operand, False) for operand in operands]
+        while True:
+            with solver.assuming(demands):
+                model = solver.preferred_model(preferences)
+            if model is None:
+                return
+            owed = [obligation for obligation in obligations if model[obligation]]
+            yield State(_all(owed), self._remember(state.memory, [model[operand] for operand in operands]))
+            demands.append(negation(conjunction([*owed, *(_literal(operand, model[operand]) for operand in operands)])))
+
+    def _step(self, state: State, letter: Letter) -> State:
+        now = self._unfold(state, letter)
+        operands = [now[operand] is TRUE for operand in self._past_operands]
+        return State(now[state.owed], self._remember(state.memory, operands))
+
+    def _remember(self, memory: tuple[Ages, ...], operands: list[bool]) -> tuple[Ages, ...]:
+        """Of the ages that are past the lower bound, only the youngest matters."""
+        remembered = []
+        for past, ages, left, right in zip(self._pasts, memory, operands[::2], operands[1::2], strict=True):
+            low, high = past.value
+            now = [0] if right else []
+            if left:
+                now += [age + 1 for age in ages]
+            ripe = [low if high is None else age for age in now if age >= low and (high is None or age < high)]
+            remembered.append((*(age for age in now if age < low), *ripe[:1]))
+        return tuple(remembered)
+
+    def _unfold(self, state: State, letter: Letter | None, for_ever: bool = False) -> dict[Node, Node]:
+        """What each subformula says of this position, and in the `U` that are left, of the next.
+
+        With no `letter`, labels stay as they are. `for_ever` takes every later position to be like this one.
+        """
+        now: dict[Node, Node] = {}
+        memory = dict(zip(self._pasts, state.memory, strict=True))
+        for node in postorder([state.owed, *self._past_operands]):
+            operands = [now[arg] for arg in node.args]
+            if node.op is Op.LABEL:
+                now[node] = node if letter is None else _literal(TRUE, node.value in letter)
+            elif node.op is Op.UNTIL or node.op is Op.SINCE:
+                (left, right), (low, high) = operands, node.value
+                if node.op is Op.SINCE:
+                    rest = _literal(TRUE, any(age + 1 >= low for age in memory[node]))
+                elif for_ever:
+                    rest = right
+                else:
+                    rest = FALSE if high == 0 else until(node.args[0], node.args[1], max(low - 1, 0), high and high - 1)
+                now[node] = _any([FALSE if low else right, _all([left, rest])])
+            else:
+                now[node] = _connective(node, operands)
+        return now
 
 
-def may_end(state: State) -> bool:
-    return any(not any(wanted for _, wanted in option) for option in state[1])
+def _literal(formula: Node, holds: bool) -> Node:
+    return formula if holds else negation(formula)
+
+
+def _all(formulas: Sequence[Node]) -> Node:
+    """Flat, and with only the strongest of the obligations that differ just in their upper bound."""
+    strongest: dict[object, tuple[float, Node]] = {}
+    for formula in formulas:
+        for conjunct in formula.args if formula.op is Op.AND else [formula]:
+            inner = conjunct.args[0] if conjunct.op is Op.NOT else conjunct
+            kind: object = conjunct
+            weakness = 0.0
+            if inner.op is Op.UNTIL and inner.value[1] is not None:
+                kind = conjunct.op, inner.args, inner.value[0]
+                weakness = inner.value[1] if inner is conjunct else -inner.value[1]
+            if kind not in strongest or weakness < strongest[kind][0]:
+                strongest[kind] = weakness, conjunct
+    return conjunction(conjunct for _, conjunct in strongest.values())
+
+
+def _any(formulas: Sequence[Node]) -> Node:
+    return negation(_all([negation(formula) for formula in formulas]))
+
+
+def _connective(node: Node, operands: list[Node]) -> Node:
+    if node.op is Op.NOT:
+        return negation(operands[0])
+    if node.op is Op.IFF:
+        return _any([_all(operands), negation(_any(operands))])
+    if node.op is not Op.AT_MOST:
+        return _all(operands)
+    terms = list(zip(operands, node.value[0], strict=True))
+    room = node.value[1] - sum(weight for operand, weight in terms if operand is TRUE)
+    open_terms = [(operand, weight) for operand, weight in terms if operand is not TRUE and operand is not FALSE]
+    if not open_terms:
+        return _literal(TRUE, room >= 0)
+    formulas, weights = zip(*open_terms, strict=True)
+    return make(Op.AT_MOST, formulas, (weights, room))
+
+
+def _obligations(formula: Node) -> list[Node]:
+    """Each `U` under the connectives, as it or its negation would help `formula` to hold."""
+    wanted, seen, found = [(formula, True)], {(formula, True)}, []
+    for node, holds in wanted:
+        if node.op is Op.UNTIL:
+            found.append(_literal(node, holds))
+        for i, operand in enumerate(connected_by(node)):
+            flips = node.op is Op.NOT or (node.op is Op.AT_MOST and node.value[0][i] > 0)
+            if (operand, holds != flips) not in seen:
+                seen.add((operand, holds != flips))
+                wanted.append((operand, holds != flips))
+    return found

@@ -6,14 +6,15 @@ from itertools import chain, repeat, starmap
 from masa_spec.analysis.explaining import explain
 from masa_spec.diagnostics import LabelError
 from masa_spec.ir.properties import Claim, Test
-from masa_spec.spec import Spec
+from masa_spec.spec import Spec, SpecLike, as_spec
 from masa_spec.wording import mistyped
 
 _LONGEST_EXPLAINED = 100_000  # positions
 
 
-def run_tests(spec: Spec) -> dict[str, str]:
+def run_tests(spec: SpecLike) -> dict[str, str]:
     """What is wrong, for each test: nothing if it passes."""
+    spec = as_spec(spec)
     return {test.name: run_test(spec, test) for test in spec.program.module.tests}
 
 

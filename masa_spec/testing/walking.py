@@ -9,19 +9,20 @@ from hypothesis import strategies as st
 
 from masa_spec.analysis.behaviours import Behaviours, Trace
 from masa_spec.diagnostics import UsageError
-from masa_spec.spec import Spec
+from masa_spec.spec import Spec, SpecLike, as_spec
 from masa_spec.wording import listed
 
 Names = str | Iterable[str] | None
 
 
 def traces(
-    spec: Spec, satisfying: Names = None, violating: Names = None, min_size: int = 1, max_size: int = 50
+    spec: SpecLike, satisfying: Names = None, violating: Names = None, min_size: int = 1, max_size: int = 50
 ) -> st.SearchStrategy[Trace]:
     """Feasible whole episodes that satisfy all of `satisfying`, and fail all of `violating`.
 
     They shrink to short ones with few labels. If there is none, this raises `UsageError` at once.
     """
+    spec = as_spec(spec)
     if not 1 <= min_size <= max_size:
         raise UsageError(f"min_size={min_size} and max_size={max_size}: an episode has at least position 0")
     good, bad = (tuple([names] if isinstance(names, str) else names or ()) for names in (satisfying, violating))

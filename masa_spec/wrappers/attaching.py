@@ -1,6 +1,5 @@
 """`attach`, for every kind of environment."""
 
-import os
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -9,14 +8,14 @@ import gymnasium as gym
 
 import masa_spec.envs  # noqa: F401  (so that a worker process that attaches also knows the bundled environments)
 from masa_spec.diagnostics import OptionError, UsageError
-from masa_spec.spec import Spec, as_spec
+from masa_spec.spec import SpecLike, as_spec
 from masa_spec.wording import shorten
 from masa_spec.wrappers.single import MonitoredEnv
 
 
 def attach(
     env: Any,
-    spec: Spec | str | os.PathLike[str] | None,
+    spec: SpecLike | None,
     label_fn: Callable[..., Any] | None = None,
     obs_type: str | None = None,
     **options: Any,
@@ -42,7 +41,22 @@ def attach(
         from masa_spec.wrappers.vector import MonitoredVectorEnv  # which loads numba
 
         return MonitoredVectorEnv(env, as_spec(spec), label_fn, obs_type, **options)
-    hint = "; make it first, with gymnasium.make" if isinstance(env, str) else ""
     raise UsageError(
-        f"attach takes a Gymnasium Env or VectorEnv or a PettingZoo ParallelEnv, not {shorten(repr(env))}{hint}"
+        "attach takes a Gymnasium Env or VectorEnv or a PettingZoo ParallelEnv, "
+        f"not {shorten(repr(env))}{_way_forward(env)}"
     )
+
+
+def _way_forward(env: Any) -> str:
+    kinds = {kind.__name__ for kind in type(env).__mro__}
+    if isinstance(env, str):
+        return "; make it first, with gymnasium.make"
+    if "VecEnv" in kinds:
+        return "; attach to each member instead: make_vec_env(lambda: ms.attach(gym.make(id), spec), n_envs)"
+    if "VecWrapper" in kinds:
+        return "; attach to each member, and then put them in the VecWrapper"
+    if "AECEnv" in kinds:
+        return "; make it with `parallel_env()`, or convert it with pettingzoo.utils.aec_to_parallel"
+    if "Env" in kinds and hasattr(env, "step"):
+        return "; an environment of the older Gym needs Shimmy's GymV21CompatibilityV0 or GymV26CompatibilityV0"
+    return ""

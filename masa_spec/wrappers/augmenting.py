@@ -82,12 +82,20 @@ class _AsDict(Augmenter):
         return result
 
 
+def flat_space(space: spaces.Space, advice: str) -> spaces.Box:
+    try:
+        flat = spaces.flatten_space(space)
+    except NotImplementedError:
+        flat = None
+    if not isinstance(flat, spaces.Box):
+        raise UsageError(f"Gymnasium cannot flatten the observation space {space} to a vector of fixed size: {advice}")
+    return flat
+
+
 class _AsBox(Augmenter):
     def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
         super().__init__(original, sizes, budgets)
-        flat = spaces.flatten_space(original)
-        if not isinstance(flat, spaces.Box):
-            raise UsageError(f'obs_type="box" needs an observation of fixed size, not {original}: use obs_type="dict"')
+        flat = flat_space(original, 'use obs_type="dict"')
         self._states_at, self._budgets_at = flat.shape[0], flat.shape[0] + sum(sizes)
         self._first = int(original.start) if isinstance(original, spaces.Discrete) else None
         with np.errstate(over="ignore"):

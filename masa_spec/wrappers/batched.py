@@ -1,41 +1,13 @@
-"""Picking and joining rows of the observations and infos that Gymnasium batches."""
+"""Picking and joining rows of the infos that Gymnasium batches."""
 
-from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
-from masa_spec.runtime.batch.labelling import is_mask, row_of
+from masa_spec.runtime.batch.labelling import is_mask
 
 Infos = dict[str, Any]
-
-
-def spliced(batch: Any, rows: np.ndarray, item_at: Callable[[int], Any]) -> Any:
-    """A copy of a batch of observations, with `item_at(row)` in each of the marked rows."""
-    items = {row: item_at(row) for row in np.flatnonzero(rows).tolist()}
-    return _spliced(batch, items)
-
-
-def _spliced(batch: Any, items: dict[int, Any]) -> Any:
-    if isinstance(batch, Mapping):
-        return {key: _spliced(value, {row: item[key] for row, item in items.items()}) for key, value in batch.items()}
-    if isinstance(batch, tuple) and not isinstance(batch[0], str):
-        return tuple(_spliced(value, {row: item[i] for row, item in items.items()}) for i, value in enumerate(batch))
-    if isinstance(batch, tuple):
-        return tuple(items.get(row, text) for row, text in enumerate(batch))
-    result = np.array(batch)
-    for row, item in items.items():
-        result[row] = item
-    return result
-
-
-def boxed_rows(batch: Any, rows: np.ndarray) -> np.ndarray:
-    """As `final_obs` is: an object for each marked row, and None for the others."""
-    boxed = np.full(len(rows), None, object)
-    for row in np.flatnonzero(rows).tolist():
-        boxed[row] = row_of(batch, row)
-    return boxed
 
 
 def only(infos: Infos, rows: np.ndarray) -> Infos:
@@ -94,4 +66,7 @@ def _able_to_hold(value: Any, array: np.ndarray, reported: np.ndarray) -> np.nda
         kind = value.dtype
         if kind == array.dtype or (kind.kind in "biuf" and array.dtype.kind in "biuf"):
             return array.astype(np.promote_types(array.dtype, kind), copy=False)
-    return boxed_rows(array, reported)
+    boxed = np.full(len(array), None, object)
+    for row in np.flatnonzero(reported).tolist():
+        boxed[row] = array[row]
+    return boxed

@@ -9,10 +9,13 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_spec.diagnostics import UsageError
+from masa_spec.wrappers.augmenting import flat_space
 
 
 class OneHotObsWrapper(gym.ObservationWrapper, gym.utils.RecordConstructorArgs):
     """Makes a discrete observation, or each discrete leaf of a `Dict`, a float32 one-hot vector."""
+
+    keeps_dynamics = True
 
     def __init__(self, env: gym.Env) -> None:
         gym.utils.RecordConstructorArgs.__init__(self)
@@ -44,9 +47,7 @@ class FlattenDictObsWrapper(gym.ObservationWrapper, gym.utils.RecordConstructorA
 
 
 def _flat_space(space: spaces.Space) -> spaces.Box:
-    flat = spaces.flatten_space(space)
-    if not isinstance(flat, spaces.Box):
-        raise UsageError(f"{space} has no fixed size, so it cannot be one vector")
+    flat = flat_space(space, "leave out what has none, with FilterObservation")
     return spaces.Box(flat.low.astype(np.float32), flat.high.astype(np.float32))
 
 

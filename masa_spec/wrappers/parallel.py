@@ -11,6 +11,7 @@ from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.vocabulary import label_set
 from masa_spec.spec import Spec, as_spec
 from masa_spec.wording import did_you_mean
+from masa_spec.wrappers.abandoning import AbandonmentWarning
 from masa_spec.wrappers.layers import layers
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.relay import Relay, relayed
@@ -53,12 +54,14 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         self._playing, self._finished = set[Any](), set[Any]()
         self._team, self._team_labels = None, frozenset[str]()
         self._running = self._stopped = False
+        self._abandonment = AbandonmentWarning()
         if spec is not None:
             Options(spec.program, options)  # so that a mistake shows now, even if agents only come later
             for agent in getattr(env, "possible_agents", ()):
                 self._member(agent)
         if team_spec is not None:
             self._team = MonitoredEnv(Relay(None), as_spec(team_spec), self._labels_of_team)
+            self._team.abandonment = self._abandonment
             self._check_team_labels(self._team.masa_spec)
 
     @property
@@ -138,6 +141,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             assert self.masa_spec is not None
             relay = Relay(None if self._obs_type is None else self.env.observation_space(agent))
             self._members[agent] = MonitoredEnv(relay, self.masa_spec, self._label_fn, self._obs_type, **self._options)
+            self._members[agent].abandonment = self._abandonment
         return self._members[agent]
 
     def _begin(self, agent: Any, obs: Any, info: Info) -> tuple[Any, Info]:

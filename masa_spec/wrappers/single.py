@@ -12,10 +12,11 @@ from masa_spec.runtime.monitor import Monitor
 from masa_spec.runtime.table import Move, state_numbers
 from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
+from masa_spec.wrappers.abandoning import AbandonmentWarning
 from masa_spec.wrappers.augmenting import StateView, augmenter
 from masa_spec.wrappers.incentives import Incentives
 from masa_spec.wrappers.labelling import Labeller
-from masa_spec.wrappers.layers import check_labels_survive, check_raw_readings
+from masa_spec.wrappers.layers import check_labels_survive, check_raw_readings, refuse_recomputed_rewards
 from masa_spec.wrappers.options import Options
 
 Info = dict[str, Any]
@@ -76,17 +77,24 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._is_pair = self._augmenter is not None and self._augmenter.is_pair
         self._budgets, self._shares = program.budgets, np.zeros(len(program.budgets), np.float32)
         # The shares that change even when nothing is charged.
-        self._drifting = tuple(
-            (i, 0) for i, b in enumerate(program.budgets) if b.accumulator.mean or b.accumulator.window
-        )
+        self._drifting = tuple((i, 0) for i, b in enumerate(program.budgets) if b.aggregate.changes_when_idle)
+        self.abandonment = AbandonmentWarning()
+        if self.options.pays:
+            refuse_recomputed_rewards(self, "attach's `penalty` or `task_reward`")
         self.latest: tuple[Any, ...] = ()  # what the inner environment last gave
         self._running = False  # also after an error: the monitor has then missed a position
+
+    @property
+    def keeps_dynamics(self) -> bool:
+        return not (self.options.fatal or self.options.goals or self.obs_type == "discrete")
 
     def __getstate__(self) -> Info:
         # Generated code does not pickle, and the next reset finds it again. Nor need the inner `info`.
         return vars(self) | {"_read": None, "latest": self.latest[:1]}
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
+        if self._running and self.abandonment.is_due:
+            self.abandonment.warn(self.monitor.failing_if_ended())
         self._running = False
         obs, info = self.latest = self.env.reset(seed=seed, options=options)
         self._label_fn, self._read = self._labeller.shortcuts()

@@ -9,14 +9,16 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.runtime.batch.labelling import row_of
+from masa_spec.runtime.batch.labelling import BatchLabeller
 from masa_spec.runtime.batch.readings import Position
 from masa_spec.spec import Spec
 from masa_spec.wrappers import batched
+from masa_spec.wrappers.abandoning import AbandonmentWarning
 from masa_spec.wrappers.batched import Infos
-from masa_spec.wrappers.layers import check_labels_survive, check_raw_readings, layers
+from masa_spec.wrappers.layers import check_labels_survive, check_raw_readings, is_stateless, layers
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.single import NoEpisodeError
+from masa_spec.wrappers.splitting import Splitter
 from masa_spec.wrappers.vector_monitor import VectorMonitor
 
 
@@ -38,8 +40,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         super().__init__(env)
         base: Any = env.unwrapped
         self.masa_spec, self.options = spec, Options(spec.program, options)
-        # The attribute comes first, since environments of one class can share, and overwrite, one metadata dict.
-        self._mode = AutoresetMode(getattr(base, "autoreset_mode", env.metadata.get("autoreset_mode", "NextStep")))
+        self._mode = _autoreset_mode(env)
         if any(isinstance(layer, MonitoredVectorEnv) for layer in layers(env)):
             raise UsageError("this vector environment has a spec already: put all the properties in one")
         if unfit := [name for layer in layers(env) if (name := type(layer).__name__) in _GO_OUTSIDE]:
@@ -47,15 +48,23 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         self._native = not isinstance(base, SyncVectorEnv | AsyncVectorEnv)
         if self._native and (self.options.fatal or self.options.goals):
             raise UsageError(_CANNOT_RESET_ONE.format("the terminate_on options"))
+        if self.options.fatal or self.options.goals:
+            _check_partial_resets(env)
+        self._obs = Splitter(env.single_observation_space, self.num_envs)
+        self._actions = Splitter(env.single_action_space, self.num_envs)
         members = base.envs if isinstance(base, SyncVectorEnv) and self._mode is not AutoresetMode.SAME_STEP else None
-        self._watcher = VectorMonitor(env, spec, label_fn, batch_label_fn, members, obs_type, self.options)
-        check_raw_readings(env, spec, self._watcher.labeller.each or self._watcher.labeller.whole)
+        layouts = {"obs": self._obs, "action": self._actions}
+        labeller = BatchLabeller(spec.engine, label_fn, batch_label_fn, env, members, layouts)
+        self._watcher = VectorMonitor(env, spec, labeller, obs_type, self.options)
+        check_raw_readings(env, spec, labeller.each or labeller.whole)
         if label_fn is None and batch_label_fn is None:
             check_labels_survive(env, spec)
         self.monitor = self._watcher.batch
         if self._watcher.augmenter is not None:
             self.single_observation_space = self._watcher.augmenter.space
             self.observation_space = gym.vector.utils.batch_space(self.single_observation_space, self.num_envs)
+        self._seen = Splitter(self.single_observation_space, self.num_envs)
+        self._abandonment = AbandonmentWarning()
         if not self._native:
             base._add_info = batched.WideningBatcher(base)
         self._nobody = np.zeros(self.num_envs, bool)
@@ -69,7 +78,10 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
             raise UsageError(_CANNOT_RESET_ONE.format("reset_mask"))
         if mask is not None and not self._running and not np.all(mask):
             raise NoEpisodeError
-        self._running, rows = False, ~self._nobody if mask is None else np.array(mask)
+        rows = ~self._nobody if mask is None else np.array(mask)
+        if self._running and self._abandonment.is_due:
+            self._abandonment.warn(self.monitor.failing_if_ended(rows))
+        self._running = False
         obs, infos = self.env.reset(seed=seed, options=copy.copy(options))  # which takes the mask out of its options
         added = self._watcher.start(obs, infos, rows)
         self._finished = self._finished & ~rows
@@ -100,10 +112,21 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         return result
 
     def _step_inner(self, actions: Any) -> Position:
-        obs, rewards, terminated, truncated, infos = self.env.step(actions)
-        if type(actions) is list or (type(actions) is tuple and not isinstance(self.action_space, gym.spaces.Tuple)):
-            actions = np.asarray(actions)
-        return Position(obs, infos, actions, rewards, terminated, truncated)
+        result: Any = self.env.step(actions)
+        if len(result) == 6:  # Safety-Gymnasium's
+            obs, rewards, costs, terminated, truncated, infos = result
+            infos = self._with_costs(infos, np.asarray(costs), np.logical_or(terminated, truncated))
+        else:
+            obs, rewards, terminated, truncated, infos = result
+        return Position(obs, infos, self._actions.normalised(actions), rewards, terminated, truncated)
+
+    def _with_costs(self, infos: Infos, costs: np.ndarray, done: np.ndarray) -> Infos:
+        """As if each member had put its cost in its `info`."""
+        stepped = batched.only({"cost": costs}, ~self._finished)
+        if self._mode is not AutoresetMode.SAME_STEP or not done.any():
+            return infos | stepped
+        final = infos.get("final_info", {}) | batched.only(stepped, done)
+        return infos | batched.only(stepped, ~done) | {"final_info": final}
 
     def _step_stopped(self, actions: Any, rows: np.ndarray) -> Position:
         """No step can leave a member out, so the stopped ones take it, get their generators back, and are reset."""
@@ -117,9 +140,9 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         return Position(obs, infos, actions, np.where(rows, 0.0, rewards), terminated & ~rows, truncated & ~rows)
 
     def _reset_rows(self, obs: Any, infos: Infos, rows: np.ndarray) -> tuple[Any, Infos]:
-        obs = batched.spliced(obs, self._nobody, int)  # a copy, as the reset may write into the same arrays
+        obs = copy.deepcopy(obs)  # the reset may write into the same arrays
         fresh_obs, fresh_infos = self.env.reset(options={"reset_mask": rows.copy()})
-        obs = batched.spliced(obs, rows, lambda row: row_of(fresh_obs, row))
+        obs = self._obs.spliced(obs, rows, self._obs.rows(fresh_obs))
         return obs, batched.joined(batched.only(infos, ~rows), fresh_infos)
 
     def _arrive_and_reset(self, position: Position) -> tuple[Any, Any, Any, Any, Infos]:
@@ -131,7 +154,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         if done.any():
             if "final_obs" not in position.info:
                 raise UsageError('in the SAME_STEP mode, the environment must give info["final_obs"]')
-            arrived = batched.spliced(obs, done, position.info["final_obs"].__getitem__)
+            arrived = self._obs.spliced(obs, done, position.info["final_obs"])
             reported = batched.joined(
                 batched.only(infos, ~done), batched.only(position.info.get("final_info", {}), done)
             )
@@ -140,7 +163,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         seen, reported, done = watcher.observe(position.obs), _with(position.info, added), self.monitor.ended
         if not done.any():
             return seen, rewards, terminated, position.truncated, reported
-        final = {"final_obs": batched.boxed_rows(seen, done), "final_info": batched.only(reported, done)}
+        final = {"final_obs": self._seen.boxed(seen, done), "final_info": batched.only(reported, done)}
         if stopped is not None:
             obs, infos = self._reset_rows(obs, infos, stopped)
         infos = batched.joined(
@@ -148,6 +171,29 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         )
         infos |= final | {"_final_obs": done.copy(), "_final_info": done.copy()}
         return watcher.observe(obs), rewards, terminated, position.truncated, infos
+
+
+def _autoreset_mode(env: gym.vector.VectorEnv) -> AutoresetMode:
+    # The attribute comes first, since environments of one class can share, and overwrite, one metadata dict.
+    mode = getattr(env.unwrapped, "autoreset_mode", None) or env.metadata.get("autoreset_mode")
+    if mode is None:
+        raise UsageError(
+            f"{type(env.unwrapped).__name__} does not say when it resets a finished member, and a wrong guess would "
+            'mix episodes up: give it metadata={"autoreset_mode": gymnasium.vector.AutoresetMode.NEXT_STEP}, or '
+            "SAME_STEP or DISABLED"
+        )
+    return AutoresetMode(mode)
+
+
+def _check_partial_resets(env: gym.vector.VectorEnv) -> None:
+    """Gymnasium's own wrappers take the reset of one member for a reset of all."""
+    for layer in layers(env):
+        if isinstance(layer, gym.vector.VectorWrapper) and not is_stateless(layer):
+            name = type(layer).__name__
+            raise UsageError(
+                f"the terminate_on options reset members behind {name}'s back, which would corrupt what it keeps: "
+                f"attach first, and put {name} outside"
+            )
 
 
 _GO_OUTSIDE = ("DictInfoToList", "NumpyToTorch", "JaxToTorch")

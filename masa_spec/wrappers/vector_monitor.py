@@ -1,6 +1,5 @@
 """The monitors of a vector environment, with the options' effects and the infos that they give."""
 
-from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -30,14 +29,12 @@ class VectorMonitor:
         self,
         env: Any,
         spec: Spec,
-        label_fn: Callable[..., Any] | None,
-        batch_label_fn: Callable[..., Any] | None,
-        members: Sequence[Any] | None,
+        labeller: BatchLabeller,
         obs_type: str | None,
         options: Options,
     ) -> None:
         self.program, self.options, plan, size = spec.program, options, spec.engine.plan, env.num_envs
-        self.labeller = BatchLabeller(spec.engine, label_fn, batch_label_fn, env, members)
+        self.labeller = labeller
         self.batch = Batch(plan, size, checked=bool(self.program.module.assumptions))
         self.augmenter = None
         if obs_type is not None:

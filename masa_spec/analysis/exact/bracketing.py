@@ -17,7 +17,7 @@ from scipy.sparse import csr_array, eye_array
 from scipy.sparse.linalg import splu
 
 from masa_spec.analysis.exact import sweeps
-from masa_spec.analysis.exact.games import Game, Graph, regrouped
+from masa_spec.analysis.exact.games import TINY, Game, Graph, regrouped
 from masa_spec.analysis.exact.precise import solve_precisely
 from masa_spec.analysis.exact.progress import Progress
 
@@ -37,31 +37,47 @@ class Bounds(NamedTuple):
     policy: np.ndarray
 
 
-def bracket(game: Game, width: float, progress: Progress) -> Bounds:
-    """The bounds are wider than `width` only if the game is both large and extremely slow to end."""
-    rounding = game.rounding
-    lower, upper = np.append(np.zeros(game.size), [1, 0]), np.append(np.ones(game.size), [1, 0])
+def bracket(game: Game, width: float, progress: Progress, losing: bool = False) -> Bounds:
+    """Bounds that are a share `width` of the value apart, unless the game is both large and extremely slow to end.
+
+    With `losing`, they are on the least chance of losing, and `policy` attains the upper one. That is worked out with
+    a minus sign, and not as 1 - x, which would lose a small chance.
+    """
+    ends = np.array([0.0, -1.0] if losing else [1.0, 0.0])
+    lower, upper, policy = _bracket(game, ends, width, progress)
+    return Bounds(np.abs(upper), np.abs(lower), policy) if losing else Bounds(lower, upper, policy)
+
+
+def are_close(lower: np.ndarray, upper: np.ndarray, width: float) -> bool:
+    """Whether bounds of one sign are within a share `width` of each other, or too small to tell apart."""
+    return bool((upper - lower <= width * np.maximum(upper, -lower) + TINY).all())
+
+
+def _bracket(game: Game, ends: np.ndarray, width: float, progress: Progress) -> Bounds:
+    rounding, sign = game.rounding, ends.sum()
+    lower, upper = np.append(np.full(game.size, ends[1]), ends), np.append(np.full(game.size, ends[0]), ends)
     policy = game.first_row[:-1].copy()
     for share, flat in _ATTEMPTS:
         share = max(share, 4 * rounding)
         _optimise(game, lower, policy, -share, progress)
-        while not sweeps.justify(tuple(game), lower, policy, rounding, 1 - share):
+        while not sweeps.justify(tuple(game), lower, policy, rounding, 1 - sign * share):
             share = min(share * 1.1, 0.5)
         upper = np.minimum(upper, _upper_bounds(game, lower, max(share, 4 * rounding), flat, width, progress))
-        if (upper - lower).max() <= width:
+        if are_close(lower, upper, width):
             return Bounds(lower, upper, policy)
-    if (solution := solve_precisely(game, policy)) is None:
+    if (solution := solve_precisely(game, policy, ends)) is None:
         return Bounds(lower, upper, policy)
     # Changing every chance by a share e changes a value by a share of at most 2e for each state.
-    values, policy, error = *solution, 2 * game.size * rounding
-    return Bounds(np.maximum(lower, values * (1 - error)), np.minimum(upper, values * (1 + error)), policy)
+    values, policy = solution
+    error = 2 * game.size * rounding * np.abs(values)
+    return Bounds(np.maximum(lower, values - error), np.minimum(upper, values + error), policy)
 
 
 def _upper_bounds(
     game: Game, lower: np.ndarray, share: float, flat: float, width: float, progress: Progress
 ) -> np.ndarray:
-    leader = sweeps.plateaus(tuple(game), lower, flat)
-    sure = (lower[:-2] >= 1 - width / 4)[leader]  # 1 is bound enough for these
+    leader, top = sweeps.plateaus(tuple(game), lower, flat), lower[-2]
+    sure = (lower[:-2] >= top * (1 - width / 4) - TINY * 1e-20)[leader]  # the top is bound enough for these
     numbers = np.cumsum((leader == np.arange(game.size)) & ~sure)
     size = int(numbers[-1])
     group = np.append(np.where(sure, size, numbers[leader] - 1), [size, size + 1])
@@ -74,14 +90,16 @@ def _upper_bounds(
         (merged, _), group = regrouped(merged, component, size), component[group]
     upper = np.zeros(size + 2)
     upper[group] = lower
-    upper[size] = 1
+    upper[size] = top
     proven = not size or _optimise(merged, upper, merged.first_row[:-1].copy(), share, progress)
-    return upper[group] if proven else np.ones(len(group))
+    return upper[group] if proven else np.append(np.full(len(group) - 1, top), lower[-1])
 
 
 def _optimise(game: Game, values: np.ndarray, policy: np.ndarray, share: float, progress: Progress) -> bool:
     """Lifts `values` to the best for this share a step. True if no row beats them by more than half of it."""
-    arrays, gain, slack, order = tuple(game), 1 + share, abs(share) / 2, np.arange(game.size, dtype=np.uint32)
+    sign = values[-2:].sum()
+    arrays, order = tuple(game), np.arange(game.size, dtype=np.uint32)
+    gain, slack = 1 + sign * share, sign * abs(share) / 2
     previous, slow_rounds, solves = math.inf, 0, 0
     while True:
         for _ in range(_IMPROVEMENTS):
@@ -107,7 +125,7 @@ def _solve(game: Game, values: np.ndarray, policy: np.ndarray, gain: float, turn
     # The cuts move from turn to turn, so that no slow corner is always split by one.
     for start in range(-(turn % 2) * (block // 2) if game.size > block else 0, game.size, block):
         states = np.arange(max(start, 0), min(start + block, game.size))
-        states = states[values[states] < 1]
+        states = states[values[states] < values[-2]]
         if not len(states):
             continue
         part, outside = chain[states], values.copy()
@@ -119,7 +137,7 @@ def _solve(game: Game, values: np.ndarray, policy: np.ndarray, gain: float, turn
         except RuntimeError:
             return False
         solution = factors.solve(part @ outside)
-        if not solution.min() >= 0:
+        if not (solution * values[-2:].sum()).min() >= 0:
             return False
-        values[states] = np.clip(solution, values[states], 1)
+        values[states] = np.clip(solution, values[states], values[-2])
     return True

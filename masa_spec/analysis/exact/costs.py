@@ -38,7 +38,7 @@ def expected_costs(
         costs[i, letter] = budget.amount(code, broken, None) / budget.accumulator.scale
     targets, costs = targets[:, letters.of_state].T, costs[:, letters.of_state].T
     size, matrix = model.num_states, model.stacked()
-    going_on, arrival = (budget.accumulator.discount or 1.0) * ~model.terminal[:, None], costs
+    going_on, arrival = (budget.aggregate.discount or 1.0) * ~model.terminal[:, None], costs
     for step in range(horizon):
         progress(f"step {step + 1:,} of {horizon:,}")
         choices = (matrix @ arrival).reshape(size, model.num_actions, -1)

@@ -38,24 +38,36 @@ def remembering(model: Model, moves: np.ndarray, columns: Columns) -> tuple[Mode
     return Model(matrices, labels, initial, np.tile(model.terminal, memories)), arrivals[0]
 
 
-def under_policy(program: Program, model: Model, columns: Columns, policy: Any) -> tuple[Model, np.ndarray]:
-    """The chain that a policy leaves, and its state for each first state. The policy may see the automata's states."""
+def under_policy(
+    program: Program, model: Model, columns: Columns, policy: Any, horizon: int | None
+) -> tuple[Model, np.ndarray]:
+    """The chain that a policy leaves, and its state for each first state.
+
+    The policy may see the automata's states and, with a horizon, the position.
+    """
     policy, size, actions = np.asarray(policy), model.num_states, model.num_actions
     if policy.shape in ((size,), (size, actions)):
         return model.under(policy, columns), np.arange(size)
     rules = program.shown_rules
-    memories = math.prod(rule.canonical.size for rule in rules)
-    if policy.shape[:2] == (memories, size):
-        policy = policy.reshape(memories * size, *policy.shape[2:])
-    if policy.shape[:1] != (memories * size,):
+    states = math.prod(rule.canonical.size for rule in rules)
+    timed = horizon is not None and policy.shape == (horizon + 1, states, size) and policy.dtype.kind in "iu"
+    if timed:  # one more row stands for having read nothing
+        policy = np.concatenate([policy[:1], policy]).ravel()
+    elif policy.shape[:2] == (states, size):
+        policy = policy.reshape(states * size, *policy.shape[2:])
+    elif policy.shape[:1] != (states * size,):
         raise UsageError(
-            f"a policy is int[{size}] or float[{size}, {actions}] or, to see the automata's {memories} states too, "
-            f"int[{memories}, {size}] or float[{memories}, {size}, {actions}]; not {policy.dtype}{list(policy.shape)}"
+            f"a policy is int[{size}] or float[{size}, {actions}] or, to see the automata's {states} states too, "
+            f"int[{states}, {size}] or float[{states}, {size}, {actions}]; not {policy.dtype}{list(policy.shape)}"
         )
-    check_size(model, memories)
+    check_size(model, len(policy) // size)
     letters = distinct_letters(program.labels_read, columns, program.vocabulary.alphabet.bit, model.terminal)
     joint = np.zeros((1, len(letters.codes)), int)
     for rule in rules:  # mixed-radix with the first lowest, as `obs_type="discrete"` is
         joint = (moves_of(rule, letters).targets[:, None] * len(joint) + joint).reshape(-1, len(letters.codes))
+    if timed:
+        rows = len(policy) // (states * size)
+        later = np.minimum(np.arange(1, rows + 1), rows - 1)
+        joint = (later[:, None, None] * states + joint).reshape(-1, len(letters.codes))
     larger, starts = remembering(model, joint[:, letters.of_state], columns)
     return larger.under(policy, larger.labels), starts

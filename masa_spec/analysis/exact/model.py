@@ -1,5 +1,6 @@
 """A tabular model of an environment."""
 
+import math
 import numbers
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
@@ -10,17 +11,26 @@ from scipy.sparse import csr_array, diags_array, issparse
 from masa_spec.analysis.exact.games import TINY, Game
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.jit import kernel
+from masa_spec.util.threads import cached_property
 
 
 class Model:
     """`transitions` has a matrix [S, S] for each action, and `labels` maps each name to bool[S].
 
     `initial` is a state or a distribution. An episode ends in a `terminal` state (bool[S]), and stays there.
+    `horizon` is the environment's time limit, which `verify` uses unless it is given another.
     """
 
     def __init__(
-        self, transitions: Sequence[Any], labels: Mapping[str, Any], initial: Any = 0, terminal: Any = None
+        self,
+        transitions: Sequence[Any],
+        labels: Mapping[str, Any],
+        initial: Any = 0,
+        terminal: Any = None,
+        *,
+        horizon: int | None = None,
     ) -> None:
+        self.horizon = checked_horizon(horizon)
         matrices = _matrices(transitions)
         self.num_states, self.num_actions = matrices[0].shape[0], len(matrices)
         if not isinstance(labels, Mapping):
@@ -45,13 +55,24 @@ class Model:
 
     @classmethod
     def from_env(cls, env: Any, label_fn: Callable[..., Any] | None = None) -> "Model":
-        """From a bundled grid, or any environment with a toy-text table `P`. `env` may be an id."""
+        """From a bundled grid, or any environment with a toy-text table `P`. `env` may be an id.
+
+        Its time limit becomes the model's `horizon`.
+        """
         from masa_spec.analysis.exact.toy_text import read_table  # which loads Gymnasium
 
-        return cls(*read_table(env, label_fn))
+        *arguments, horizon = read_table(env, label_fn)
+        return cls(*arguments, horizon=horizon)
 
     def __repr__(self) -> str:
         return f"<Model: {self.num_states:,} states, {self.num_actions} actions, labels {', '.join(self.labels)}>"
+
+    @cached_property
+    def entered(self) -> np.ndarray:
+        """Whether a start or a transition leads to each state."""
+        entered = self.initial > 0
+        entered[self.rows.targets] = True
+        return entered
 
     def stacked(self) -> csr_array:
         """Row `A * s + a` is for action a in state s."""
@@ -92,6 +113,15 @@ class Model:
         if initial.shape != (self.num_states,) or not (initial.min() >= 0 and abs(initial.sum() - 1) < 1e-5):
             raise UsageError(f"initial must be one of the {self.num_states} states, or a distribution over them")
         return initial / initial.sum(dtype=float)
+
+
+def checked_horizon(horizon: Any) -> int | None:
+    """None for no time limit, which may also be written `math.inf`."""
+    if horizon is None or horizon == math.inf:
+        return None
+    if not isinstance(horizon, numbers.Real) or horizon < 0 or horizon % 1 != 0:
+        raise UsageError(f"horizon={horizon!r} is not a number of steps")
+    return int(float(horizon))
 
 
 def _matrices(transitions: Any) -> list[csr_array]:

@@ -12,7 +12,7 @@ from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.vocabulary import check_slips
 from masa_spec.spec import Spec
-from masa_spec.wording import did_you_mean, fold
+from masa_spec.wording import did_you_mean, fold, listed
 
 Columns = Mapping[str, np.ndarray]
 
@@ -34,7 +34,7 @@ def label_columns(spec: Spec, model: Model) -> dict[str, np.ndarray]:
         columns = {n: c for n, c in zip(spec.labels, defined, strict=True) if n not in vocabulary.declared} | columns
     for name in spec.program.labels_read:
         if name not in columns:
-            hint = f"{did_you_mean(name, model.labels)} (if it never holds, give the model an all-false array)"
+            hint = did_you_mean(name, model.labels)
             if name not in vocabulary.declared:
                 hint = "it reads more than `obs`, which is all that a state has"
             elif not model.labels:
@@ -95,3 +95,22 @@ def towards(verdict: Verdict, moves: Moves, terminal: np.ndarray, horizon: int |
     read = np.arange(1, horizon + 2)[:, None, None]
     later = np.where(terminal | (read > horizon), settled, read * len(moves.targets) + moves.targets)
     return np.where(pending, later, decided).reshape(-1, len(terminal))
+
+
+def never_shown(names: Sequence[str], columns: Columns, model: Model) -> str:
+    """Why the model may not show what these labels stand for; empty if there is no sign of that.
+
+    In CliffWalking a fall leads straight back to the start, so its table never enters the cliff's states.
+    """
+    entered = model.entered
+    for name in names:
+        if not (columns[name] & entered).any():
+            return f"`{name}` holds in no state that a start or a transition leads to"
+    if entered.all():
+        return ""
+    letters = distinct_letters(names, columns, dict.fromkeys(names, 0), np.zeros(model.num_states, bool)).of_state
+    hidden = np.flatnonzero(~np.isin(letters, letters[entered]))
+    if not len(hidden):
+        return ""
+    state = hidden[0]
+    return f"no start or transition leads to a state in which {listed(names)} are as they are in state {state}"

@@ -44,16 +44,24 @@ class Path:
         self.prop = self._flattened(prop, columns) if prop.nested else prop
 
     def bounds(self, policy: Any = None) -> Pair:
-        """`policy`, if given, gets an action for each automaton state and model state."""
-        found = [self._violation(columns, policy) for columns in self.labellings]
-        lower, upper = found[0][0], found[-1][1]
-        return (lower, upper) if self.is_violation else complement(lower, upper)
+        """Close in proportion to the probability. `policy` gets an action for each automaton state and model state."""
+        return self._chances(self.is_violation, policy)
 
-    def _violation(self, columns: Columns, policy: Any) -> Pair:
-        never_ends = np.zeros(self.model.num_states, bool)  # a path stays in a terminal state for ever
-        letters = distinct_letters(self.prop.labels, columns, self.prop.vocabulary.alphabet.bit, never_ends)
-        moves = towards(Verdict.VIOLATED, moves_of(self.prop, letters), letters.terminal, None)
-        return chances(self.model, Objective(moves, letters.of_state, self.maximise), WIDTH, self.progress, policy)
+    def sharpened(self, bounds: Pair) -> Pair:
+        """Also close in proportion to 1 less the probability, as a bound such as `P>=0.999999999` needs."""
+        lower, upper = complement(*self._chances(not self.is_violation, None))
+        return np.maximum(lower, bounds[0]), np.minimum(upper, bounds[1])
+
+    def _chances(self, of_violation: bool, policy: Any) -> Pair:
+        never_ends, found = np.zeros(self.model.num_states, bool), []  # a path stays in a terminal state for ever
+        for columns in self.labellings if of_violation else reversed(self.labellings):
+            letters = distinct_letters(self.prop.labels, columns, self.prop.vocabulary.alphabet.bit, never_ends)
+            moves = towards(Verdict.VIOLATED, moves_of(self.prop, letters), letters.terminal, None)
+            objective = Objective(moves, letters.of_state, self.maximise)
+            found.append(
+                chances(self.model, objective if of_violation else objective.opposite(), WIDTH, self.progress, policy)
+            )
+        return found[0][0], found[-1][1]
 
     def _flattened(self, prop: RuleProperty, columns: Columns) -> RuleProperty:
         """Each nested `P` becomes a label. One that is too close to call is taken both ways, in two labellings."""
@@ -94,8 +102,11 @@ class Path:
         rule = replace(
             outer.definition, formula=formula, negated=negated, probability=Probability("P", comparison, bound)
         )
-        bounds = Path(_compiled(rule, outer, tuple(columns)), self.model, columns, self.progress, self._truths).bounds()
+        path = Path(_compiled(rule, outer, tuple(columns)), self.model, columns, self.progress, self._truths)
+        bounds = path.bounds()
         low, high = (TESTS[comparison](end, float(bound)) for end in bounds)
+        if (low != high).any():
+            low, high = (TESTS[comparison](end, float(bound)) for end in path.sharpened(bounds))
         return low & high, low | high
 
 

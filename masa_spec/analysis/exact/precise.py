@@ -12,18 +12,21 @@ _MOST_WORK = 10_000_000  # multiplications
 Row = dict[int, Decimal]
 
 
-def solve_precisely(game: Game, policy: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
-    """The best values and a policy for them, starting from `policy`; None if that takes too much work."""
+def solve_precisely(game: Game, policy: np.ndarray, ends: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The best values and a policy for them, starting from `policy`; None if that takes too much work.
+
+    `ends` are the values of winning and of losing.
+    """
     work, policy = _MOST_WORK - 20 * len(game.targets), policy.copy()
     with localcontext(prec=_DIGITS):
         rows = [_row(game, row) for row in range(len(game.first_entry) - 1)] if work > 0 else []
         while work > 0:
-            values, work = _evaluate([dict(rows[row]) for row in policy], work - len(game.targets))
+            values, work = _evaluate([dict(rows[row]) for row in policy], ends, work - len(game.targets))
             improved = False
             for state in range(game.size if values else 0):
                 options = range(game.first_row[state], game.first_row[state + 1])
                 worth, row = max((sum(p * values[t] for t, p in rows[row].items()), row) for row in options)
-                if worth > values[state] * (1 + Decimal(10) ** (20 - _DIGITS)):
+                if worth > values[state] + abs(values[state]) * Decimal(10) ** (20 - _DIGITS):
                     policy[state], improved = row, True
             if values and not improved:
                 return np.array(values, float), policy
@@ -42,7 +45,7 @@ def _normalised(row: Row) -> Row:
     return {target: chance / total for target, chance in row.items()}
 
 
-def _evaluate(chain: list[Row], work: int) -> tuple[list[Decimal], int]:
+def _evaluate(chain: list[Row], ends: np.ndarray, work: int) -> tuple[list[Decimal], int]:
     """Eliminates one state after another. Nothing is subtracted, so no digits are lost."""
     sources: list[set[int]] = [set() for _ in range(len(chain) + 2)]
     for state, row in enumerate(chain):
@@ -58,7 +61,7 @@ def _evaluate(chain: list[Row], work: int) -> tuple[list[Decimal], int]:
                 sources[target].add(source)
         if (work := work - len(row) * len(sources[state])) < 0:
             return [], work
-    values = [Decimal(0)] * len(chain) + [Decimal(1), Decimal(0)]
+    values = [Decimal(0)] * len(chain) + [Decimal(end) for end in ends.tolist()]
     for state in reversed(range(len(chain))):
         values[state] = sum((chance * values[target] for target, chance in chain[state].items()), Decimal(0))
     return values, work

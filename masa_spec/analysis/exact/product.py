@@ -24,11 +24,20 @@ Pair = tuple[np.ndarray, np.ndarray]  # lower and upper bounds; one array twice 
 
 
 class Objective(NamedTuple):
-    """`moves[q, letters[s]]` is where the automaton goes on reading state s: to a state, `WIN` or `LOSE`."""
+    """`moves[q, letters[s]]` is where the automaton goes on reading state s: to a state, `WIN` or `LOSE`.
+
+    A path that never comes to either loses, unless `staying_wins`.
+    """
 
     moves: np.ndarray
     letters: np.ndarray
     maximise: bool
+    staying_wins: bool = False
+
+    def opposite(self) -> "Objective":
+        """The objective whose chance is 1 less this one's, under the same policies."""
+        moves = np.where(self.moves < 0, WIN + LOSE - self.moves, self.moves)
+        return Objective(moves, self.letters, not self.maximise, not self.staying_wins)
 
 
 def chances(
@@ -38,7 +47,9 @@ def chances(
 
     For each [q, s], once s has been read, `policy` gets an action and `uppers` an upper bound, if they are given.
     """
-    moves, letters, _ = objective
+    if model.num_actions == 1:  # with no choices either will do, and a maximum is quicker
+        objective = objective._replace(maximise=True)
+    moves, letters = objective.moves, objective.letters
     components = _components(moves)
     cyclic = [bool(members[1:]) or members[0] in moves[members[0]] for members, _ in components]
     width /= max(1, _longest_chain(components, cyclic))
@@ -135,7 +146,7 @@ def _solve_loop(
     inner = own[objective.moves[members]][:, objective.letters]
     arrivals = np.where(inner >= 0, np.take_along_axis(numbers, np.maximum(inner, 0), axis=0), -1)
     games = [Game(*_pair_up(tuple(model.rows), occurs, arrivals, exits, entries))]
-    bounds = reachability.solve(games, objective.maximise, width, progress)
+    bounds = reachability.solve(games, objective.maximise, objective.staying_wins, width, progress)
     if policy is not None:
         policy[members] = np.where(occurs, bounds.policy[numbers] % model.num_actions, -1)
     return bounds.lower[numbers], bounds.upper[numbers]

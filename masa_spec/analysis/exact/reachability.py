@@ -17,15 +17,16 @@ class Quotient(NamedTuple):
     origins: np.ndarray
 
 
-def solve(games: list[Game], maximise: bool, width: float, progress: Progress) -> Bounds:
+def solve(games: list[Game], maximise: bool, staying_wins: bool, width: float, progress: Progress) -> Bounds:
     """A bound is 0 or 1 only where the value is. `policy` attains the lower bound, or for a minimum the upper.
 
-    The game is popped from `games`, so that its memory can be freed once it has been reduced.
+    A play that never ends loses, unless `staying_wins`. The game is popped from `games`, so that its memory can be
+    freed once it has been reduced.
     """
     graph = Graph(games.pop())
-    goals, policy = graph.ends(win=True), graph.game.first_row[:-1].copy()
-    if not maximise:  # then get, without winning first, to where one can keep from winning for ever
-        goals, rows = graph.avoiding(goals)
+    goals, policy = graph.ends(win=maximise), graph.game.first_row[:-1].copy()
+    if maximise == staying_wins:  # then it is enough to get to where the other end can be avoided for ever
+        goals, rows = graph.avoiding(graph.ends(win=not maximise))
         policy[graph.owners[rows]] = np.flatnonzero(rows)
     order, _ = graph.reaching(goals)
     hopeful = np.zeros(len(goals), bool)
@@ -33,7 +34,7 @@ def solve(games: list[Game], maximise: bool, width: float, progress: Progress) -
     component, inner = graph.end_components(hopeful)
     first = _quotient(graph.game, order, component, goals)
     graph.forget_game()
-    lower, upper, exits = _solve_ending(first.game, width, progress)
+    lower, upper, exits = _solve_ending(first.game, not maximise, width, progress)
     exits = first.origins[exits]
     policy[graph.owners[exits]] = exits
     if inner.any():  # the rest of an end component walks to the member that has its exit
@@ -41,10 +42,7 @@ def solve(games: list[Game], maximise: bool, width: float, progress: Progress) -
         leaving[graph.owners[exits]] = True
         walkers, way = graph.reaching(leaving, inner)
         policy[walkers] = way[walkers]
-    lower, upper = lower[first.group], upper[first.group]
-    if maximise:
-        return Bounds(lower, upper, policy)
-    return Bounds(*complement(lower, upper), policy)
+    return Bounds(lower[first.group], upper[first.group], policy)
 
 
 def complement(lower: np.ndarray, upper: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -59,15 +57,18 @@ def widened(bound: np.ndarray, moved: np.ndarray) -> np.ndarray:
     return np.where((bound == 0) | (bound == 1), bound, np.clip(moved, TINY, ALMOST_ONE))
 
 
-def _solve_ending(game: Game, width: float, progress: Progress) -> Bounds:
-    """For a game with no end component, in which every state can win. Whoever never loses it, wins."""
+def _solve_ending(game: Game, losing: bool, width: float, progress: Progress) -> Bounds:
+    """For a game with no end component, in which every state can win. Whoever never loses it, wins.
+
+    With `losing`, the bounds are on the least chance of losing.
+    """
     graph = Graph(game)
     sure, rows = graph.avoiding(graph.ends(win=False))
     policy = game.first_row[:-1].copy()
     policy[graph.owners[rows]] = np.flatnonzero(rows)
     del graph
     unsure = np.flatnonzero(~sure[:-2])
-    lower = upper = sure.astype(float)
+    lower = upper = (sure != losing).astype(float)
     if len(unsure):
         whole = len(unsure) == game.size
         rest = (
@@ -75,7 +76,7 @@ def _solve_ending(game: Game, width: float, progress: Progress) -> Bounds:
             if whole
             else _quotient(game, unsure, np.arange(len(sure)), sure)
         )
-        bounds = bracket(rest.game, width, progress)
+        bounds = bracket(rest.game, width, progress, losing)
         exact = np.where(rest.group < len(unsure), 0.5, lower)
         lower, upper = widened(exact, bounds.lower[rest.group]), widened(exact, bounds.upper[rest.group])
         policy[unsure] = rest.origins[bounds.policy]

@@ -1,4 +1,8 @@
-"""Gauss-Seidel sweeps over a game, for the player who wants to win."""
+"""Gauss-Seidel sweeps that lift values towards the greatest that a policy can attain.
+
+The values are chances of winning, from 0 to 1, or chances of losing with a minus sign, from -1 to 0. Either way
+`values[-2]`, that of the winning end, is the highest.
+"""
 
 from typing import Any
 
@@ -12,9 +16,9 @@ from masa_spec.runtime.jit import kernel
 def improve(game: Any, values: Any, policy: Any, gain: float, slack: float, order: Any) -> float:
     """Lifts each value that a row, with its worth multiplied by `gain - slack`, would beat. Gives the largest lift."""
     first_row, first_entry, targets, chances = game
-    largest = -1.0
+    largest, top, bottom = -1.0, values[-2], values[-1]
     for state in order:
-        best, best_row, present = 0.0, policy[state], 0.0
+        best, best_row, present = bottom, policy[state], bottom
         for row in range(uint32(first_row[state]), uint32(first_row[state + 1])):
             worth = 0.0
             for entry in range(uint32(first_entry[row]), uint32(first_entry[row + 1])):
@@ -23,8 +27,8 @@ def improve(game: Any, values: Any, policy: Any, gain: float, slack: float, orde
             best, best_row = max(best, worth), row if worth > best else best_row
         if best > present * (1 + slack / 2):  # a tie keeps the row, or the policy would learn to linger
             policy[state] = best_row
-        if best * (gain - slack) > values[state] and values[state] < 1:
-            lifted = min(best * gain, 1.0)
+        if best * (gain - slack) > values[state] and values[state] < top:
+            lifted = min(best * gain, top)
             largest, values[state] = max(largest, lifted - values[state]), lifted
     return largest
 
@@ -41,12 +45,13 @@ def follow(game: Any, values: Any, policy: Any, gain: float, order: Any, sweeps:
         for i in range(first[at + 1] - first[at]):
             entry = first_entry[policy[state]] + i
             own_targets[first[at] + i], own_chances[first[at] + i] = targets[entry], chances[entry] * gain
+    top = values[-2]
     for _ in range(sweeps):
         for at in range(uint32(len(order))):
             worth = 0.0
             for entry in range(first[at], first[at + uint32(1)]):
                 worth += own_chances[entry] * values[own_targets[entry]]
-            values[order[at]] = max(values[order[at]], min(worth, 1.0))
+            values[order[at]] = max(values[order[at]], min(worth, top))
 
 
 @kernel
@@ -87,8 +92,8 @@ def justify(game: Any, values: Any, policy: Any, rounding: float, gain: float) -
         worth = 0.0
         for entry in range(first_entry[row], first_entry[row + 1]):
             worth += chances[entry] * values[targets[entry]]
-        if worth * (1 - rounding) < values[state]:
-            values[state], justified = worth * gain, False
+        if max(worth - abs(worth) * rounding, values[-1]) < values[state]:
+            values[state], justified = max(worth * gain, values[-1]), False
     return justified
 
 
@@ -99,7 +104,7 @@ def plateaus(game: Any, values: Any, flat: float) -> Any:
     leader: Any = np.arange(len(first_row) - 1)
     for state in range(len(leader)):
         for target in targets[first_entry[first_row[state]] : first_entry[first_row[state + 1]]]:
-            if target < len(leader) and abs(values[state] - values[target]) < flat * values[state]:
+            if target < len(leader) and abs(values[state] - values[target]) < flat * abs(values[state]):
                 a, b = state, int(target)
                 while leader[a] != a:
                     leader[a] = leader[leader[a]]

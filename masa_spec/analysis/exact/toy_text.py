@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import gymnasium as gym
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
@@ -13,11 +12,11 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.envs.grid import GridWorld
 from masa_spec.runtime.labelling import LabelFunction
 from masa_spec.runtime.vocabulary import label_set
-from masa_spec.wrappers.layers import layers
+from masa_spec.wrappers.layers import keeps_dynamics, layers, time_limits
 
 
 def read_table(env: Any, label_fn: Callable[..., Any] | None) -> tuple[Any, ...]:
-    """The arguments of `Model`."""
+    """The arguments of `Model`, with the horizon last."""
     env = envs.make(env) if isinstance(env, str) else env
     base = getattr(env, "unwrapped", env)
     if not hasattr(base, "P") or not hasattr(base, "initial_state_distrib"):
@@ -27,12 +26,9 @@ def read_table(env: Any, label_fn: Callable[..., Any] | None) -> tuple[Any, ...]
     if getattr(base, "fickle_passenger", False):
         raise UsageError("the table `P` leaves out the fickle passenger, so it is no model of this environment")
     for layer in layers(env):
-        renumbers = isinstance(layer, gym.ObservationWrapper) and isinstance(
-            layer.observation_space, gym.spaces.Discrete
-        )
-        if renumbers or isinstance(layer, gym.ActionWrapper):
+        if layer is not base and not keeps_dynamics(layer):
             raise UsageError(
-                f"the table `P` leaves out what {type(layer).__name__} does, so it is no model of this environment: "
+                f"the table `P` leaves out what {type(layer).__name__} does, so it may not be this environment's: "
                 "build a Model yourself or, if the bare environment is meant, pass `env.unwrapped`"
             )
     size, actions = len(base.P), len(base.P[0])
@@ -48,7 +44,7 @@ def read_table(env: Any, label_fn: Callable[..., Any] | None) -> tuple[Any, ...]
         raise UsageError(
             f"entering state {state} ends some episodes and not others: give their ends a state of their own"
         )
-    return transitions, _labels(base, size, label_fn), initial, terminal & ~running
+    return transitions, _labels(base, size, label_fn), initial, terminal & ~running, min(time_limits(env), default=None)
 
 
 def _running_states(starts: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:

@@ -1,7 +1,5 @@
 """`verify`: a spec against a model."""
 
-import numbers
-import os
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
@@ -10,41 +8,42 @@ import numpy as np
 
 from masa_spec.analysis.bounds import decide
 from masa_spec.analysis.exact.costs import expected_costs
+from masa_spec.analysis.exact.games import TINY
 from masa_spec.analysis.exact.memory import under_policy
-from masa_spec.analysis.exact.model import Model
-from masa_spec.analysis.exact.objectives import Columns, distinct_letters, label_columns, moves_of, towards
+from masa_spec.analysis.exact.model import Model, checked_horizon
+from masa_spec.analysis.exact.objectives import Columns, distinct_letters, label_columns, moves_of, never_shown, towards
 from masa_spec.analysis.exact.paths import WIDTH, Path
 from masa_spec.analysis.exact.product import Objective, Pair, chances
 from masa_spec.analysis.exact.progress import Progress, status_line
-from masa_spec.analysis.exact.reachability import complement, widened
+from masa_spec.analysis.exact.reachability import widened
 from masa_spec.analysis.exact.results import Result, Results
 from masa_spec.diagnostics import UsageError
+from masa_spec.ir.nodes import look_ahead
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.rules import RuleProperty
-from masa_spec.spec import Spec, as_spec
+from masa_spec.spec import Spec, SpecLike, as_spec
 
 
 def verify(
-    spec: Spec | str | os.PathLike[str],
+    spec: SpecLike,
     model: Model,
     policy: Any = None,
-    *,
-    horizon: int | None = None,
+    horizon: float | None = None,
 ) -> Results:
     """The probability of each property, under `policy` or else under the extreme policies.
 
     A policy is int[S] or float[S, A], or has a first axis for the automata's state. `horizon` is the time limit for all
-    but `pctl` properties; budgets need one. A long run shows its progress in a terminal.
+    but `pctl` properties: by default the model's, and `math.inf` for none. A long run shows its progress in a terminal.
     """
     spec = as_spec(spec)
     if not isinstance(model, Model):
         raise UsageError(f"model is a {type(model).__name__}: make one with Model(...) or Model.from_env(...)")
-    if horizon is not None and not (isinstance(horizon, numbers.Integral) and horizon >= 0):
-        raise UsageError(f"horizon={horizon!r} is not a number of steps")
+    horizon = model.horizon if horizon is None else checked_horizon(horizon)
     columns, results, starts = label_columns(spec, model), Results(), None
+    doubts = {name: never_shown(spec.select(name).program.labels_read, columns, model) for name in spec.names}
     if policy is not None:
-        model, starts = under_policy(spec.program, model, columns, policy)
+        model, starts = under_policy(spec.program, model, columns, policy, horizon)
         columns = model.labels
     for rule in spec.program.shown_rules:
         if rule.definition.probability == ("P", "=?", None) and model.num_actions > 1:
@@ -58,9 +57,20 @@ def verify(
                 results[name] = checker.budget(prop)
             else:
                 results[name] = checker.pctl(prop) if prop.definition.probability else checker.rule(prop)
+            if doubts[name]:
+                results[name] = _doubted(results[name], doubts[name])
             if starts is not None:
                 results[name] = replace(results[name], values=results[name].values[starts], _find_policy=lambda: None)
     return results
+
+
+def _doubted(result: Result, doubt: str) -> Result:
+    note = f"{doubt}, so the model may not show it" + (", and this is not established" if result.holds else "")
+    return replace(result, holds=None if result.holds else result.holds, note=_joined(note, result.note))
+
+
+def _joined(*notes: str) -> str:
+    return "; ".join(note for note in notes if note)
 
 
 @dataclass
@@ -76,14 +86,20 @@ class _Checker:
         (_, comparison, bound), path = prop.definition.probability, Path(prop, self.model, self.columns, self.progress)
         bounds = path.bounds()
         lower, upper = self._at_start(bounds)
+        if bound is not None and decide(comparison, float(bound), lower, upper) is None:
+            bounds = path.sharpened(bounds)
+            lower, upper = self._at_start(bounds)
         holds = None if bound is None else decide(comparison, float(bound), lower, upper)
 
         def find_policy() -> np.ndarray | None:
             policy = self._policy(path.prop.canonical.size, path.bounds)
             return None if prop.nested and policy.ndim > 1 else policy
 
-        note = "" if upper - lower <= 1e-6 else _WIDE[len(path.labellings) > 1]
-        note = note or _TOO_CLOSE * (holds is None and bound is not None)
+        note = _width_note(lower, upper, nested=len(path.labellings) > 1)
+        if holds is None and bound is not None:
+            note = note or _TOO_CLOSE
+        if self.horizon is not None and look_ahead(prop.definition.formula) > self.horizon:
+            note = _joined(note, f"its path goes on past the time limit of {self.horizon} steps, where episodes stop")
         return Result(prop.kind, holds, lower, upper, _middle(bounds), None, bound is None, note, find_policy)
 
     def rule(self, prop: RuleProperty) -> Result:
@@ -101,8 +117,8 @@ class _Checker:
         table = towards(Verdict.SATISFIED if finite else Verdict.VIOLATED, moves, letters.terminal, self.horizon)
 
         def violation(least: bool, policy: Any = None) -> Pair:
-            bounds = chances(model, Objective(table, letters.of_state, least == finite), WIDTH, self.progress, policy)
-            return complement(*bounds) if finite else bounds
+            objective = Objective(table, letters.of_state, least == finite)
+            return chances(model, objective.opposite() if finite else objective, WIDTH, self.progress, policy)
 
         def find_policy() -> np.ndarray:
             if self.horizon is None:
@@ -113,7 +129,7 @@ class _Checker:
         best = violation(least=True)
         worst = self._at_start(best if model.num_actions == 1 else violation(least=False))
         lower, upper = self._at_start(best)
-        note = "" if upper - lower <= 1e-6 else _WIDE[False]
+        note = _width_note(lower, upper)
         return Result(prop.kind, worst[1] == 0, lower, upper, _middle(best), sum(worst) / 2, False, note, find_policy)
 
     def budget(self, prop: BudgetProperty) -> Result:
@@ -130,14 +146,14 @@ class _Checker:
         size = max(np.abs(least).max(), np.abs(most).max()) if prop.refunds else worst
         error = size * (self.horizon + 1) * model.rows.rounding
         holds = None
-        if not budget.mean and budget.window is None:
+        if prop.aggregate.discount is not None:
             holds = decide("<" if budget.strict else "<=", prop.limit, worst - error, worst + error)
         if not budget.expected and holds and (prop.refunds or worst > 0):  # a mean within the limit proves nothing
             holds = None
         if holds is not None:
             note = ""
         elif budget.expected:
-            note = "a total cannot decide it: use `evaluate`" if budget.mean or budget.window else _TOO_CLOSE
+            note = "a total cannot decide it: use `evaluate`" if prop.aggregate.discount is None else _TOO_CLOSE
         else:
             note = "an expected total cannot decide a limit on each episode: use `evaluate`"
         return Result(prop.kind, holds, float(best - error), float(best + error), least, worst, note=note)
@@ -162,10 +178,14 @@ class _Checker:
 
 
 _TOO_CLOSE = "the value is too close to its bound to call"
-_WIDE = {
-    True: "a nested bound is too close to call in some states, which widens the result",
-    False: "the model takes too many steps to decide it for the bounds to come within 1e-6",
-}
+
+
+def _width_note(lower: float, upper: float, nested: bool = False) -> str:
+    if upper - lower <= 1e-6 * upper + 2 * TINY:
+        return ""
+    if nested:
+        return "a nested bound is too close to call in some states, which widens the result"
+    return "the model takes too many steps to decide it for the bounds to agree to six digits"
 
 
 def _middle(bounds: Pair) -> np.ndarray:

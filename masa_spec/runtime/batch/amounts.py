@@ -23,7 +23,7 @@ def amounts_of(budget: BudgetProperty, program: Program, arrays: Arrays) -> Amou
 
     code, xp = Code(leaf), arrays.xp
     amount = code.assign(f"{'count' if budget.exact else 'number'}({budget.write(code)})")
-    for condition in code.nan_checks:
+    for condition in code.checks:
         amount = code.assign(f"where({condition}, nan, {amount})")
     ending = [f"return {amount} if {amount}.ndim else broadcast({amount}, labels.shape[:-1])"]
     library = arrays.library | {"where": xp.where, "nan": math.nan, "broadcast": xp.broadcast_to}

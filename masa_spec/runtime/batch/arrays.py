@@ -55,10 +55,26 @@ class Arrays:
         """`min`, `max` or `sum` over the last axis."""
         return getattr(self.xp, name)(values, axis=-1)
 
-    def refuse(self, mask: Array, error: Callable[[int], Exception]) -> None:
-        """Raises `error(row)` for the first row that is marked, if any is."""
+    def multiply(self, a: Array, b: Array) -> Array:
+        """Rounded, even if it is then added to something."""
+        return a * b
+
+    def pick(self, rows: Array, columns: Array) -> Array:
+        """One item of each row."""
+        return self.xp.take_along_axis(rows, columns[..., None], axis=-1)[..., 0]
+
+    def replaced(self, rows: Array, *changes: tuple[Array, Array]) -> Array:
+        """A copy with, for each `(columns, values)`, one item of each row replaced."""
+        rows = rows.copy()
+        for columns, values in changes:
+            np.put_along_axis(rows, columns[..., None], values[..., None], axis=-1)
+        return rows
+
+    def refuse(self, mask: Array, error: Callable[[int, Any], Exception], values: Array) -> None:
+        """Raises `error(row, values[row])` for the first row that is marked, if any is."""
         if np.count_nonzero(mask):
-            raise error(int(np.argmax(mask)))
+            place = tuple(np.argwhere(mask)[0].tolist())
+            raise error(place[-1], values[place])
 
     @cached_property
     def library(self) -> dict[str, Any]:
@@ -131,13 +147,35 @@ class _Jax(Arrays):
         # XLA's min and max drop a NaN once the array is large.
         return self.xp.where(self.xp.isnan(values).any(axis=-1), np.nan, super().reduce(name, values))
 
-    def refuse(self, mask: Array, error: Callable[[int], Exception]) -> None:
-        def check(mask: Array) -> None:
-            Arrays.refuse(self, np.asarray(mask), error)
+    def multiply(self, a: Array, b: Array) -> Array:
+        # XLA would fuse it with the sum, and round once. It cannot see through the choice.
+        product = a * b
+        return self.xp.where(product == product, product, np.nan)
 
-        if not isinstance(mask, self.jax.core.Tracer):
-            return check(mask)
-        self.jax.lax.cond(mask.any(), lambda: self.jax.debug.callback(check, mask), lambda: None)
+    def replaced(self, rows: Array, *changes: tuple[Array, Array]) -> Array:
+        for columns, values in changes:
+            rows = self.xp.put_along_axis(rows, columns[..., None], values[..., None], axis=-1, inplace=False)
+        return rows
+
+    def refuse(self, mask: Array, error: Callable[[int, Any], Exception], values: Array) -> None:
+        jax = self.jax
+
+        def on_host(mask: Array, words: Array) -> None:
+            Arrays.refuse(self, np.asarray(mask), error, np.ascontiguousarray(words).view(np.float64)[..., 0])
+
+        @jax.custom_batching.custom_vmap
+        def check(mask: Array, words: Array) -> None:
+            jax.lax.cond(mask.any(), lambda: jax.debug.callback(on_host, mask, words), lambda: None)
+
+        @check.def_vmap
+        def check_batch(size: int, batched: list[bool], *both: Array) -> tuple[None, None]:
+            # One test for the whole batch: `vmap` would make the `cond` a call to the host for every row.
+            pairs = zip(both, batched, strict=True)
+            check(*(x if has_axis else self.xp.broadcast_to(x, (size, *x.shape)) for x, has_axis in pairs))
+            return None, None
+
+        words = self.pack(jax.lax.stop_gradient(self.array(values, np.float64)))
+        (check if isinstance(mask, jax.core.Tracer) else on_host)(mask, words)
 
 
 class _Torch(Arrays):
@@ -158,9 +196,16 @@ class _Torch(Arrays):
     def divide(self, a: Array, b: Array) -> Array:
         return operator.truediv(*(self.array(x, self.xp.float64) for x in (a, b)))
 
-    def refuse(self, mask: Array, error: Callable[[int], Exception]) -> None:
+    def pick(self, rows: Array, columns: Array) -> Array:
+        return rows.gather(-1, columns[..., None])[..., 0]
+
+    def replaced(self, rows: Array, *changes: tuple[Array, Array]) -> Array:
+        columns, values = (self.xp.stack(part, axis=-1) for part in zip(*changes, strict=True))
+        return rows.scatter(-1, columns, values)
+
+    def refuse(self, mask: Array, error: Callable[[int, Any], Exception], values: Array) -> None:
         if not mask.is_meta:
-            super().refuse(mask.cpu().numpy(), error)
+            super().refuse(mask.cpu().numpy(), error, values)
 
 
 NUMPY = Arrays()

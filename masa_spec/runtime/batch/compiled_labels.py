@@ -28,7 +28,7 @@ class CompiledLabels:
             return
         self._width = max(index + 1 if index >= 0 else -index for index in indices)
         stores = [f"labels[row, {module.labels.index(name)}] = {value}" for name, value in definitions.labels.items()]
-        body = ["obs = batch[row]", *code.lines, *stores, *(f"nan |= {condition}" for condition in code.nan_checks)]
+        body = ["obs = batch[row]", *code.lines, *stores, *(f"nan |= {condition}" for condition in code.checks)]
         code.lines = ["nan = False", "for row in range(len(batch)):", *(f"  {line}" for line in body)]
         library = SCALARS | _HELPERS | {"float": np.float64, "number": np.float64}
         self.fill = numba.njit(error_model="numpy")(code.finish("batch, labels", ["return not nan"], library))

@@ -11,6 +11,7 @@ from masa_spec.runtime.batch.pure import State, Stepper
 from masa_spec.runtime.batch.readings import BatchReader, Columns, Position, row_count
 from masa_spec.runtime.batch.tables import Tables
 from masa_spec.runtime.program import Program
+from masa_spec.runtime.readings import Reader
 from masa_spec.util.threads import cached_property
 from masa_spec.wording import listed
 
@@ -46,6 +47,10 @@ class Engine:
         from masa_spec.runtime.batch.compiled_labels import CompiledLabels
 
         return CompiledLabels(self.program.module)
+
+    @cached_property
+    def scalar_reader(self) -> Reader:
+        return Reader(self.program.module)
 
     def stepper(self, arrays: Arrays) -> Stepper:
         if arrays not in self._steppers:

@@ -53,7 +53,8 @@ def signal_columns(program: Program, given: Any, shape: tuple[int, ...], arrays:
             raise LabelError(f"signals must be a mapping, or an array of shape {(*shape, len(names))}")
         given = {name: given[..., i] for i, name in enumerate(names)}
     program.check_signal_names(given or {})
-    columns = {name: arrays.array(given[name], arrays.xp.float64) for name in program.signals}
+    ranged = [name for name in program.module.ranges if name in (given or ())]
+    columns = {name: arrays.array(given[name], arrays.xp.float64) for name in [*program.signals, *ranged]}
     for name, column in columns.items():
         if column.shape != shape:
             raise LabelError(f"signal `{name}` must have the shape {tuple(shape)}, not {tuple(column.shape)}")

@@ -8,14 +8,16 @@ one episode to the next is done by arithmetic, not branches: those would be misp
 single step.
 """
 
+from collections.abc import Callable
+from functools import cache
 from typing import Any
 
-import numba
 from numba import int64, uint64
 
+from masa_spec.runtime.accumulators import is_under
 from masa_spec.runtime.batch import status
 from masa_spec.runtime.batch.tables import DEAD, FLAG_BITS, RESTART
-from masa_spec.runtime.jit import kernel
+from masa_spec.runtime.jit import kernel, specialised_kernel
 
 # What a scan of a rule finds in an episode's rows: its flags after them, how often it is violated, whether it is at the
 # latest, and how many come after the first violation.
@@ -23,7 +25,6 @@ FLAGS, _COUNT, _LATEST, _AFTER = FINDINGS = range(4)
 
 
 _is_violated, _is_unsatisfied = kernel(status.is_violated), kernel(status.is_unsatisfied)
-_is_under = kernel(status.is_under)
 
 
 @kernel
@@ -134,80 +135,44 @@ def read_rules(
         _record(fresh, last, read, found[r], recovering, negated, violated_at[r], cum_costs[r], costs[r])
 
 
-@numba.njit(inline="always")
-def _charge(
-    amounts: Any, spans: Any, read: Any,
-    limit: Any, scale: float, discount: float, window: int, strict: bool, final: bool,
-    totals: Any, aggregates: Any, recent: Any, violated_at: Any, costs: Any,
-) -> int:  # fmt: skip
-    for e in range(uint64(len(read))):
-        total, aggregate, at = totals[e], aggregates[e], violated_at[e]
-        start, end = _span(spans, e)
-        position, amount = read[e] - int64(end - start), amounts.dtype.type(0)
-        ring, slot = e if len(recent) > 1 else uint64(0), position % window if window else 0
-        for row in range(start, end):
-            amount = amounts[row]
-            if amount != amount:
-                return int64(row)
-            total += amount
-            if window:
-                if slot == 0:
-                    recent[ring, window] = 0
-                    for older in range(window - 2 if position else 0, 0, -1):
-                        recent[ring, older] += recent[ring, older + 1]
-                recent[ring, slot] = amount
-                recent[ring, window] += amount
-                slot = slot + 1 if slot + 1 < window else 0
-                aggregate = recent[ring, window] + (recent[ring, slot] if slot and position >= window else 0)
-            elif discount:
-                aggregate += amount / scale * discount ** float(position) if amount else 0.0
-            else:
-                aggregate = total
-            position += 1
-            at += (final & (at < 0) & (not _is_under(aggregate, limit, strict))) * position
-        totals[e], aggregates[e], violated_at[e], costs[e] = total, aggregate, at, amount
-    return -1
+@cache
+def budget_reader(update: Callable[..., Any]) -> Any:
+    """The loop for one aggregate, whose kernel form is `update`."""
 
+    def read_budget(
+        amounts: Any, spans: Any, fresh: Any, last: Any, read: Any,
+        limit: Any, scale: float, parameter: Any, averaged: bool, strict: bool, monotone: bool, enforced: bool,
+        totals: Any, aggregates: Any, cells: Any, violated_at: Any, cum_costs: Any, costs: Any,
+    ) -> int:  # fmt: skip
+        """Returns the first row whose amount is NaN, or -1. Episodes that come in turn share one column of `cells`."""
+        for e in range(uint64(len(read))):
+            total, aggregate = totals[e], aggregates[e]
+            totals[e], aggregates[e] = 0 if fresh[e] else total, 0 if fresh[e] else aggregate
+            violated_at[e] |= -int64(fresh[e])
+        for e in range(uint64(len(read))):
+            total, aggregate, at = totals[e], aggregates[e], violated_at[e]
+            start, end = _span(spans, e)
+            position, amount = read[e] - int64(end - start), amounts.dtype.type(0)
+            column = e if cells.shape[1] > 1 else uint64(0)
+            for row in range(start, end):
+                amount = amounts[row]
+                if amount != amount:
+                    return int64(row)
+                total += amount
+                aggregate = update(cells, column, aggregate, total, amount, position, scale, parameter)
+                position += 1
+                at += (monotone & (at < 0) & (not is_under(aggregate, limit, strict))) * position
+            totals[e], aggregates[e], violated_at[e], costs[e] = total, aggregate, at, amount
+        for e in range(uint64(len(read))):
+            cum_costs[e], costs[e] = totals[e] / scale, costs[e] / scale
+        if enforced and not monotone:
+            for e in range(len(last)):
+                if last[e]:
+                    within = is_under(aggregates[e], limit * read[e] if averaged else limit, strict)
+                    violated_at[e] = -1 if within else read[e] - 1
+        return -1
 
-@kernel
-def read_budget(
-    amounts: Any, spans: Any, fresh: Any, last: Any, read: Any,
-    limit: Any, scale: float, discount: float, window: int,
-    exact: bool, mean: bool, strict: bool, final: bool, enforced: bool,
-    totals: Any, aggregates: Any, recent: Any, violated_at: Any, cum_costs: Any, costs: Any,
-) -> int:  # fmt: skip
-    """Returns the first row whose amount is NaN, or -1. With no discount or no window, that argument is 0.
-
-    A row of `recent` has the amounts since the position last was a multiple of the window, after them the totals from
-    each older one to that point, and last the total of the newer ones: so nothing is ever subtracted. One row serves
-    all episodes if they come one after another.
-    """
-    for e in range(uint64(len(read))):
-        total, aggregate = totals[e], aggregates[e]
-        totals[e], aggregates[e] = 0 if fresh[e] else total, 0 if fresh[e] else aggregate
-        violated_at[e] |= -int64(fresh[e])
-    if window or discount:
-        bad_row = _charge(
-            amounts, spans, read, limit, scale, discount, window, strict, final,
-            totals, aggregates, recent, violated_at, costs,
-        )  # fmt: skip
-    else:  # the same with constants, which compiles to a much tighter loop
-        bad_row = _charge(
-            amounts, spans, read, limit, scale, 0.0, 0, strict, final,
-            totals, aggregates, recent, violated_at, costs,
-        )  # fmt: skip
-    for e in range(uint64(len(read))):
-        cum_costs[e], costs[e] = totals[e] / scale, costs[e] / scale
-    if enforced and not final:
-        for e in range(len(last)):
-            if not last[e]:
-                continue
-            if mean and not exact:
-                within = _is_under(aggregates[e] / read[e], limit, strict)
-            else:
-                within = _is_under(aggregates[e], limit * read[e] if mean else limit, strict)
-            violated_at[e] = -1 if within else read[e] - 1
-    return bad_row
+    return specialised_kernel(read_budget, update, is_under)
 
 
 @kernel

@@ -1,15 +1,16 @@
 """The labels and signals of a numpy batch of positions: those that are supplied, and those that the spec defines."""
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
 from masa_spec.diagnostics import LabelError, UsageError
+from masa_spec.ir.nodes import Reading
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.arrays import NUMPY
 from masa_spec.runtime.batch.engine import Engine
-from masa_spec.runtime.batch.readings import Columns, Position, Where
+from masa_spec.runtime.batch.readings import Columns, Position, Where, row_count
 from masa_spec.runtime.labelling import LabelFunction, no_label_source
 
 _WORTH_COMPILING = 128  # rows
@@ -32,8 +33,31 @@ def is_mask(infos: Mapping[Any, Any], key: Any) -> bool:
     return isinstance(key, str) and key.startswith("_") and key[1:] in infos and f"_{key}" not in infos
 
 
+class Rows(Protocol):
+    """How a batch of observations or of actions is laid out."""
+
+    def rows(self, batch: Any) -> Any:
+        """Each row's own, by index."""
+
+    def is_array(self, reading: Reading) -> bool:
+        """Whether all rows can be read at once."""
+
+
+class _Nested:
+    """Arrays, in mappings and tuples of any depth."""
+
+    def rows(self, batch: Any) -> Any:
+        return batch if isinstance(batch, np.ndarray) else [row_of(batch, row) for row in range(row_count(batch))]
+
+    def is_array(self, reading: Reading) -> bool:
+        return True
+
+
 class BatchLabeller:
-    """`env` is what `batch_label_fn` gets, and `members` has what `label_fn` gets for each row."""
+    """`env` is what `batch_label_fn` gets, and `members` has what `label_fn` gets for each row.
+
+    `layouts` has one for "obs" and one for "action".
+    """
 
     def __init__(
         self,
@@ -42,6 +66,7 @@ class BatchLabeller:
         batch_label_fn: Callable[..., Any] | None,
         env: Any = None,
         members: Sequence[Any] | None = None,
+        layouts: Mapping[str, Rows] | None = None,
     ) -> None:
         if label_fn is not None and batch_label_fn is not None:
             raise UsageError("give either label_fn or batch_label_fn, not both")
@@ -57,6 +82,10 @@ class BatchLabeller:
         self._rows = inputs.LabelRows(self._vocabulary)
         self._columns = {name: i for i, name in enumerate(module.labels)}
         self._defines = bool(module.definitions or module.signals)
+        self._layouts = layouts or dict.fromkeys(("obs", "action"), _Nested())
+        readings = [need.reading for need in engine.reader(NUMPY).needs if need.reading.source in self._layouts]
+        in_arrays = all(self._layouts[reading.source].is_array(reading) for reading in readings)
+        self._by_row = not in_arrays
 
     def __call__(
         self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
@@ -72,7 +101,10 @@ class BatchLabeller:
         if self.whole is not None:
             given = self.whole(position.obs, position.info, position.action, self.env)
             columns = inputs.label_columns(vocabulary, given, vocabulary.declared, (rows,), NUMPY)
-        if self._defines and not (
+        if self._by_row:
+            defined, signals = self._read_each(position, first, active, where)
+            columns |= defined
+        elif self._defines and not (
             len(first) >= _WORTH_COMPILING and self.engine.compiled_labels.filled(position.obs, labels)
         ):
             with NUMPY.wide():
@@ -84,22 +116,52 @@ class BatchLabeller:
         return labels, signals
 
     def _row_by_row(self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where) -> np.ndarray:
-        obs, info, action, each = position.obs, position.info, position.action, self.each
+        info, each = position.info, self.each
+        obs, actions = self._split(position) if each is not None else ((), None)
         found, row = [bytes(len(self._columns))] * len(first), 0
-        plain = each is not None and not each.extras and isinstance(obs, np.ndarray)
         try:
-            for row in range(len(first)) if active is None else np.flatnonzero(active).tolist():
+            for row in _marked(active, len(first)):
                 if each is None:
                     if "labels" not in info or ("_labels" in info and not info["_labels"][row]):
                         raise no_label_source(self._vocabulary)
                     labels = row_of(info["labels"], row)
-                elif plain:
+                elif not each.extras:
                     labels = each.function(obs[row])
                 else:
                     own_info = row_of(info, row) if "info" in each.extras else None
-                    own_action = None if action is None or first[row] else row_of(action, row)
-                    labels = each(row_of(obs, row), own_info, own_action, self.members and self.members[row])
+                    own_action = None if actions is None or first[row] else actions[row]
+                    labels = each(obs[row], own_info, own_action, self.members and self.members[row])
                 found[row] = self._rows.row(labels)
         except LabelError as error:
             raise LabelError(f"{error}{where(row)}") from None
         return self._rows.array(found)
+
+    def _read_each(
+        self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
+    ) -> tuple[Columns, Columns]:
+        """The defined labels and the signals, one row at a time."""
+        (obs, actions), module, reader = self._split(position), self.engine.program.module, self.engine.scalar_reader
+        labels = {name: np.zeros(len(first), bool) for name in module.definitions}
+        signals = {name: np.zeros(len(first)) for name in module.signals}
+        for row in _marked(active, len(first)):
+            info, ends = row_of(position.info, row), (position.terminated[row], position.truncated[row])
+            try:
+                if actions is None or first[row]:
+                    held, values = reader.read_carefully(obs[row], info, None, None, *ends, stepped=False)
+                else:
+                    held, values = reader.read(obs[row], info, actions[row], position.reward[row], *ends)
+            except LabelError as error:
+                raise LabelError(f"{error}{where(row)}") from None
+            for name in held:
+                labels[name][row] = True
+            for name, value in (values or {}).items():
+                signals[name][row] = value
+        return labels, signals
+
+    def _split(self, position: Position) -> tuple[Any, Any]:
+        actions = None if position.action is None else self._layouts["action"].rows(position.action)
+        return self._layouts["obs"].rows(position.obs), actions
+
+
+def _marked(active: np.ndarray | None, rows: int) -> Sequence[int]:
+    return range(rows) if active is None else np.flatnonzero(active).tolist()

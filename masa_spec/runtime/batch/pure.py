@@ -4,8 +4,8 @@ Every array's leading axes are the batch, and may be none at all, as under `vmap
 """
 
 import functools
+import math
 import operator
-import zlib
 from collections.abc import Callable, Mapping
 from itertools import groupby
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from masa_spec.diagnostics import UsageError
+from masa_spec.runtime.aggregates import Memory
 from masa_spec.runtime.batch import inputs, status
 from masa_spec.runtime.batch.amounts import amounts_of
 from masa_spec.runtime.batch.arrays import NUMPY, Array, Arrays
@@ -20,11 +21,12 @@ from masa_spec.runtime.batch.features import StateNumbers
 from masa_spec.runtime.batch.status import BatchStatus, Fields
 from masa_spec.runtime.batch.tables import DEAD, FLAG_BITS, OPEN, RESTART, UNSATISFIED, Tables
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.readings import is_outside
 
 
 class BudgetState(NamedTuple):
     total: Array
-    partial: Array  # the discounted total, or the window's amounts by position modulo its length; else ()
+    memory: Memory  # the aggregate's
     clean: Array  # the positions before the first violation
 
 
@@ -35,9 +37,8 @@ class State(NamedTuple):
     ended: Array
     invalid: Array
     parts: Array  # a table entry for each part
-    intact: Array  # for each rule, 1 until it is violated
     clean: Array  # for each rule, the positions before its first violation
-    violations: Array  # for each rule; () unless one recovers
+    violations: Array  # for each rule
     tag: Array  # empty, with a shape that tells one spec from another
     budgets: tuple[BudgetState, ...]
 
@@ -77,17 +78,10 @@ class Stepper:
         self.owners = arrays.constant(np.minimum(owners, rules - 1))
         self.restarts = arrays.constant(np.append(tables.recovering, False)[owners])
         self.recovering, self.negated = (
-            arrays.constant(tables.recovering, arrays.index),
+            arrays.constant(tables.recovering),
             arrays.constant(tables.negated),
         )
-        self.tag = (
-            1
-            + zlib.crc32(
-                repr((program.names, stages, [b.accumulator for b in program.budgets])).encode()
-                + tables.table.tobytes()
-            )
-            % 65_521
-        )
+        self.tag = tuple(1 + part for part in divmod(program.fingerprint % (1 << 30), 1 << 15))
         self.amounts = [amounts_of(budget, program, arrays) for budget in program.budgets]
 
     def initial(self, shape: tuple[int, ...]) -> State:
@@ -97,10 +91,10 @@ class Stepper:
             return arrays.array(np.broadcast_to(value, shape + axes).copy(), dtype)
 
         def budget_state(budget: BudgetProperty) -> BudgetState:
-            window, partial = budget.accumulator.window, ()
-            if window or budget.accumulator.discount:
-                partial = arrays.pack(filled(0, self._partial_type(budget), *[window] if window else []))
-            return BudgetState(arrays.pack(filled(0, self._amount_type(budget))), partial, filled(0, arrays.index))
+            with budget.needing_memory(math.prod(shape)):
+                dtype = self._memory_type(budget)
+                memory = budget.aggregate.start_arrays(lambda value, *axes: arrays.pack(filled(value, dtype, *axes)))
+            return BudgetState(arrays.pack(filled(0, self._amount_type(budget))), memory, filled(0, arrays.index))
 
         with arrays.wide():
             return State(
@@ -108,10 +102,9 @@ class Stepper:
                 filled(False, xp.bool),
                 filled(False, xp.bool),
                 filled([part.start for part in self.parts], arrays.index, len(self.parts)),
-                filled(1, arrays.index, rules),
                 filled(0, arrays.index, rules),
-                filled(0, arrays.index, rules) if self.recovers else (),
-                filled(False, xp.bool, 0, self.tag),  # the 0 first, or JAX walks through every empty row
+                filled(0, arrays.index, rules),
+                filled(False, xp.bool, 0, *self.tag),  # the 0 first, or JAX walks through every empty row
                 tuple(map(budget_state, self.program.budgets)),
             )
 
@@ -135,25 +128,22 @@ class Stepper:
         if last is not None:
             last = arrays.xp.broadcast_to(arrays.array(last), shape) if isinstance(last, bool | np.bool_) else last
             last = inputs.truths("last", last, shape, arrays)
-        state, broke = self._step_rules(state, labels, last)
+        read = state.read + 1
+        parts, broke, invalid = self._step_rules(state, labels, last)
+        budgets, budget_costs = state.budgets, dict[str, Array]()
+        if program.budgets or signals is not None:
+            with arrays.wide():
+                signals = inputs.signal_columns(program, signals, shape, arrays)
+                budgets, budget_costs, invalid = self._step_budgets(state, labels, signals, broke, last, invalid)
+        broke = arrays.cast(broke | invalid[..., None], arrays.index)
+        violations = state.violations + broke
+        clean = state.clean + (violations == 0)
+        ended = state.ended if last is None else state.ended | last
         costs = arrays.cast(broke[..., : len(program.shown_rules)], arrays.result)
-        if not program.budgets and signals is None:
-            return state, costs
-        with arrays.wide():
-            signals = inputs.signal_columns(program, signals, shape, arrays)
-            broken = {name: broke[..., program.index[name]] != 0 for budget in program.budgets for name in budget.rules}
-            columns = {rule.name: costs[..., i] for i, rule in enumerate(program.shown_rules)}
-            budgets, invalid = [], state.invalid
-            for budget, amounts, old in zip(program.budgets, self.amounts, state.budgets, strict=True):
-                amount = amounts(labels, broken, signals)
-                cost = arrays.divide(amount, float(budget.accumulator.scale))
-                budgets.append(self._charge(budget, old, amount, cost, state.read, last))
-                columns[budget.name] = arrays.cast(cost, arrays.result)
-                invalid = invalid if budget.exact else invalid | (amount != amount)
-            if self.tables.most_positions < 1 << 31:
-                invalid = invalid | (state.read > self.tables.most_positions)
-        costs = arrays.xp.stack([columns[name] for name in program.names], axis=-1)
-        return state._replace(budgets=tuple(budgets), invalid=invalid), costs
+        if budget_costs:
+            columns = {rule.name: costs[..., i] for i, rule in enumerate(program.shown_rules)} | budget_costs
+            costs = arrays.xp.stack([columns[name] for name in program.names], axis=-1)
+        return State(read, ended, invalid, parts, clean, violations, state.tag, budgets), costs
 
     def status(self, state: State) -> BatchStatus:
         arrays, program, xp = self.arrays, self.program, self.arrays.xp
@@ -163,17 +153,16 @@ class Stepper:
             if isinstance(prop, BudgetProperty):
                 clean, assured = state.budgets[i].clean, state.ended
                 with arrays.wide():
-                    aggregate = self._aggregate(prop, state.budgets[i])
-                    satisfied = status.is_within(prop, aggregate, state.read, arrays)
+                    aggregate = self._aggregate(prop, state.budgets[i], state.read)
+                    satisfied = prop.accumulator.within_arrays(arrays, aggregate, state.read)
                     total = arrays.unpack(state.budgets[i].total, self._amount_type(prop))
                     cum_cost = arrays.cast(arrays.divide(total, float(prop.accumulator.scale)), arrays.result)
-                    value = arrays.cast(status.value_of(prop, aggregate, state.read, arrays), arrays.result)
+                    value = arrays.cast(prop.accumulator.value_arrays(arrays, aggregate, state.read), arrays.result)
             else:
                 negated, clean = prop.definition.negated, state.clean[..., i]
                 satisfied = ~status.is_unsatisfied(flags[..., i], negated)
                 assured = state.ended | status.is_violated(flags[..., i], not negated)
-                count = state.violations[..., i] if self.recovers else 1 - state.intact[..., i]
-                cum_cost = arrays.cast(count, arrays.result)
+                cum_cost = arrays.cast(state.violations[..., i], arrays.result)
             violated = clean < state.read
             verdict = status.verdicts(violated | state.invalid, assured, arrays)
             satisfied = satisfied & ~(violated | state.invalid)
@@ -188,13 +177,13 @@ class Stepper:
                 number = numbers(self.table, entries) * (state.read > 0)
                 columns.append(number[..., None] == arrays.array(np.arange(numbers.size)))
             for budget, held in zip(self.program.budgets, state.budgets, strict=True):
-                value = status.value_of(budget, self._aggregate(budget, held), state.read, arrays)
+                value = budget.accumulator.value_arrays(arrays, self._aggregate(budget, held, state.read), state.read)
                 columns.append(budget.share_left(value)[..., None])
             return xp.concat([arrays.cast(column, xp.float32) for column in columns], axis=-1)
 
     def checked(self, state: Any) -> State:
         """`state`, on this stepper's device."""
-        if state.tag.shape[-1] != self.tag:
+        if state.tag.shape[-2:] != self.tag:
             raise UsageError("this state belongs to another spec")
         at_home = type(state.read) is type(self.table) and getattr(state.read, "device", None) == self.table.device
         return state if at_home else map_state(self.arrays.array, state)
@@ -207,26 +196,41 @@ class Stepper:
     def _numbers(self) -> list[StateNumbers]:
         return [StateNumbers(rule, self.arrays) for rule in self.program.shown_rules]
 
-    def _step_rules(self, state: State, labels: Array, last: Array) -> tuple[State, Array]:
+    def _step_rules(self, state: State, labels: Array, last: Array) -> tuple[Array, Array, Array]:
+        """The parts' new entries, where each rule costs 1, and the rows that are invalid."""
         arrays, xp, rules = self.arrays, self.arrays.xp, len(self.program.rules)
         parts = self._advance(state.parts, labels)
         flags = self._flags(parts)
         invalid = state.invalid | state.ended  # a step after the last one
         if self.checks_feasibility:
             invalid, flags = invalid | xp.any(flags[..., rules:] & DEAD != 0, axis=-1), flags[..., :rules]
-        broke = arrays.cast(status.is_violated(flags, self.negated), arrays.index) if self.negates else flags & DEAD
+        broke = status.is_violated(flags, self.negated) if self.negates else flags & DEAD != 0
         if self.recovers:
-            anew = self.restarts & (broke[..., self.owners] != 0)
+            anew = self.restarts & broke[..., self.owners]
             parts = xp.where(anew, arrays.look_up(self.table, (parts >> FLAG_BITS) + RESTART), parts)
         if last is not None:
-            broke = broke | arrays.cast(status.is_unsatisfied(flags, self.negated) & last[..., None], arrays.index)
-        broke = broke & (state.intact | self.recovering if self.recovers else state.intact)
-        intact = state.intact & ~broke if self.recovers else state.intact - broke
-        violations = state.violations + broke if self.recovers else ()
-        ended = state.ended if last is None else state.ended | last
-        return State(
-            state.read + 1, ended, invalid, parts, intact, state.clean + intact, violations, state.tag, state.budgets
-        ), broke
+            broke = broke | (status.is_unsatisfied(flags, self.negated) & last[..., None])
+        intact = state.violations == 0
+        return parts, broke & (intact | self.recovering if self.recovers else intact), invalid
+
+    def _step_budgets(
+        self, state: State, labels: Array, signals: Mapping[str, Array], broke: Array, last: Array, invalid: Array
+    ) -> tuple[tuple[BudgetState, ...], dict[str, Array], Array]:
+        """Their new states, their costs, and the rows that are now invalid."""
+        arrays, program = self.arrays, self.program
+        broken = {name: broke[..., program.index[name]] for name in program.budgeted}
+        budgets, costs = [], {}
+        for budget, amounts, old in zip(program.budgets, self.amounts, state.budgets, strict=True):
+            amount = amounts(labels, broken, signals)
+            budgets.append(self._charge(budget, old, amount, state.read, last))
+            costs[budget.name] = arrays.cast(arrays.divide(amount, float(budget.accumulator.scale)), arrays.result)
+            invalid = invalid if budget.exact else invalid | (amount != amount)
+        for name, values in signals.items():
+            if name in program.module.ranges:
+                invalid = invalid | is_outside(program.module, name, values, state.read == 0)
+        if self.tables.most_positions < 1 << 31:
+            invalid = invalid | (state.read >= self.tables.most_positions)
+        return tuple(budgets), costs, invalid
 
     def _advance(self, parts: Array, labels: Array) -> Array:
         arrays, results, part, stage = self.arrays, [], 0, 0
@@ -252,33 +256,30 @@ class Stepper:
         )
         return functools.reduce(operator.or_, planes)[..., : len(self.program.rules) + self.checks_feasibility]
 
-    def _charge(
-        self, budget: BudgetProperty, old: BudgetState, amount: Array, cost: Array, read: Array, last: Array
-    ) -> BudgetState:
-        arrays, xp, accumulator = self.arrays, self.arrays.xp, budget.accumulator
-        partial: Array = (
-            () if isinstance(old.partial, tuple) else arrays.unpack(old.partial, self._partial_type(budget))
+    def _charge(self, budget: BudgetProperty, old: BudgetState, amount: Array, at: Array, last: Array) -> BudgetState:
+        arrays, accumulator = self.arrays, budget.accumulator
+        total, memory = self._unpacked(budget, old)
+        total, read, intact = total + amount, at + 1, old.clean == at
+        if memory:
+            with budget.needing_memory(math.prod(at.shape)):
+                memory = budget.aggregate.add_arrays(arrays, memory, amount, at)
+        if accumulator.monotone or last is not None:
+            within = accumulator.within_arrays(arrays, budget.aggregate.read_arrays(arrays, memory, total, read), read)
+            intact = intact & (within if accumulator.monotone else within | ~last)
+        return BudgetState(
+            arrays.pack(total), tuple(map(arrays.pack, memory)), old.clean + arrays.cast(intact, arrays.index)
         )
-        if accumulator.window:
-            slot = ((read - 1) % accumulator.window)[..., None] == arrays.array(np.arange(accumulator.window))
-            partial = arrays.pack(xp.where(slot, amount[..., None], partial))
-        elif accumulator.discount:
-            partial = arrays.pack(partial + cost * accumulator.discount ** arrays.cast(read - 1, xp.float64))
-        new = BudgetState(arrays.pack(arrays.unpack(old.total, self._amount_type(budget)) + amount), partial, old.clean)
-        intact = old.clean == read - 1
-        if accumulator.final or last is not None:
-            within = status.is_within(budget, self._aggregate(budget, new), read, arrays)
-            intact = intact & (within if accumulator.final else within | ~last)
-        return new._replace(clean=old.clean + arrays.cast(intact, arrays.index))
 
-    def _aggregate(self, budget: BudgetProperty, held: BudgetState) -> Array:
-        if isinstance(held.partial, tuple):
-            return self.arrays.unpack(held.total, self._amount_type(budget))
-        partial = self.arrays.unpack(held.partial, self._partial_type(budget))
-        return self.arrays.xp.sum(partial, axis=-1) if budget.accumulator.window else partial
+    def _aggregate(self, budget: BudgetProperty, held: BudgetState, read: Array) -> Array:
+        total, memory = self._unpacked(budget, held)
+        return budget.aggregate.read_arrays(self.arrays, memory, total, read + (read == 0))
+
+    def _unpacked(self, budget: BudgetProperty, held: BudgetState) -> tuple[Array, Memory]:
+        unpack, dtype = self.arrays.unpack, self._memory_type(budget)
+        return unpack(held.total, self._amount_type(budget)), tuple([unpack(array, dtype) for array in held.memory])
 
     def _amount_type(self, budget: BudgetProperty) -> Any:
         return self.arrays.xp.int64 if budget.exact else self.arrays.xp.float64
 
-    def _partial_type(self, budget: BudgetProperty) -> Any:
-        return self._amount_type(budget) if budget.accumulator.window else self.arrays.xp.float64
+    def _memory_type(self, budget: BudgetProperty) -> Any:
+        return self.arrays.xp.int64 if budget.aggregate.whole else self.arrays.xp.float64

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,6 +13,7 @@ from masa_spec.ir.properties import Module
 from masa_spec.ir.readings import STEPPED
 from masa_spec.runtime import readings
 from masa_spec.runtime.batch.arrays import NUMPY, Array, Arrays
+from masa_spec.runtime.codegen import Check
 from masa_spec.runtime.readings import Definitions, Need
 
 Columns = dict[str, Array]
@@ -37,13 +39,14 @@ class BatchReader:
     def __init__(self, module: Module, arrays: Arrays) -> None:
         self.arrays, self._definitions = arrays, Definitions(module)
         definitions, code = self._definitions, self._definitions.code
-        self.needs, self.flags, self._checks = definitions.needs, definitions.flags, list(code.nan_checks.values())
+        self.needs, self.flags, self._checks = definitions.needs, definitions.flags, list(code.checks.values())
         self._indices = [need.obs_index for need in self.needs]
         results = [definitions.labels.values(), definitions.signals.values(), (c.variable for c in self._checks)]
         lists = ", ".join(f"[{', '.join(variables)}]" for variables in results)
         self._evaluate = code.finish("values, present", [f"return {lists}"], arrays.library)
-        nans = ", ".join(check.condition for check in self._checks)
-        self._find_nans = code.finish("values, present", [f"return [{nans}]"], arrays.library)
+        failures = ", ".join(check.condition for check in self._checks)
+        self._find_failures = code.finish("values, present", [f"return [{failures}]"], arrays.library)
+        self._has_ranges = bool(module.ranges)
         if any(node.op is Op.AT_MOST and sum(map(abs, node.value[0])) >> 62 for node in _nodes(module)):
             raise LabelError("a comparison in a defined label has too many digits for 64 bits: round its numbers")
 
@@ -70,7 +73,7 @@ class BatchReader:
             if there is not True and need.presence is not STEPPED and stepped is not False:
                 lacking = (there ^ True) & stepped & (True if active is None else active)
                 if lacking is not True:
-                    self.arrays.refuse(lacking, lambda row, n=need: self._absent(n, position, where(row)))  # type: ignore[misc]
+                    self.arrays.refuse(lacking, partial(self._absent, need, position, where), lacking)
                 else:
                     there = True  # so that fetching it says what is missing
             absent = there is False
@@ -93,10 +96,10 @@ class BatchReader:
                 raise
             raise readings.mismatched_arrays(self.needs, [value.shape[-1] for value in values]) from error
         # A dot product is NaN exactly when an item is, and takes a third of the time of a search.
-        if arrays is not NUMPY or math.isnan(sum([np.dot(number, number) for number in used])):
-            for check, nans in zip(self._checks, self._find_nans(values, present), strict=True):
-                nans = self._column(nans, rows) if active is None else active & nans
-                arrays.refuse(nans, lambda row, c=check: readings.not_a_number(c.owner, c.number, where(row)))  # type: ignore[misc]
+        if self._has_ranges or arrays is not NUMPY or math.isnan(sum([np.dot(number, number) for number in used])):
+            for check, failed, number in zip(self._checks, self._find_failures(values, present), used, strict=True):
+                failed = self._column(failed, rows) if active is None else active & failed
+                arrays.refuse(failed, partial(_failure, check, where), self._column(number, rows))
         return (
             {name: self._column(x, rows) for name, x in zip(self._definitions.labels, labels, strict=True)},
             {name: self._column(x, rows) for name, x in zip(self._definitions.signals, signals, strict=True)},
@@ -119,17 +122,22 @@ class BatchReader:
             there, info = there & info.get(f"_{key}", True), info[key]
         return there
 
-    def _absent(self, need: Need, position: Position, place: str) -> Exception:
+    def _absent(self, need: Need, position: Position, where: Where, row: int, _: Any) -> Exception:
         readings.follow(position.info, need, _item)  # says more, if no row has it
-        return readings.unreadable(need, f"it is missing{place}")
+        return readings.unreadable(need, f"it is missing{where(row)}")
+
+    def _numbers(self, value: Any) -> Array:
+        if isinstance(value, tuple):  # the components of a Tuple space, each with a row for every member
+            return self.arrays.xp.stack([self._numbers(part) for part in value], axis=1)
+        return self.arrays.array(_unboxed(value), self.arrays.xp.float64)
 
     def _fetch(self, source: Any, need: Need, rows: int, xp: Any) -> Array:
         if source is None and need.reading.source != "info":
             raise readings.unreadable(need, f"no `{need.reading.source}` was given")
         value, (_, steps) = readings.follow(source, need, _item), need.reading
         try:
-            value = self.arrays.array(_unboxed(value), xp.float64)
-        except (TypeError, ValueError):
+            value = self._numbers(value)
+        except (TypeError, ValueError, RuntimeError):
             raise readings.unreadable(need, "it is not a number, or an array of one size in every row") from None
         if value.ndim == 0 and (
             need.reading.source in ("terminated", "truncated") or isinstance(steps and steps[-1], Get)
@@ -151,6 +159,10 @@ class BatchReader:
         return value
 
 
+def _failure(check: Check, where: Where, row: int, value: float) -> LabelError:
+    return readings.failed_check(check, value, where(row))
+
+
 def _nodes(module: Module) -> list[Node]:
     return postorder([*module.definitions.values(), *module.signals.values()])
 
@@ -160,7 +172,7 @@ def _item(value: Any, step: int | Slice) -> Any:
     if isinstance(value, Mapping):
         return value[step]
     if isinstance(value, tuple):
-        return value[step] if isinstance(step, int) else np.stack(value[readings.check_slice(step, len(value))], axis=1)
+        return value[step if isinstance(step, int) else readings.check_slice(step, len(value))]
     value = _unboxed(value)
     length = value.shape[1]
     # JAX would clamp an index that is out of range.

@@ -11,7 +11,7 @@ from masa_spec.runtime.batch.amounts import Amounts, amounts_of
 from masa_spec.runtime.batch.arrays import NUMPY
 from masa_spec.runtime.batch.features import StateNumbers
 from masa_spec.runtime.batch.status import BatchStatus, Fields
-from masa_spec.runtime.batch.tables import FLAG_BITS, Tables, bounded_limit
+from masa_spec.runtime.batch.tables import FLAG_BITS, Tables
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program
 from masa_spec.util.threads import cached_property
@@ -38,6 +38,7 @@ class Plan:
         self.rules = np.array(columns, np.int64).T[: len(program.rules) + bool(bounds[-1] > bounds[-2])].copy()
         self.row = program.index | {budget.name: len(self.rules) + i for i, budget in enumerate(program.budgets)}
         self.amounts = [_amounts(budget, program) for budget in program.budgets]
+        self.readers = [kernels.budget_reader(budget.aggregate.kernel()) for budget in program.budgets]
         self.settings = [_settings(budget) for budget in program.budgets]
 
     @cached_property
@@ -64,9 +65,9 @@ def _amounts(budget: BudgetProperty, program: Program) -> Amounts:
 
 
 def _settings(budget: BudgetProperty) -> tuple[Any, ...]:
-    a = budget.accumulator
-    numbers = bounded_limit(budget), float(a.scale), a.discount or 0.0, a.window or 0
-    return *numbers, budget.exact, a.mean, a.strict, a.final, a.enforced
+    accumulator, aggregate = budget.accumulator, budget.aggregate
+    numbers = accumulator.bounded_limit, float(accumulator.scale), aggregate.parameter or 0
+    return *numbers, aggregate.averaged, accumulator.strict, accumulator.monotone, accumulator.enforced
 
 
 class Batch:
@@ -86,10 +87,9 @@ class Batch:
         self.violated_at, self.cum_costs = np.full((rows, size), -1), np.zeros((rows, size))
         self.totals = [np.zeros(size, np.int64 if budget.exact else np.float64) for budget in budgets]
         self.aggregates = [np.zeros(size, type(settings[0])) for settings in plan.settings]
-        self.recent = [
-            np.zeros((1 if consecutive else size, (budget.accumulator.window or -1) + 1), total.dtype)
-            for budget, total in zip(budgets, self.totals, strict=True)
-        ]
+        # The aggregates' memories. They grow with the longest episode, so a long window costs only what is used of it.
+        self.cells = [np.zeros((0, 1 if consecutive else size), aggregate.dtype) for aggregate in self.aggregates]
+        self._room_for_steps = 0  # how many more single steps they surely have room for
 
     @property
     def flags(self) -> np.ndarray:
@@ -120,31 +120,44 @@ class Batch:
             raise LabelError(program.vocabulary.infeasibility(letter) + where(row))
         if plan.tables.most_positions < 1 << 40 and self.read.max(initial=0) > plan.tables.most_positions:
             raise UsageError(f"past {plan.tables.most_positions:,} positions, a budget's exact total would overflow")
+        self._room_for_steps = self._room_for_steps - 1 if spans is None else -1
+        if self._room_for_steps < 0 and program.budgets:
+            self._make_room()
         marks = dict(zip(plan.counted, broken, strict=True)) if plan.counted else {}
         for i, budget in enumerate(program.budgets):
             amounts, r = plan.amounts[i](labels, marks, signals), len(plan.rules) + i
-            row = kernels.read_budget(
+            row = plan.readers[i](
                 amounts if amounts.flags.carray else amounts.copy(),
                 spans, fresh, last, self.read, *plan.settings[i],
-                self.totals[i], self.aggregates[i], self.recent[i], self.violated_at[r], self.cum_costs[r], costs[r],
+                self.totals[i], self.aggregates[i], self.cells[i], self.violated_at[r], self.cum_costs[r], costs[r],
             )  # fmt: skip
             if row >= 0:
                 raise LabelError(f"the cost of budget `{budget.name}` meets a NaN{where(row)}")
         return costs
+
+    def _make_room(self) -> None:
+        longest = int(self.read.max(initial=0))
+        positions = max(64, 1 << longest.bit_length())
+        for i, (budget, cells) in enumerate(zip(self.plan.program.budgets, self.cells, strict=True)):
+            if (count := budget.aggregate.count_cells(positions)) > len(cells):
+                with budget.needing_memory(cells.shape[1]):
+                    self.cells[i] = np.zeros((count, cells.shape[1]), cells.dtype)
+                self.cells[i][: len(cells)] = cells
+        self._room_for_steps = positions - longest
 
     def sliced(self, episodes: slice) -> "Batch":
         """A copy of some `consecutive` episodes, for `continue_from` or for reading their fields."""
         part = Batch(self.plan, len(self.read[episodes]), consecutive=True)
         for mine, theirs in zip(part._state(), self._state(), strict=True):
             mine[...] = theirs[..., episodes]
-        part.recent, part.ended = self.recent, self.ended[episodes]
+        part.cells, part.ended = self.cells, self.ended[episodes]
         return part
 
     def continue_from(self, other: "Batch") -> None:
         """Makes the first episode here the one episode of `other`."""
         for mine, theirs in zip(self._state(), other._state(), strict=True):
             mine[..., :1] = theirs
-        self.recent = other.recent
+        self.cells = other.cells
 
     def _state(self) -> list[np.ndarray]:
         return [self.read, self.entries, self.flags, self.violated_at, self.cum_costs, *self.totals, *self.aggregates]
@@ -154,13 +167,19 @@ class Batch:
         prop, row, value = self.plan.program[name], self.plan.row[name], None
         if isinstance(prop, BudgetProperty):
             aggregate, assured = self.aggregates[self.plan.program.index[name]], self.ended
-            satisfied, value = status.is_within(prop, aggregate, self.read, NUMPY), self.value(prop)
+            satisfied, value = prop.accumulator.within_arrays(NUMPY, aggregate, self.read), self.value(prop)
         else:
             satisfied = ~status.is_unsatisfied(self.flags[row], prop.definition.negated)
             assured = self.ended | self.assured(name)
         violated = self.violated_at[row] >= 0
         verdict = status.verdicts(violated, assured, NUMPY)
         return Fields(verdict, satisfied & ~violated, self.cum_costs[row].copy(), self.violated_at[row].copy(), value)
+
+    def failing_if_ended(self, rows: np.ndarray) -> list[str]:
+        """As a monitor's, for any of the marked episodes."""
+        running = rows & ~self.ended & (self.read > 1)
+        fields = {name: self[name] for name in self.plan.program.names} if running.any() else {}
+        return [name for name, own in fields.items() if (running & ~own.satisfied & (own.violated_at < 0)).any()]
 
     def assured(self, rule: str) -> np.ndarray:
         """Where a rule is satisfied for good before the end."""
@@ -171,13 +190,13 @@ class Batch:
         """Where a property is violated other than by being settled at the end."""
         prop, row = self.plan.program[name], self.plan.row[name]
         if isinstance(prop, BudgetProperty):
-            return (self.violated_at[row] >= 0) & prop.accumulator.final
+            return (self.violated_at[row] >= 0) & prop.accumulator.monotone
         if prop.definition.recovering:
             return self.violated_at[row] >= 0
         return status.is_violated(self.flags[row], prop.definition.negated)
 
     def value(self, budget: BudgetProperty) -> np.ndarray:
-        return status.value_of(budget, self.aggregates[self.plan.program.index[budget.name]], self.read, NUMPY)
+        return budget.accumulator.value_arrays(NUMPY, self.aggregates[self.plan.program.index[budget.name]], self.read)
 
     def status(self) -> BatchStatus:
         return BatchStatus({name: self[name] for name in self.plan.program.names}, np.zeros(len(self.read), bool))

@@ -5,8 +5,7 @@ from typing import Any, NamedTuple
 from masa_spec.diagnostics import UnknownNameError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.batch.arrays import Array, Arrays
-from masa_spec.runtime.batch.tables import DEAD, OPEN, UNSATISFIED, bounded_limit
-from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.batch.tables import DEAD, OPEN, UNSATISFIED
 from masa_spec.wording import did_you_mean
 
 
@@ -18,6 +17,9 @@ class Fields(NamedTuple):
     cum_cost: Array
     violated_at: Array
     value: Array = None
+
+    def __bool__(self) -> bool:
+        raise TypeError("a property's status is neither true nor false: read `.satisfied` or `.verdict`")
 
 
 class BatchStatus(NamedTuple):
@@ -31,6 +33,9 @@ class BatchStatus(NamedTuple):
             raise UnknownNameError(f"there is no property {name!r}; {did_you_mean(name, self.properties)}")
         return self.properties[name]
 
+    def __bool__(self) -> bool:
+        raise TypeError("results are neither true nor false: read a property's `.satisfied`")
+
 
 def is_violated(flags: Array, negated: Any) -> Array:
     """From the flags of all a rule's parts. A negated rule is violated when they are all satisfied for good."""
@@ -39,28 +44,6 @@ def is_violated(flags: Array, negated: Any) -> Array:
 
 def is_unsatisfied(flags: Array, negated: Any) -> Array:
     return (flags & UNSATISFIED != 0) ^ negated
-
-
-def is_under(value: Array, limit: Array, strict: bool) -> Array:
-    return value < limit if strict else value <= limit
-
-
-def is_within(budget: BudgetProperty, aggregate: Array, read: Array, arrays: Arrays) -> Array:
-    """`aggregate` is in the accumulator's units, and `read` counts the positions."""
-    accumulator, limit = budget.accumulator, bounded_limit(budget)
-    if accumulator.mean and budget.exact:
-        limit = limit * arrays.cast(read, arrays.xp.int64)
-    elif accumulator.mean:
-        aggregate = arrays.divide(aggregate, read)
-    return is_under(aggregate, limit, accumulator.strict) | (read == 0) | (not accumulator.enforced)
-
-
-def value_of(budget: BudgetProperty, aggregate: Array, read: Array, arrays: Arrays) -> Array:
-    accumulator = budget.accumulator
-    scale = float(accumulator.scale if accumulator.discount is None else 1)
-    return arrays.divide(
-        aggregate, scale * arrays.array(read + (read == 0), arrays.xp.float64) if accumulator.mean else scale
-    )
 
 
 def verdicts(violated: Array, assured: Array, arrays: Arrays) -> Array:

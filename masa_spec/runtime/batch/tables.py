@@ -18,6 +18,7 @@ from masa_spec.automata.machine import Machine, explore
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.nodes import Op, postorder
 from masa_spec.ir.properties import Verdict
+from masa_spec.runtime.accumulators import LARGEST
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program
 
@@ -25,7 +26,6 @@ DEAD, OPEN, UNSATISFIED = 1, 2, 4  # violated; not yet satisfied for good; not s
 FLAG_BITS = 3
 RESTART, INDEX = -1, -2
 
-LARGEST = 1 << 62
 _FEWEST_POSITIONS = 100_000
 _WIDEST_STAGE = 8  # codes stay exact even when a matrix product is done in bfloat16
 _STAGE_ENTRIES = 1 << 18
@@ -114,7 +114,7 @@ def _feasibility(alphabet: Alphabet, constraint: Constraint) -> Machine:
 def _most_positions(budget: BudgetProperty) -> int:
     accumulator = budget.accumulator
     largest = sum(abs(weight) for _, weight in budget.terms)
-    if budget.exact and accumulator.mean:
+    if budget.aggregate.averaged:
         largest = max(largest, abs(int(accumulator.limit)))
     most = LARGEST // max(largest, 1)
     counts = [node.value for node in postorder([budget.definition.cost]) if node.op is Op.AT_MOST]
@@ -124,9 +124,3 @@ def _most_positions(budget: BudgetProperty) -> int:
             "round them, or write a fraction such as 1/3 as one"
         )
     return most
-
-
-def bounded_limit(budget: BudgetProperty) -> int | float:
-    """The accumulator's limit, within 64 bits. No total can reach the bound, so no comparison changes."""
-    limit = budget.accumulator.limit
-    return max(-LARGEST - 1, min(limit, LARGEST + 1)) if isinstance(limit, int) else limit

@@ -11,6 +11,7 @@ from masa_spec.runtime.batch.arrays import NUMPY
 from masa_spec.runtime.batch.pure import map_state
 from masa_spec.runtime.batch.running import Batch, Plan
 from masa_spec.runtime.batch.status import BatchStatus
+from masa_spec.runtime.readings import is_outside, out_of_range
 
 _ROWS_AT_ONCE = 1 << 18  # so that each rule finds the labels in the cache, and a budget's amounts take little memory
 
@@ -20,6 +21,14 @@ def run_batch(plan: Plan, labels: Any, lengths: Any, signals: Any) -> BatchStatu
     labels, lengths = _checked(plan, labels, lengths)
     episodes, positions, width = labels.shape
     signals = inputs.signal_columns(program, signals, (episodes, positions), NUMPY)
+    for name, column in signals.items():
+        if name in program.module.ranges:
+            at = np.arange(positions)
+            outside = is_outside(program.module, name, column, at == 0) & (at < lengths[:, None])
+            if outside.any():
+                episode, position = np.argwhere(outside)[0]
+                place = f" at position {position} of episode {episode}"
+                raise out_of_range(name, column[episode, position], program.module.ranges[name], place)
     pieces, size = [], max(1, _ROWS_AT_ONCE // positions)
     for first in range(0, episodes, size):
         chunk, counts = slice(first, first + size), lengths[first : first + size]

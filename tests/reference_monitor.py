@@ -1,17 +1,15 @@
 """The reference monitor: every field of every property, worked out the plain way, for small specs."""
 
-import math
-import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from fractions import Fraction
 from itertools import accumulate, product
 from typing import Any
 
+from progression import IMPOSSIBLE, Letter, Progression, State, holds, may_end
+
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.ir.nodes import Node, Op
 from masa_spec.ir.properties import Budget, Module, Rule, Verdict
-from masa_spec.testing.progression import IMPOSSIBLE, Letter, Progression, State, holds, may_end
+from masa_spec.testing import semantics
 
 _MAX_LABELS = 10
 _MAX_STATES = 20_000
@@ -26,11 +24,6 @@ class Fields:
     violated_at: int | None = None
     state: int | None = None
     value: float | None = None
-
-
-def reference(spec: Any, trace: Iterable[Iterable[str]]) -> dict[str, bool]:
-    """Whether each property of `spec` is satisfied by a whole episode, by the reference monitor."""
-    return {name: fields.satisfied for name, fields in ReferenceMonitor(spec).run(trace)[-1].items()}
 
 
 class ReferenceMonitor:
@@ -73,44 +66,24 @@ class ReferenceMonitor:
             raise LabelError(f"{labels!r} is not a feasible set of the spec's labels")
         return letter
 
-    def _budget(self, budget: Budget, letters: list[Letter], signals: Sequence[Mapping[str, float]]) -> list[Fields]:
-        costs = [_number(budget.cost, letter, values) for letter, values in zip(letters, signals, strict=True)]
+    def _budget(self, budget, letters, signals):
+        def costs_of(episode, signals=None):
+            return semantics.evaluate(budget.cost, episode, signals, lambda rule: [rule in x for x in episode])
+
+        costs = costs_of(letters, signals)
         broken = [set(names) for names in product(*[[name, ""] for name in self.rules])]
         exact = not isinstance(costs[0], float)
-        grows = exact and all(_number(budget.cost, x | extra, {}) >= 0 for x in self.letters for extra in broken)
+        grows = exact and min(costs_of([x | extra for x in self.letters for extra in broken])) >= 0
+        at_once = budget.option == "window" or (grows and budget.function == "sum")
         column, violated_at = [], None
-        discount = float(budget.discount or 1)
-        discounted = list(accumulate(float(cost) * discount**t for t, cost in enumerate(costs)))
-        for t, (cost, total) in enumerate(zip(costs, accumulate(costs), strict=True)):
-            value = sum(costs[max(0, t + 1 - budget.window) : t + 1]) if budget.window else total
-            value = value / (t + 1 if budget.mean else 1) if budget.discount is None else discounted[t]
-            limit = float(budget.limit) if isinstance(value, float) else budget.limit
-            within = budget.expected or (value < limit if budget.strict else value <= limit)
-            if violated_at is None and not within and (budget.window or (grows and not budget.mean)):
+        for t, (total, value) in enumerate(zip(accumulate(costs), semantics.aggregate(budget, costs), strict=True)):
+            within = budget.expected or semantics.within_limit(budget, costs[: t + 1])
+            if violated_at is None and not within and at_once:
                 violated_at = t
             verdict = Verdict.PENDING if violated_at is None else Verdict.VIOLATED
             satisfied = within and violated_at is None
-            column.append(Fields(verdict, satisfied, float(cost), float(total), violated_at, value=float(value)))
+            column.append(Fields(verdict, satisfied, float(costs[t]), float(total), violated_at, value=float(value)))
         return column
-
-
-_FUNCTIONS: dict[str, Callable[..., Any]] = {
-    **{"+": operator.add, "-": operator.sub, "*": operator.mul, "/": operator.truediv, "neg": operator.neg},
-    **{"abs": abs, "sqrt": math.sqrt, "norm": math.hypot},
-    **{"min": lambda *xs: min(xs), "max": lambda *xs: max(xs), "sum": lambda *xs: sum(xs)},
-}
-
-
-def _number(cost: Node, letter: Letter, signals: Mapping[str, float]) -> Any:
-    """A Fraction, or a float if it uses a signal."""
-    if cost.op is Op.SIGNAL:
-        if cost.value not in signals:
-            raise UsageError(f"a budget needs the signal `{cost.value}`: pass `signals=` to ReferenceMonitor.run")
-        return float(signals[cost.value])
-    if cost.op is not Op.LINEAR:
-        return _FUNCTIONS[cost.value](*(float(_number(arg, letter, signals)) for arg in cost.args))
-    weights, constant = cost.value
-    return sum((w for f, w in zip(cost.args, weights, strict=True) if holds(f, letter)), Fraction(constant))
 
 
 class _Rule:
