@@ -1,29 +1,66 @@
 """Places in a spec, messages about them, and the exceptions."""
 
-import unicodedata
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import NamedTuple
 
-from masa_spec.wording import printable, shorten
+from masa_spec.util.text import display_width, printable, shorten
 
 _SHOWN_DIAGNOSTICS = 20
 _SHOWN_COLUMNS = 60  # on each side of the caret
 
 
-class Span(NamedTuple):
-    """Offsets into a source's text; `end` is exclusive."""
+@dataclass(frozen=True, eq=False)
+class Source:
+    """A spec's text, with `\\n` line ends, and the name that errors call it by."""
 
+    text: str
+    name: str = "<spec>"
+
+    @classmethod
+    def of(cls, text: str, name: str = "<spec>") -> "Source":
+        """From text with any line ends, and perhaps a byte-order mark."""
+        return cls(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), name)
+
+
+class Span(NamedTuple):
+    """A place in a file, as offsets into its text; `end` is exclusive."""
+
+    source: Source
     start: int
     end: int
 
+    @property
+    def line(self) -> int:
+        return self.source.text.count("\n", 0, self.start) + 1
 
-class Mistake(Exception):
-    """A fault at a span. Passes raise or collect these; `Source.error` turns them into a `SpecError`."""
+    def quote(self, limit: int = 100) -> str:
+        """Its text, on one line."""
+        return shorten(" ".join(self.source.text[self.start : self.end].split()), limit)
+
+    def through(self, last: "Span") -> "Span":
+        return Span(self.source, self.start, last.end)
+
+    def holds(self, inner: "Span") -> bool:
+        return inner.source is self.source and self.start <= inner.start and inner.end <= self.end
+
+
+class Issue(Exception):
+    """An error or a warning at a span, as passes raise or collect it. Users get it as a `Diagnostic`."""
 
     def __init__(self, code: str, span: Span, message: str, hint: str = "") -> None:
         super().__init__(code, span, message, hint)
         self.code, self.span, self.message, self.hint = code, span, message, hint
+
+    def diagnostic(self, severity: str = "error") -> "Diagnostic":
+        source, start, end = self.span
+        line_start, line_end = source.text.rfind("\n", 0, start) + 1, source.text.find("\n", start)
+        line = source.text[line_start : line_end if line_end >= 0 else None]
+        place = source.name, self.span.line, start - line_start + 1
+        return Diagnostic(self.code, *place, self.message, self.hint, line, end - start, severity)
+
+    def as_error(self) -> "SpecError":
+        return SpecError([self.diagnostic()])
 
 
 @dataclass(frozen=True)
@@ -46,7 +83,7 @@ class Diagnostic:
         if len(before) > _SHOWN_COLUMNS:
             before = "..." + before[-_SHOWN_COLUMNS:]
         after = shorten(after, _SHOWN_COLUMNS + max(0, _SHOWN_COLUMNS - len(before)))
-        caret = " " * _width(printable(before)) + "^" * max(1, _width(printable(after[: self.length])))
+        caret = " " * display_width(printable(before)) + "^" * max(1, display_width(printable(after[: self.length])))
         margin = " " * len(str(self.line))
         lines = [
             f"{self.file}:{self.line}:{self.column}: {self.severity}[{self.code}]: {self.message}",
@@ -95,6 +132,10 @@ class UnknownNameError(UsageError, KeyError):
     """There is no property of that name."""
 
 
+class NoSuchMemberError(UsageError, AttributeError):
+    """A property or a status was asked for what only another kind has."""
+
+
 class OptionError(MasaError, TypeError):
     """A keyword is unknown or missing."""
 
@@ -105,36 +146,3 @@ class MissingLibraryError(MasaError, ModuleNotFoundError):
 
 class MissingFileError(MasaError, FileNotFoundError):
     """A spec or log file does not exist."""
-
-
-@dataclass(frozen=True)
-class Source:
-    """A spec's text, with `\\n` line ends, and the name that errors call it by."""
-
-    text: str
-    name: str = "<spec>"
-
-    def quote(self, span: Span, limit: int = 100) -> str:
-        """The text at `span`, on one line."""
-        return shorten(" ".join(self.text[span.start : span.end].split()), limit)
-
-    def line_of(self, span: Span) -> int:
-        return self.text.count("\n", 0, span.start) + 1
-
-    def error(self, *mistakes: Mistake) -> SpecError:
-        return SpecError([self._diagnostic(mistake) for mistake in mistakes])
-
-    def warnings(self, mistakes: Iterable[Mistake]) -> list[Diagnostic]:
-        return [replace(self._diagnostic(mistake), severity="warning") for mistake in mistakes]
-
-    def _diagnostic(self, mistake: Mistake) -> Diagnostic:
-        start, end = mistake.span
-        line_start = self.text.rfind("\n", 0, start) + 1
-        line_end = self.text.find("\n", start)
-        line = self.text[line_start : line_end if line_end >= 0 else None]
-        place = self.name, self.line_of(mistake.span), start - line_start + 1
-        return Diagnostic(mistake.code, *place, mistake.message, mistake.hint, line, end - start)
-
-
-def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

@@ -3,37 +3,39 @@
 import numbers
 import os
 import warnings
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
-from typing import Any, Union
+from itertools import islice
+from typing import TYPE_CHECKING, Any, Union
 
 import numpy
 
-from masa_spec.automata.alphabet import Alphabet
-from masa_spec.automata.parts import difficulty
-from masa_spec.automata.workshop import MAX_STATES
-from masa_spec.diagnostics import LabelError, MissingFileError, Mistake, Source, Span, SpecWarning, UsageError
-from masa_spec.ir.properties import Budget
-from masa_spec.lowering.statements import lower
-from masa_spec.runtime.batch.arrays import Array, arrays_for
-from masa_spec.runtime.batch.engine import Engine
-from masa_spec.runtime.batch.pure import State
-from masa_spec.runtime.batch.readings import Position
-from masa_spec.runtime.batch.status import BatchStatus
-from masa_spec.runtime.budgets import BudgetProperty
-from masa_spec.runtime.lints import cheap_lints
-from masa_spec.runtime.monitor import Monitor
-from masa_spec.runtime.program import Program, Property
-from masa_spec.runtime.readings import Reader, Readout
-from masa_spec.runtime.rules import RuleProperty
-from masa_spec.runtime.status import ByName
-from masa_spec.runtime.table import Table
-from masa_spec.runtime.vocabulary import Labels, Vocabulary
+from masa_spec.arguments import whole_number
+from masa_spec.automata.context import MAX_STATES
+from masa_spec.diagnostics import Issue, LabelError, MissingFileError, Source, Span, SpecError, SpecWarning, UsageError
+from masa_spec.lowering.statements import check
+from masa_spec.results import ByName
+from masa_spec.runtime.arrays import Array, arrays_for
+from masa_spec.runtime.batch import inputs
+from masa_spec.runtime.batch.dense_tables import DenseTables
+from masa_spec.runtime.batch.functional import FunctionalEngines, State
+from masa_spec.runtime.predicates.array_reader import Position
+from masa_spec.runtime.predicates.scalar_reader import Readout
+from masa_spec.runtime.program import Program, build
+from masa_spec.runtime.scalar.lazy_dfa import LazyDFA
+from masa_spec.runtime.scalar.monitor import Monitor
+from masa_spec.runtime.status import BatchStatus, Status
+from masa_spec.runtime.vocabulary import Labels
 from masa_spec.syntax.builder import MAX_DIGITS, exact
 from masa_spec.syntax.parser import MAX_BYTES, too_long
+from masa_spec.util.text import printable, shorten
 from masa_spec.util.threads import cached_property
-from masa_spec.wording import printable, shorten
+
+if TYPE_CHECKING:
+    from masa_spec.runtime.batch.in_place import KernelArguments
+
+_MOST_WARNINGS = 20
 
 Consts = Mapping[str, int | float | str | Decimal | Fraction]
 
@@ -44,7 +46,7 @@ def compile(text: str, *, consts: Consts | None = None, max_states: int = MAX_ST
     """Compiles the text of a spec, or raises `SpecError`. `consts` replace the values of its `const` names."""
     if not isinstance(text, str) or (text.endswith(".masa") and ":" not in text[2:]):
         raise UsageError(f"compile takes the text of a spec, not {shorten(repr(text))}; for a file, use load")
-    return _compile(_source(text, "<spec>"), consts, max_states)
+    return _compile(Source.of(text), consts, max_states)
 
 
 def load(path: str | os.PathLike[str], *, consts: Consts | None = None, max_states: int = MAX_STATES) -> "Spec":
@@ -60,13 +62,14 @@ def load(path: str | os.PathLike[str], *, consts: Consts | None = None, max_stat
         kind = MissingFileError if isinstance(error, FileNotFoundError) else UsageError
         raise kind(f"there is no spec file {shorten(name, 200)!r} to read ({error.strerror}){hint}") from None
     if len(data) > MAX_BYTES:
-        raise Source("", name).error(too_long())
+        raise too_long(Source("", name)).as_error()
     try:
-        return _compile(_source(data.decode(), name), consts, max_states)
+        text = data.decode()
     except UnicodeDecodeError as error:
-        at = len(_source(data[: error.start].decode(), name).text)
-        mistake = Mistake("encoding", Span(at, at + 1), "this file is not UTF-8", "save it with the UTF-8 encoding")
-        raise _source(data.decode(errors="replace"), name).error(mistake) from None
+        at = len(Source.of(data[: error.start].decode()).text)
+        span = Span(Source.of(data.decode(errors="replace"), name), at, at + 1)
+        raise Issue("encoding", span, "this file is not UTF-8", "save it with the UTF-8 encoding").as_error() from None
+    return _compile(Source.of(text, name), consts, max_states)
 
 
 def as_spec(spec: Any) -> "Spec":
@@ -75,32 +78,18 @@ def as_spec(spec: Any) -> "Spec":
     return spec if isinstance(spec, Spec) else load(spec)
 
 
-def _source(text: str, name: str) -> Source:
-    return Source(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), name)
-
-
 def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
     if consts is not None and not isinstance(consts, Mapping):
         raise UsageError(f"consts={shorten(repr(consts))} is not a mapping from names to numbers")
     if not isinstance(max_states, numbers.Real) or max_states < 1 or max_states % 1 != 0:
         raise UsageError("max_states is not a positive whole number")
-    overrides = {name: _const(name, value) for name, value in (consts or {}).items()}
-    module = lower(source, overrides)
-    try:
-        vocabulary = Vocabulary(module, Alphabet(module))
-        rules = [prop for prop in module.properties if not isinstance(prop, Budget)]
-        rules.sort(key=lambda rule: difficulty(rule.formula), reverse=True)
-        built = {rule.name: RuleProperty(rule, vocabulary, int(max_states)) for rule in rules}
-        compiled: list[Property] = [
-            BudgetProperty(prop, vocabulary) if isinstance(prop, Budget) else built[prop.name]
-            for prop in module.properties
-        ]
-    except Mistake as mistake:
-        raise source.error(mistake) from None
-    lints = [mistake for prop in compiled for mistake in cheap_lints(prop)]
-    for diagnostic in source.warnings(lints[:20]):
-        warnings.warn(str(diagnostic), SpecWarning, stacklevel=3)
-    return Spec(Program(vocabulary, compiled, [prop.name for prop in compiled]))
+    analysis = check(source, {name: _const(name, value) for name, value in (consts or {}).items()})
+    if analysis.module is None:
+        raise SpecError(analysis.errors)
+    compiled = build(analysis.module, int(max_states))
+    for issue in islice((issue for prop in compiled for issue in prop.warnings()), _MOST_WARNINGS):
+        warnings.warn(str(issue.diagnostic("warning")), SpecWarning, stacklevel=3)
+    return Spec(compiled, [prop.name for prop in compiled])
 
 
 def _const(name: str, value: Any) -> Fraction:
@@ -115,52 +104,31 @@ def _const(name: str, value: Any) -> Fraction:
     return number
 
 
-class Spec:
-    """A compiled spec. It never changes, so threads and environments can share it. `spec[name]` is a property."""
+class Spec(Program):
+    """A compiled spec. It never changes, so threads and environments can share it. `spec[name]` is a property.
 
-    def __init__(self, program: Program) -> None:
-        self._program = program
-
-    @property
-    def program(self) -> Program:
-        """The compiled tables, for the other parts of this package."""
-        return self._program
-
-    @property
-    def names(self) -> tuple[str, ...]:
-        """The properties, in order."""
-        return self._program.names
+    >>> spec = compile("labels key, door  task errand: F (key & F door)")
+    >>> spec.run([{"key"}, set(), {"door"}])["errand"].satisfied
+    True
+    """
 
     @property
     def labels(self) -> tuple[str, ...]:
         """The declared and defined labels, in order."""
-        return self._program.module.labels
+        return self.module.labels
 
     @property
     def signals(self) -> tuple[str, ...]:
-        return tuple(self._program.module.signals)
-
-    def __getitem__(self, name: str) -> Any:
-        return self._program[name]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.names)
+        return tuple(self.module.signals)
 
     def __repr__(self) -> str:
-        return printable(f"<Spec {self._program.module.source.name}: {shorten(', '.join(self.names))}>")
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return Spec, (self._program,)
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Spec":
-        return self
+        return printable(f"<Spec {self.module.source.name}: {shorten(', '.join(self.names))}>")
 
     def select(self, *names: str) -> "Spec":
         """A spec with just these properties, in this order, and the same labels."""
         if not names:
             raise UsageError("select needs at least one property: a spec without any would check nothing")
-        program = self._program
-        return Spec(Program(program.vocabulary, program.compiled, [program[name].name for name in names]))
+        return Spec(self.compiled, [self[name].name for name in names])
 
     def labels_of(
         self,
@@ -190,9 +158,9 @@ class Spec:
 
     def monitor(self) -> Monitor:
         """A monitor that has read nothing."""
-        return Monitor(self._table)
+        return Monitor(self._lazy_dfa)
 
-    def run(self, trace: Iterable[Labels], signals: Any = None) -> dict[str, Any]:
+    def run(self, trace: Iterable[Labels], signals: Any = None) -> ByName[Status]:
         """Each property's status after a whole episode. `signals` is a mapping a position, or a sequence a name."""
         if isinstance(trace, str | Mapping) or not isinstance(trace, Iterable):
             raise LabelError(f"an episode is a sequence of label sets, not {shorten(repr(trace))}")
@@ -217,15 +185,13 @@ class Spec:
 
     def run_batch(self, labels: Any, lengths: Any = None, signals: Any = None) -> BatchStatus:
         """Whole episodes, from bool[episodes, positions, len(labels)]. Padding past `lengths` is ignored."""
-        from masa_spec.runtime.batch.whole import run_batch  # which loads numba
+        from masa_spec.runtime.batch.offline import run_batch  # which loads numba
 
-        return run_batch(self.engine.plan, labels, lengths, signals)
+        return run_batch(self.kernel_arguments, labels, lengths, signals)
 
     def initial_state(self, n: int, xp: Any = numpy, device: Any = None) -> State:
         """`n` episodes that have read nothing. `xp` is numpy, jax.numpy or torch, and `device` is for torch."""
-        if not isinstance(n, numbers.Integral) or n < 1:
-            raise UsageError(f"n={n!r} is not a positive whole number")
-        return self.engine.stepper(arrays_for(xp, device)).initial((int(n),))
+        return self._engines.on(arrays_for(xp, device)).initial((whole_number("n", n, least=1),))
 
     def step(
         self, state: State, labels: Any, last: Any = None, signals: Any = None, where: Any = None
@@ -235,26 +201,26 @@ class Spec:
         `labels` is bool[n, len(labels)], or a mapping from every label to bool[n]. `last` is bool[n], and so is
         `where`, outside which rows read nothing.
         """
-        stepper, state = self.engine.stepper_for(state, labels)
-        new, costs = stepper.step(state, labels, last, signals)
+        engine, state = self._engines.for_state(state, labels)
+        new, costs = engine.step(state, labels, last, signals)
         if where is None:
             return new, costs
-        return stepper.chosen(where, new, state), stepper.chosen(where, costs, stepper.arrays.xp.zeros_like(costs))
+        return engine.chosen(where, new, state), engine.chosen(where, costs, engine.arrays.xp.zeros_like(costs))
 
     def reset(self, state: State, mask: Any) -> State:
         """`state`, in which the marked rows have read nothing."""
-        stepper, state = self.engine.stepper_for(state, mask)
-        return stepper.reset(state, mask)
+        engine, state = self._engines.for_state(state, mask)
+        return engine.reset(state, mask)
 
     def status(self, state: State) -> BatchStatus:
         """Each property's fields as arrays. Where `.invalid` is set, bad input was read, and nothing is satisfied."""
-        stepper, state = self.engine.stepper_for(state)
-        return stepper.status(state)
+        engine, state = self._engines.for_state(state)
+        return engine.status(state)
 
     def features(self, state: State) -> Array:
         """float32[n, k]: what `obs_type="box"` appends to an observation."""
-        stepper, state = self.engine.stepper_for(state)
-        return stepper.features(state)
+        engine, state = self._engines.for_state(state)
+        return engine.features(state)
 
     def label_array(
         self,
@@ -272,7 +238,9 @@ class Spec:
 
         `first` marks the rows at position 0; with no `action`, all are. `labels` supplies the declared labels.
         """
-        return self.engine.label_array(Position(obs, info, action, reward, terminated, truncated), first, labels)
+        return inputs.label_array(
+            self.vocabulary, Position(obs, info, action, reward, terminated, truncated), first, labels
+        )
 
     def signal_arrays(
         self,
@@ -286,25 +254,31 @@ class Spec:
         first: Any = None,
     ) -> dict[str, Array]:
         """`signals_of` for a batch."""
-        return self.engine.read(Position(obs, info, action, reward, terminated, truncated), first)[3]
+        return inputs.read(self.vocabulary, Position(obs, info, action, reward, terminated, truncated), first)[3]
 
     @cached_property
-    def engine(self) -> Engine:
-        """The tables and code for batches, for the other parts of this package."""
-        return Engine(self._program)
-
-    @property
-    def reader(self) -> Reader:
-        """The code for the defined labels and signals, for the other parts of this package."""
-        return self.engine.scalar_reader
+    def tables(self) -> DenseTables:
+        """What batches read."""
+        return DenseTables(self)
 
     @cached_property
-    def _table(self) -> Table:
-        return Table(self._program)
+    def kernel_arguments(self) -> "KernelArguments":
+        from masa_spec.runtime.batch.in_place import KernelArguments  # which loads numba
 
-    def _read(self, obs: Any, info: Any, action: Any, *rest: Any) -> Readout:
-        if action is None:
-            if rest[0] is not None and rest[0] != 0 and "reward" in self.reader.sources:
-                raise LabelError("with no `action` this is position 0, which has no reward: pass the action too")
-            return self.reader.read_carefully(obs, info, action, *rest, stepped=False)
-        return self.reader.read(obs, info, action, *rest)
+        return KernelArguments(self.tables)
+
+    @cached_property
+    def _engines(self) -> FunctionalEngines:
+        return FunctionalEngines(self.tables)
+
+    @cached_property
+    def _lazy_dfa(self) -> LazyDFA:
+        return LazyDFA(self)
+
+    def _read(self, obs: Any, info: Any, action: Any, reward: Any, terminated: bool, truncated: bool) -> Readout:
+        predicates = self.vocabulary.predicates
+        if action is not None:
+            return predicates.scalar.read(obs, info, action, reward, terminated, truncated)
+        if reward is not None and reward != 0 and "reward" in predicates.sources:
+            raise LabelError("with no `action` this is position 0, which has no reward: pass the action too")
+        return predicates.scalar.read_first(obs, info, terminated, truncated)

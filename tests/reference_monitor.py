@@ -30,7 +30,7 @@ class ReferenceMonitor:
     """For up to 10 labels. Defined labels count as free, unless `letters` lists the feasible label sets in order."""
 
     def __init__(self, spec: Any, letters: Sequence[Letter] | None = None) -> None:
-        self.module: Module = spec.program.module
+        self.module: Module = spec.module
         self.names, labels = spec.names, self.module.labels
         if len(labels) > _MAX_LABELS:
             raise UsageError(f"the reference monitor lists every label set, so it takes at most {_MAX_LABELS} labels")

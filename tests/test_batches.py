@@ -15,7 +15,7 @@ from test_readings import POSITION, VALUES, defining
 from test_semantics import EVERY_LETTER
 
 import masa_spec as ms
-from masa_spec.runtime.batch import whole
+from masa_spec.runtime.batch import offline
 from masa_spec.testing import specs
 
 FIELDS = ("verdict", "satisfied", "cum_cost", "violated_at")
@@ -31,7 +31,7 @@ def xp(request):
 
 
 def feasible(spec):
-    vocabulary = spec.program.vocabulary
+    vocabulary = spec.vocabulary
     return [x for x in EVERY_LETTER if not vocabulary.infeasibility(sum(vocabulary.alphabet.bit[name] for name in x))]
 
 
@@ -160,12 +160,12 @@ def test_a_jax_state_on_the_host_and_torch_under_vmap():
 def test_torch_stays_on_the_labels_device():
     torch, spec = pytest.importorskip("torch"), spec_of(MIXED)
     state, costs = spec.step(spec.initial_state(2, xp=torch), torch.zeros((2, 3), dtype=torch.bool, device="meta"))
-    outputs = [costs, spec.status(state)["w"].verdict, spec.reset(state, state.ended).parts]
+    outputs = [costs, spec.status(state)["w"].verdict, spec.reset(state, state.ended).components]
     assert {output.device.type for output in outputs} == {"meta"}
 
 
 def test_many_labels_and_many_parts(monkeypatch):
-    monkeypatch.setattr(whole, "_ROWS_AT_ONCE", 100)
+    monkeypatch.setattr(offline, "_ROWS_AT_ONCE", 100)
     names = [f"a{i}" for i in range(40)]
     spec = ms.compile(f"""labels {", ".join(names)}  assume {" + ".join(names)} <= 12
         recovering safety wide: G ({" + ".join(names[:20])} >= 3 -> X ({" | ".join(names[20:])}))

@@ -24,7 +24,7 @@ def test_hoa_is_deterministic_complete_and_the_same_automaton(text):
             letter = {name for name, value in zip("abc", values, strict=True) if value}
             matching = re.findall(r"\[(.*)\] (\d+)", edges)
             (target,) = [int(t) for guard, t in matching if satisfies(guard, [name in letter for name in names])]
-            if not spec.program.vocabulary.infeasibility(sum(1 << spec.labels.index(name) for name in letter)):
+            if not spec.vocabulary.infeasibility(sum(1 << spec.labels.index(name) for name in letter)):
                 assert target == automaton.step(state, letter)
 
 

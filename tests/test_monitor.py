@@ -7,7 +7,7 @@ import pytest
 from helpers import spec_of
 
 import masa_spec as ms
-from masa_spec.runtime import table
+from masa_spec.runtime.scalar import lazy_dfa
 
 MIXED = """safety s: G (a -> F<=2 b)  recovering safety r: G (c -> Y a)  task t: F (a & X b)
            budget w: sum(0.1 * a + r, window=3) <= 1.2  budget d: sum(b, discount=0.9) <= 2"""
@@ -97,11 +97,11 @@ def test_a_copy_goes_on_alone_from_any_point(clone):
 
 def test_a_full_table_starts_again_without_changing_answers_in_any_thread(monkeypatch):
     expected = spec_of(MIXED).run(TRACE * 20)
-    monkeypatch.setattr(table, "_CAPACITY", 60)
+    monkeypatch.setattr(lazy_dfa, "_CAPACITY", 60)
     spec = spec_of(MIXED)
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(spec.run, [TRACE * 20] * 16)) == [expected] * 16
-    assert len(spec._table._rows) < 10
+    assert len(spec._lazy_dfa._rows) < 10
 
 
 def test_a_shared_cost_counts_once():

@@ -153,6 +153,6 @@ NUMBERS = st.recursive(
 def test_one_number_has_the_outcomes_that_the_solver_finds(x, comparisons):
     labels = " ".join(f"label l{i} = {' '.join(parts)}" for i, parts in enumerate(comparisons))
     spec = ms.compile(f"signal gated = {x} label first = {x} > 1 {labels.replace('{x}', x)} safety p: never first")
-    nodes = postorder(spec.program.module.definitions.values())
+    nodes = postorder(spec.module.definitions.values())
     atoms = [node for node in nodes if node.op in (Op.COMPARE, Op.PRESENT)]
     assert outcomes_on_a_line(atoms, 1000) == sorted(Solver().outcomes(atoms))

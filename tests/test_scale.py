@@ -40,7 +40,7 @@ def test_independent_conjuncts_run_apart(kind):
     rules = " & ".join(f"(a{i} -> F<=3 b{i})" for i in range(50))
     spec = ms.compile(f"{MANY} {kind} p: G ({rules})", max_states=100)
     result = spec.run([{"a7", "a30"}, {"b30"}, set(), {"b8"}, set()])["p"]
-    assert (result.violated_at, len(spec["p"].parts)) == (3, 50)
+    assert (result.violated_at, len(spec["p"].components)) == (3, 50)
     with pytest.raises(ms.SpecError, match=r"(?s)`p`.*100 states.*separate properties"):
         _ = result.state
 

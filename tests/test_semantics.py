@@ -142,7 +142,7 @@ def test_recovering_restarts_all_parts_and_keeps_the_past():
     spec = ms.compile("labels a, b, c, d, k recovering safety p: G (a -> X[2] b) & G !c & G (d -> O k)")
     monitor = spec.monitor()
     assert [monitor.step(set(x)) for x in ["ak", "c", "", "d", "a", "", ""]] == [0, 1, 0, 0, 0, 0, 1]
-    assert (monitor["p"].cum_cost, monitor["p"].violated_at, len(spec["p"].parts)) == (2, 1, 3)
+    assert (monitor["p"].cum_cost, monitor["p"].violated_at, len(spec["p"].components)) == (2, 1, 3)
 
 
 def task(formula):

@@ -48,7 +48,7 @@ def worst_risks(env, state=0):
     for action in np.flatnonzero(env.action_masks()):
         risks, chances = np.zeros(len(env.names)), env.unwrapped.chances[action, state]
         for target in np.flatnonzero(chances):
-            twin = copy.deepcopy(env, {id(part): part for part in (env.model, env._fallbacks, env._known)})
+            twin = copy.deepcopy(env, {id(part): part for part in (env.model, env._backups, env._known)})
             twin.unwrapped.next = target
             *_, ended, info = twin.step(action)
             failed = [not info["episode_spec"][name]["satisfied"] for name in env.names] if ended else None
@@ -104,10 +104,10 @@ def test_no_agent_can_break_the_bound_and_a_shield_exists_whenever_a_policy_does
                 shielded(dice, properties)
             continue
         env, risks = shielded(dice, properties), 0
-        for i, fallback in enumerate(fallbacks := env._fallbacks):
-            env._fallbacks = [f._replace(share=float(i == j)) for j, f in enumerate(fallbacks)]
+        for i, backup in enumerate(backups := env._backups):
+            env._backups = [f._replace(share=float(i == j)) for j, f in enumerate(backups)]
             env.reset(seed=0)
-            risks += fallback.share * worst_risks(env)
+            risks += backup.share * worst_risks(env)
         assert (risks <= np.add(allowed, 1e-9)).all()
         built, spent = built + 1, max(spent, risks[-1])
     assert built and spent >= 0.6 * allowed[-1]  # it does not simply forbid all risk
@@ -130,7 +130,7 @@ def test_the_bound_is_over_the_episode_not_the_step():
 
 def test_one_action_always_fits_the_allowance_in_an_endless_model():
     env = Shield(grid("pctl p: P>=0.95 [ G (bomb -> F<=10 green) ]", limit=None))
-    model, risks = env.model, env._fallbacks[0].risks[0]
+    model, risks = env.model, env._backups[0].risks[0]
     for row, moves in enumerate(env._outcomes.moves[1:], 1):
         ahead = model.stacked() @ risks[moves[env._letters], np.arange(81)]
         occurs = (env._outcomes.moves == row).any(axis=0)[env._letters]

@@ -229,7 +229,7 @@ def test_pictures_keep_names_as_text(tmp_path):
     for subject in (spec["t"].automaton, ms.explain(spec, [{name}] * 2)):
         assert xml.fromstring(subject._repr_svg_().encode()).tag.endswith("svg")
         assert any(name in text.get_text() for text in ms.draw(subject).axes[0].texts)
-    (tmp_path / "s.masa").write_text(spec.program.module.source.text)
+    (tmp_path / "s.masa").write_text(spec.module.source.text)
     assert run("draw", tmp_path / "s.masa", "-o", tmp_path / "out.png").exit_code == 0
     assert {path.name for path in tmp_path.glob("*.png")} == {"out-0.png", "out-t.png"}
     log = ["examples/bomb_and_medic.masa", "examples/bomb_and_medic.csv"]
@@ -266,7 +266,7 @@ def test_a_typo_under_an_open_vocabulary_does_not_pass(typo):
     spec = ms.compile(f"labels {typo}, ... safety p: never {typo} test t: {{blue}} expect p satisfied")
     with pytest.raises(ms.LabelError, match="undeclared `blue` did"):
         testing.falsify("colour_grid_world", spec, effort=3000)
-    assert f"did you mean `{typo}`" in testing.run_tests(spec)["t"]
+    assert f"`{typo}` never held" in testing.run_tests(spec)["t"]
 
 
 def test_other_labels_still_pass_an_open_vocabulary():

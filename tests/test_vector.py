@@ -10,7 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from helpers import Script, spec_of
 
 import masa_spec as ms
-from masa_spec.runtime.batch.labelling import row_of
+from masa_spec.runtime.batch.batch_labelling import row_of
 
 RULES = """label far = obs.x[0] > 0.8 | info.wind > 0.9  signal effort = action + info.get("bonus", 0.5)
     safety s: G (a -> F<=2 !a)  recovering safety r: G (far -> O<=1 b)  task t: F (b & X c)  task u: G !far"""

@@ -14,8 +14,8 @@ from scipy.sparse import csr_array, eye_array, vstack
 from test_cli import run
 
 import masa_spec as ms
-from masa_spec.analysis.exact import bracketing
-from masa_spec.analysis.exact import product as layers
+from masa_spec.analysis.model_checking import certified_bounds
+from masa_spec.analysis.model_checking import topological as layers
 
 
 def random_model(seed, size=6, actions=2, terminal=False):
@@ -121,8 +121,8 @@ def grid(side, hazards):
 
 @pytest.mark.parametrize(("hazards", "block"), [(0.01, 10**6), (0.15, 10**6), (0.05, 200)])
 def test_a_slippery_grid_against_linear_programming(hazards, block, monkeypatch):
-    monkeypatch.setattr(bracketing, "_BLOCK", block)
-    monkeypatch.setattr(bracketing, "_ROUNDS_WORTH_A_SOLVE", 3)
+    monkeypatch.setattr(certified_bounds, "_BLOCK", block)
+    monkeypatch.setattr(certified_bounds, "_ROUNDS_WORTH_A_SOLVE", 3)
     model, spec = grid(24, hazards), spec_of("pctl p: Pmax=? [ !a U b ] pctl q: Pmax=? [ !a U<=3000 b ]")
     goal, decided = model.labels["b"], model.labels["a"] | model.labels["b"]
     rows = vstack([(model.matrix(a) - eye_array(576)).tocsr()[~decided] for a in range(4)])

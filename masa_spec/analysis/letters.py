@@ -1,11 +1,7 @@
 """Sorts the feasible label sets into classes that some properties cannot tell apart."""
 
-from collections.abc import Sequence
-
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd
-from masa_spec.automata.propositions import encoder
-from masa_spec.ir.nodes import Node, Op
-from masa_spec.runtime.program import Program
+from masa_spec.spec import Spec
 
 _MOST_WORK = 3_000_000
 
@@ -13,15 +9,14 @@ _MOST_WORK = 3_000_000
 class LetterClasses:
     """`examples` has a smallest label set of each class, smallest first."""
 
-    def __init__(self, program: Program, work: int = _MOST_WORK) -> None:
-        alphabet, self.bdd = program.vocabulary.alphabet, Bdd(work)
-        self.order = tuple(
-            dict.fromkeys([*alphabet.order(list(program.labels_read)), *alphabet.order(alphabet.labels)])
-        )
+    def __init__(self, spec: Spec, work: int = _MOST_WORK) -> None:
+        alphabet, self.bdd = spec.vocabulary.alphabet, Bdd(work)
+        self.order = tuple(dict.fromkeys([*alphabet.order(list(spec.labels_read)), *alphabet.order(alphabet.labels)]))
         self._levels = {name: level for level, name in enumerate(self.order)}
         self._classes = [alphabet.feasible(self.order, self.bdd, self._levels)]
-        for condition in self._conditions(program):
-            halves = (self.bdd.both(old, side) for old in self._classes for side in (condition, condition ^ 1))
+        conditions = dict.fromkeys(f for prop in spec.running for f in prop.distinctions(self.bdd, self._levels))
+        for condition in conditions:
+            halves = (self.bdd.and_(old, side) for old in self._classes for side in (condition, condition ^ 1))
             self._classes = [half for half in halves if half != FALSE]
             self.bdd.spend(len(self._classes))
         smallest: dict[int, tuple[int, ...]] = {TRUE: ()}
@@ -45,20 +40,6 @@ class LetterClasses:
         return next(
             (i for i, f in enumerate(self._classes) if self.bdd.holds(f, lambda level: wish & self._bits[level])), None
         )
-
-    def _conditions(self, program: Program) -> Sequence[int]:
-        bdd, levels, conditions = self.bdd, self._levels, dict[int, None]()
-        for rule in program.rules:
-            for machine in rule.parts:
-                guards = machine.conditions(bdd, [levels[name] for name in rule.workshop.order])
-                conditions |= dict.fromkeys(guard | 1 for root in machine.roots for guard in guards[root].values())
-        # What a budget charges for may also depend on a rule's violation; its labels are then told apart singly.
-        encode = encoder(bdd, lambda node: bdd.variable(levels[node.value]) if node.op is Op.LABEL else None)
-        for budget in program.budgets:
-            formulas: list[Node] = [formula for formula, _ in budget.terms]
-            tests = [bdd.variable(levels[name]) for name in budget.labels] if budget.rules else map(encode, formulas)
-            conditions |= dict.fromkeys(tests)
-        return list(conditions)
 
     def _smallest(self, f: int, known: dict[int, tuple[int, ...]]) -> tuple[int, ...]:
         bdd = self.bdd

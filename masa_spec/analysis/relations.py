@@ -2,8 +2,9 @@
 
 from dataclasses import dataclass
 
-from masa_spec.analysis.behaviours import Goal, Trace, shortest
+from masa_spec.analysis.state_graph import Goal, shortest
 from masa_spec.diagnostics import UsageError
+from masa_spec.runtime.vocabulary import Trace
 from masa_spec.spec import Spec, SpecLike, as_spec
 
 
@@ -31,6 +32,6 @@ def equivalent(spec: SpecLike, first: str, second: str) -> Relation:
 
 def _compare(spec: Spec, first: str, second: str, differ: Goal) -> Relation:
     for name in (first, second):
-        if spec[name].kind == "pctl":
+        if spec[name].bound is not None and not spec[name].is_expectation:  # which the search refuses itself
             raise UsageError(f"`{name}` is about a probability, which no one episode decides: compare paths as rules")
     return Relation(shortest(spec, (first, second), differ))

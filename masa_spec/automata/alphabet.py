@@ -6,10 +6,10 @@ from typing import NamedTuple
 
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd, TooLarge
 from masa_spec.automata.propositions import encoder
-from masa_spec.diagnostics import Mistake, Span
+from masa_spec.diagnostics import Issue, Span
 from masa_spec.ir.nodes import Node, Op, label, postorder
+from masa_spec.ir.predicates import STEPPED
 from masa_spec.ir.properties import Module
-from masa_spec.ir.readings import STEPPED
 from masa_spec.smt.comparisons import related_groups, visible
 from masa_spec.smt.number_line import outcomes_on_a_line
 from masa_spec.util.groups import connected
@@ -19,7 +19,7 @@ MAX_OUTCOMES = 2_000
 _MAX_WORK = 4_000_000
 
 
-class Constraint(NamedTuple):
+class FeasibleSets(NamedTuple):
     """What is feasible for a group of labels, whatever the other labels are."""
 
     labels: tuple[str, ...]
@@ -37,7 +37,7 @@ class _Bits(dict[str, int]):
 
 
 class Alphabet:
-    """Raises `Mistake` if no label set is feasible. Only read once made, so threads can share it."""
+    """Raises `Issue` if no label set is feasible. Only read once made, so threads can share it."""
 
     def __init__(self, module: Module) -> None:
         self.labels = module.labels
@@ -74,9 +74,9 @@ class Alphabet:
         """A diagram in `target` of the values of `names` that some feasible label set has."""
         kept = {name: levels[name] for name in names}
         project = _projection(self._bdd, target, lambda level: kept.get(self._names[level]))
-        return target.all([project(constraint.diagram) for constraint in self._constraints_on(names)])
+        return target.conjoin([project(constraint.diagram) for constraint in self._constraints_on(names)])
 
-    def _constraints_on(self, names: Iterable[str]) -> list[Constraint]:
+    def _constraints_on(self, names: Iterable[str]) -> list[FeasibleSets]:
         found = (self._constraint_on[name] for name in names if name in self._constraint_on)
         return list({constraint.diagram: constraint for constraint in found}.values())
 
@@ -88,7 +88,7 @@ def _projection(source: Bdd, target: Bdd, new_level: Callable[[int], int | None]
     def project(f: int) -> int:
         for node in source.bottom_up([f], done):
             level, low, high = new_level(source.level[node]), done[source.low[node]], done[source.high[node]]
-            done[node] = target.either(low, high) if level is None else target.branch(level, low, high)
+            done[node] = target.or_(low, high) if level is None else target.branch(level, low, high)
         return done[f]
 
     return project
@@ -109,15 +109,15 @@ class _Builder:
         self.bdd = Bdd(_MAX_WORK)
         self.levels: dict[Node, int] = {}
         self.encode = encoder(self.bdd, self._variable)
-        self.constraints: list[Constraint] = []
+        self.constraints: list[FeasibleSets] = []
         self.assumptions: list[int] = []
-        self.place = Span(0, 0)
+        self.place = Span(module.source, 0, 0)
         try:
             for group in connected(self._facts(), lambda fact: fact.atoms):
                 self._conclude(group)
         except TooLarge:
             message = "the assumptions and defined labels relate too many labels to work out which sets are feasible"
-            raise Mistake("limit", self.place, message, "relate fewer labels to each other") from None
+            raise Issue("limit", self.place, message, "relate fewer labels to each other") from None
 
     def _variable(self, node: Node) -> int | None:
         if node.op in (Op.LABEL, Op.COMPARE, Op.PRESENT):
@@ -135,7 +135,7 @@ class _Builder:
                         self.encode(flag)
             meaning = self.encode(formula)
             definitions.append(
-                _Fact(bdd.choose(self.encode(label(name)), meaning, meaning ^ 1), [*atoms, label(name)], self.place)
+                _Fact(bdd.ite(self.encode(label(name)), meaning, meaning ^ 1), [*atoms, label(name)], self.place)
             )
         facts = [self._outcomes(group, owner[group[-1]]) for group in related_groups(list(owner))]
         # Joined to each definition now: a conjunction of definitions alone can be exponentially larger.
@@ -143,8 +143,8 @@ class _Builder:
         for i, fact in enumerate(definitions):
             if len(fact.atoms) == 2 and owner.get(fact.atoms[0]) == fact.span:  # it lies beside its one comparison
                 continue
-            context = bdd.all(list(dict.fromkeys(known.get(atom, TRUE) for atom in fact.atoms)))
-            definitions[i] = fact._replace(diagram=bdd.both(context, fact.diagram))
+            context = bdd.conjoin(list(dict.fromkeys(known.get(atom, TRUE) for atom in fact.atoms)))
+            definitions[i] = fact._replace(diagram=bdd.and_(context, fact.diagram))
         for atom, span in owner.items():
             facts += [self._implies(atom, flag, span) for flag in atom.args[2:]]
             facts += [self._implies(STEPPED, flag, span) for flag in _flags([atom]) if STEPPED in self.levels]
@@ -157,7 +157,7 @@ class _Builder:
         return facts
 
     def _implies(self, cause: Node, effect: Node, span: Span) -> _Fact:
-        return _Fact(self.bdd.either(self.encode(cause) ^ 1, self.encode(effect)), [cause, effect], span)
+        return _Fact(self.bdd.or_(self.encode(cause) ^ 1, self.encode(effect)), [cause, effect], span)
 
     def _outcomes(self, comparisons: list[Node], span: Span) -> _Fact:
         self.place = span
@@ -168,7 +168,7 @@ class _Builder:
             found = list(islice(Solver().outcomes(atoms), MAX_OUTCOMES + 1))
         if len(found) > MAX_OUTCOMES:
             message = f"the comparisons related to this label are past the limit of {MAX_OUTCOMES:,} joint outcomes"
-            raise Mistake("limit", span, message, "compare fewer readings with each other, or use a `label_fn`")
+            raise Issue("limit", span, message, "compare fewer readings with each other, or use a `label_fn`")
 
         return _Fact(self._one_of(found, [self.levels[atom] for atom in atoms]), atoms, span)
 
@@ -191,18 +191,16 @@ class _Builder:
     def _conclude(self, facts: list[_Fact]) -> None:
         bdd, self.place = self.bdd, facts[-1].span
         names = {self.levels[atom]: atom.value for fact in facts for atom in fact.atoms if atom.op is Op.LABEL}
-        given = bdd.all([fact.diagram for fact in facts if not fact.assumed])
+        given = bdd.conjoin([fact.diagram for fact in facts if not fact.assumed])
         given = _projection(bdd, bdd, lambda level: level if level in names else None)(given)
         assumed = [fact for fact in facts if fact.assumed]
-        feasible = bdd.both(given, bdd.all([fact.diagram for fact in assumed]))
+        feasible = bdd.and_(given, bdd.conjoin([fact.diagram for fact in assumed]))
         if feasible == FALSE:
-            culprit = next(fact for fact in assumed if (given := bdd.both(given, fact.diagram)) == FALSE)
+            culprit = next(fact for fact in assumed if (given := bdd.and_(given, fact.diagram)) == FALSE)
             message = "no label set meets this assumption, together with the definitions and assumptions before it"
-            raise Mistake(
-                "contradiction", culprit.span, message, "every episode would be an error: weaken or remove it"
-            )
+            raise Issue("contradiction", culprit.span, message, "every episode would be an error: weaken or remove it")
         if feasible != TRUE:
-            self.constraints.append(Constraint(tuple(names[level] for level in sorted(names)), feasible))
+            self.constraints.append(FeasibleSets(tuple(names[level] for level in sorted(names)), feasible))
 
 
 def _atoms(formula: Node) -> list[Node]:

@@ -3,7 +3,7 @@
 A diagram is an int. `f ^ 1` is its negation, and its lowest bit is its value when every variable is false. Small
 levels are labels; levels from `BELOW_LABELS` on are what remains once a label set has been read. There, variables
 whose levels differ only in the lowest `CHAIN_BITS` form a chain in which each implies the later ones, as
-`F[0:2] a` implies `F[0:3] a`. Diagrams are canonical modulo those implications, so a tighter deadline absorbs a looser
+`F[0:2] a` implies `F[0:3] a`. Diagrams are minimal modulo those implications, so a tighter deadline absorbs a looser
 one. No BDD library offers that, and it is why `G (a -> F[0:1000] b)` takes 1000 steps and not 2^1000.
 
 A diagram is as deep as it has labels, so every operation keeps its own stack.
@@ -62,7 +62,7 @@ class Bdd:
     def spend(self, work: int) -> None:
         """Counts work done outside against the same limit."""
         self._limit -= work
-        if self.room < 0:
+        if self.node_budget < 0:
             raise TooLarge
 
     def variable(self, level: int) -> int:
@@ -76,7 +76,7 @@ class Bdd:
             self.payload[found] = payload
         return found
 
-    def both(self, f: int, g: int) -> int:
+    def and_(self, f: int, g: int) -> int:
         if f <= TRUE:
             return g if f else FALSE
         if g <= TRUE:
@@ -117,30 +117,30 @@ class Bdd:
             else:
                 return result
 
-    def either(self, f: int, g: int) -> int:
-        return self.both(f ^ 1, g ^ 1) ^ 1
+    def or_(self, f: int, g: int) -> int:
+        return self.and_(f ^ 1, g ^ 1) ^ 1
 
-    def choose(self, condition: int, then: int, otherwise: int) -> int:
+    def ite(self, condition: int, then: int, otherwise: int) -> int:
         if otherwise == FALSE:
-            return self.both(condition, then)
+            return self.and_(condition, then)
         if otherwise == TRUE:
-            return self.both(condition, then ^ 1) ^ 1
+            return self.and_(condition, then ^ 1) ^ 1
         if then <= TRUE:
-            return self.choose(condition ^ 1, otherwise, then) if then != otherwise else then
-        return self.either(self.both(condition, then), self.both(condition ^ 1, otherwise))
+            return self.ite(condition ^ 1, otherwise, then) if then != otherwise else then
+        return self.or_(self.and_(condition, then), self.and_(condition ^ 1, otherwise))
 
     def branch(self, level: int, low: int, high: int) -> int:
         """As `node`, for a label that need not lie above `low` and `high`."""
         if level < self.level[low] and level < self.level[high]:
             return self.node(level, low, high)
-        return self.choose(self.variable(level), high, low)
+        return self.ite(self.variable(level), high, low)
 
-    def all(self, diagrams: Sequence[int]) -> int:
+    def conjoin(self, diagrams: Sequence[int]) -> int:
         """In halves, which keeps a long conjunction near linear whatever the order."""
         if len(diagrams) <= 1:
             return diagrams[0] if diagrams else TRUE
         middle = len(diagrams) // 2
-        return self.both(self.all(diagrams[:middle]), self.all(diagrams[middle:]))
+        return self.and_(self.conjoin(diagrams[:middle]), self.conjoin(diagrams[middle:]))
 
     def cofactors(self, f: int, level: int) -> tuple[int, int]:
         """For a label at or above the top of `f`."""
@@ -166,7 +166,7 @@ class Bdd:
         any operation on leaves, so automata built from constrained diagrams need no other thought for feasibility.
         """
         levels, low, high, known = self.level, self.low, self.high, self._constrained
-        stack: list[list[Any]] = []  # frames as in `both`; with no level, a frame passes its one result on
+        stack: list[list[Any]] = []  # frames as in `and_`; with no level, a frame passes its one result on
         while True:
             if care == TRUE or levels[f] >= BELOW_LABELS:
                 result = f
@@ -193,7 +193,7 @@ class Bdd:
             else:
                 return result
 
-    def pair(self, f: int, g: int, combine: Callable[[int, int], int], done: dict[int, int]) -> int:
+    def apply(self, f: int, g: int, combine: Callable[[int, int], int], done: dict[int, int]) -> int:
         """Reads two diagrams in step, and combines what they give below the labels. `done` is `combine`'s cache."""
         levels, low, high = self.level, self.low, self.high
         stack: list[list[Any]] = []  # frames as in `constrain`
@@ -238,7 +238,7 @@ class Bdd:
         return sorted(found)  # a node is made after its children
 
     @property
-    def room(self) -> int:
+    def node_budget(self) -> int:
         """How much of the limit is left."""
         return self._limit - len(self._unique) - len(self._conjunctions) - len(self._constrained)
 

@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 from masa_spec.automata import past
 from masa_spec.automata.bdd import CHAIN_BITS, FALSE, TRUE, Bdd
-from masa_spec.automata.machine import Machine, explore
-from masa_spec.automata.propositions import encoder
+from masa_spec.automata.propositions import encoder, label_encoder
+from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
 from masa_spec.automata.verdicts import decide
 from masa_spec.ir import nodes
 from masa_spec.ir.nodes import Node, Op, postorder
@@ -37,21 +37,21 @@ class Construction:
 
     def __init__(self, formula: Node, bdd: Bdd, levels: Mapping[str, int], care: int) -> None:
         self.bdd, self.care = bdd, care
-        self.plain = encoder(bdd, lambda node: bdd.variable(levels[node.value]) if node.op is Op.LABEL else None)
-        parts = postorder([formula], lambda node: node.args if node.temporal else ())
-        self.pasts = [node for node in parts if node.op is Op.SINCE]
-        self.operands = [*dict.fromkeys(node.args for node in parts if node.op is Op.UNTIL), (nodes.TRUE, formula)]
+        self.plain = label_encoder(bdd, levels)
+        components = postorder([formula], lambda node: node.args if node.temporal else ())
+        self.pasts = [node for node in components if node.op is Op.SINCE]
+        self.operands = [*dict.fromkeys(node.args for node in components if node.op is Op.UNTIL), (nodes.TRUE, formula)]
         self.rank = {operands: rank for rank, operands in enumerate(self.operands)}
         self.start = bdd.variable(self._level(nodes.until(nodes.TRUE, formula, 0, 0)))
 
-    def machine(self, finite: bool, recovering: bool, limit: int) -> Machine:
+    def dfa(self, finite: bool, recovering: bool, limit: int) -> SymbolicDFA:
         if self.pasts:
-            machine, owed = self._explore_with_past(recovering, limit)
+            dfa, owed = self._explore_with_past(recovering, limit)
         else:
             restart = (lambda _: self.start) if recovering else None
-            machine, owed = explore(self.bdd, self.start, self._reader({}).derive, limit, restart)
+            dfa, owed = explore(self.bdd, self.start, self._reader({}).derive, limit, restart)
         self.bdd.forget()
-        return decide(machine, [f & 1 == 1 for f in owed] if finite else [f != FALSE for f in owed], finite)
+        return decide(dfa, [f & 1 == 1 for f in owed] if finite else [f != FALSE for f in owed], finite)
 
     def _level(self, until: Node) -> int:
         low, high = until.value
@@ -60,7 +60,7 @@ class Construction:
 
     def _reader(self, covered: Mapping[Node, bool]) -> _Reader:
         bdd = self.bdd
-        levels, lows, highs, both, choose = bdd.level, bdd.low, bdd.high, bdd.both, bdd.choose
+        levels, lows, highs, and_, ite = bdd.level, bdd.low, bdd.high, bdd.and_, bdd.ite
         unfolded: dict[int, int] = {}
         derived = {FALSE: FALSE, TRUE: TRUE}
 
@@ -71,7 +71,7 @@ class Construction:
                 return unfold(self._level(node))
             if node.op is Op.SINCE:
                 left, right = now(node.args[0]), now(node.args[1])
-                return bdd.either(FALSE if node.value[0] else right, left if covered[node] else FALSE)
+                return bdd.or_(FALSE if node.value[0] else right, left if covered[node] else FALSE)
             return None
 
         def unfold(level: int) -> int:
@@ -80,9 +80,9 @@ class Construction:
             if level < _NO_DELAY:
                 # What `X F a` owes is what `F a` owes. As two variables, n stages of a task would take 2^n states.
                 last = not slack and level + _DELAY >= _NO_DELAY and right.op is Op.UNTIL
-                result = both(now(left), bdd.variable(self._level(right) if last else level + _DELAY))
+                result = and_(now(left), bdd.variable(self._level(right) if last else level + _DELAY))
             elif slack:
-                result = bdd.either(now(right), both(now(left), bdd.variable(level - (slack != _UNBOUNDED))))
+                result = bdd.or_(now(right), and_(now(left), bdd.variable(level - (slack != _UNBOUNDED))))
             else:
                 result = now(right)
             unfolded[level] = result
@@ -98,13 +98,13 @@ class Construction:
                     stack.append(lows[f])
                 else:
                     condition = unfolded.get(levels[f])
-                    derived[stack.pop()] = choose(unfold(levels[f]) if condition is None else condition, high, low)
+                    derived[stack.pop()] = ite(unfold(levels[f]) if condition is None else condition, high, low)
             return derived[root]
 
         now = encoder(bdd, atom, _read_now)
         return _Reader(now, derive)
 
-    def _explore_with_past(self, recovering: bool, limit: int) -> tuple[Machine, list[int]]:
+    def _explore_with_past(self, recovering: bool, limit: int) -> tuple[SymbolicDFA, list[int]]:
         """States are leaves that hold the registers and what is owed."""
         bdd, payload = self.bdd, self.bdd.payload
         blank: tuple[past.Register, ...] = ((),) * len(self.pasts)
@@ -128,11 +128,11 @@ class Construction:
                 moved = [past.advance(r, *values[2 * i : 2 * i + 2], *bounds[i]) for i, r in enumerate(registers)]
                 return bdd.leaf((tuple(moved), owed))
 
-            return bdd.pair(truths, reader.derive(owed), arrive, {})
+            return bdd.apply(truths, reader.derive(owed), arrive, {})
 
         restart = (lambda state: bdd.leaf((payload[state][0], self.start))) if recovering else None
-        machine, states = explore(bdd, bdd.leaf((blank, self.start)), successors, limit, restart)
-        return machine, [payload[state][1] for state in states]
+        dfa, states = explore(bdd, bdd.leaf((blank, self.start)), successors, limit, restart)
+        return dfa, [payload[state][1] for state in states]
 
     def _truths(self, diagrams: list[int]) -> int:
         """One diagram whose leaves hold the value of each of `diagrams`."""
@@ -144,7 +144,7 @@ class Construction:
 
         result = bdd.leaf(())
         for diagram in diagrams:
-            result = bdd.pair(result, diagram, extend, {})
+            result = bdd.apply(result, diagram, extend, {})
         return result
 
 

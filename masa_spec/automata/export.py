@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from masa_spec.automata.bdd import TRUE
-from masa_spec.automata.canonical import Canonical
-from masa_spec.automata.guards import Guards
-from masa_spec.automata.workshop import Workshop
+from masa_spec.automata.covers import CoverWriter
+from masa_spec.automata.minimal_dfa import MinimalDFA
 from masa_spec.ir.properties import Rule, Verdict
-from masa_spec.syntax.words import written
-from masa_spec.wording import printable
+from masa_spec.syntax.keywords import written
+from masa_spec.util.text import printable
 
 _COLOURS = {Verdict.PENDING: "white", Verdict.SATISFIED: "palegreen", Verdict.VIOLATED: "lightpink"}
 
@@ -20,45 +19,56 @@ class Edge(NamedTuple):
     costs: bool  # only in a recovering rule
 
 
-def to_dot(canonical: Canonical, workshop: Workshop) -> str:
+def edges(minimal: MinimalDFA) -> list[list[Edge]]:
+    """Each state's edges, with guards as a spec would write them."""
+    with minimal.context.within_limits("the drawing of", "draw its conjuncts as separate properties"):
+        return list(_edges(minimal, [written(name) for name in minimal.context.order], "true", disjoint=False))
+
+
+def to_dot(minimal: MinimalDFA) -> str:
     lines = [
-        f"digraph {_dot_string(workshop.rule.name)} {{",
+        f"digraph {_dot_string(minimal.context.rule.name)} {{",
         "  rankdir=LR;",
         "  node [shape=circle, style=filled];",
         "  start [shape=point];",
         "  start -> 0;",
     ]
-    names = [written(name) for name in workshop.order]
-    for state, edges in enumerate(edges_of(canonical, workshop, names, "true", disjoint=False)):
-        shape = ", shape=doublecircle" if is_accepting(canonical, workshop.rule, state) else ""
-        lines.append(f"  {state} [fillcolor={_COLOURS[canonical.verdict(state)]}{shape}];")
-        for guard, target, costs in edges:
-            style = ", color=red" * costs
-            lines.append(f"  {state} -> {target} [label={_dot_string(guard + ' / cost 1' * costs)}{style}];")
+    for state, outgoing in enumerate(edges(minimal)):
+        shape = ", shape=doublecircle" if minimal.is_accepting(state) else ""
+        lines.append(f"  {state} [fillcolor={_COLOURS[minimal.verdict(state)]}{shape}];")
+        for guard, target, costs in outgoing:
+            style = f"label={_dot_string(guard + ' / cost 1')}, color=red" if costs else f"label={_dot_string(guard)}"
+            lines.append(f"  {state} -> {target} [{style}];")
     return "\n".join([*lines, "}", ""])
 
 
-def to_hoa(canonical: Canonical, workshop: Workshop) -> str:
-    rule, labels = workshop.rule, sorted(workshop.labels, key=workshop.alphabet.bit.__getitem__)
+def to_hoa(minimal: MinimalDFA) -> str:
+    context, rule = minimal.context, minimal.context.rule
+    labels = sorted(context.labels, key=context.alphabet.bit.__getitem__)
     index = {name: str(i) for i, name in enumerate(labels)}
     lines = [
         "HOA: v1",
         f"name: {_hoa_string(rule.name)}",
         'tool: "masa-spec"',
         f"meaning: {_hoa_string(_meaning(rule))}",
-        f"States: {canonical.size}",
+        f"States: {minimal.size}",
         "Start: 0",
         " ".join([f"AP: {len(labels)}", *map(_hoa_string, labels)]),
         "acc-name: co-Buchi\nAcceptance: 1 Fin(0)" if rule.recovering else "acc-name: Buchi\nAcceptance: 1 Inf(0)",
         f"properties: explicit-labels {'trans' if rule.recovering else 'state'}-acc deterministic complete",
         "--BODY--",
     ]
-    names = [index.get(name, "") for name in workshop.order]
-    for state, edges in enumerate(edges_of(canonical, workshop, names, "t", disjoint=True)):
-        name = "" if rule.recovering else f' "{canonical.verdict(state).name}"'
-        lines.append(f"State: {state}{name}{' {0}' * is_accepting(canonical, rule, state)}")
-        lines += [f"[{guard}] {target}{' {0}' * costs}" for guard, target, costs in edges]
+    names = [index.get(name, "") for name in context.order]
+    with context.within_limits("the HOA text of", "export its conjuncts as separate properties"):
+        for state, outgoing in enumerate(_edges(minimal, names, "t", disjoint=True)):
+            name = "" if rule.recovering else f' "{minimal.verdict(state).name}"'
+            lines.append(f"State: {state}{name}{_marked(minimal.is_accepting(state))}")
+            lines += [f"[{guard}] {target}{_marked(costs)}" for guard, target, costs in outgoing]
     return "\n".join([*lines, "--END--", ""])
+
+
+def _marked(in_set: bool) -> str:
+    return " {0}" if in_set else ""
 
 
 def _meaning(rule: Rule) -> str:
@@ -73,30 +83,20 @@ def _meaning(rule: Rule) -> str:
     return meaning + " Where an infeasible label set leads has no meaning."
 
 
-def is_accepting(canonical: Canonical, rule: Rule, state: int) -> bool:
-    if rule.finite:
-        return canonical.machine.satisfied[canonical.members[state]]
-    verdict = canonical.verdict(state)
-    return not rule.recovering and (verdict is Verdict.SATISFIED if rule.negated else verdict is not Verdict.VIOLATED)
-
-
-def edges_of(
-    canonical: Canonical, workshop: Workshop, names: Sequence[str], true: str, disjoint: bool
-) -> Iterator[list[Edge]]:
+def _edges(minimal: MinimalDFA, names: Sequence[str], true: str, disjoint: bool) -> Iterator[list[Edge]]:
     """Guards may take in infeasible label sets to be shorter. If `disjoint`, each of those is in exactly one."""
-    machine, recovering = canonical.machine, workshop.rule.recovering
-    bdd, care = workshop.bench(workshop.labels)
-    guards, conditions = Guards(bdd, names, true), machine.conditions(bdd, range(len(workshop.order)))
-    for member in canonical.members:
+    context = minimal.context
+    dfa, recovering = minimal.dfa, context.rule.recovering
+    bdd, care = context.new_manager(context.labels)
+    guards, conditions = CoverWriter(bdd, names, true), dfa.conditions(bdd, range(len(context.order)))
+    for member in minimal.members:
         edges, free = [], TRUE
-        targets = sorted(conditions[machine.roots[member]].items(), key=lambda item: canonical.numbers[item[0]])
+        targets = sorted(conditions[dfa.roots[member]].items(), key=lambda item: minimal.numbers[item[0]])
         for target, condition in targets:
-            least, most = bdd.both(condition, care), bdd.both(bdd.either(condition, care ^ 1), free)
+            least, most = bdd.and_(condition, care), bdd.and_(bdd.or_(condition, care ^ 1), free)
             guard, taken = guards.between(free if disjoint and target == targets[-1][0] else least, most)
-            free = bdd.both(free, taken ^ 1) if disjoint else TRUE
-            edges.append(
-                Edge(guard, canonical.numbers[target], recovering and machine.verdicts[target] is Verdict.VIOLATED)
-            )
+            free = bdd.and_(free, taken ^ 1) if disjoint else TRUE
+            edges.append(Edge(guard, minimal.numbers[target], recovering and dfa.verdicts[target] is Verdict.VIOLATED))
         yield edges
 
 

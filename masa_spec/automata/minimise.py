@@ -8,27 +8,27 @@ import sys
 from collections.abc import Hashable, Sequence
 
 from masa_spec.automata.bdd import Bdd
-from masa_spec.automata.machine import Machine, explore
+from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
 
 
-def minimise(machine: Machine, outputs: Sequence[Hashable]) -> tuple[Machine, list[int]]:
-    """The smallest machine whose states still give `outputs`, and each old state's new number (-1 if unreachable)."""
-    block = _coarsest_partition(machine, outputs)
+def minimise(dfa: SymbolicDFA, outputs: Sequence[Hashable]) -> tuple[SymbolicDFA, list[int]]:
+    """The smallest dfa whose states still give `outputs`, and each old state's new number (-1 if unreachable)."""
+    block = _coarsest_partition(dfa, outputs)
     member = {name: state for state, name in enumerate(block)}
     bdd = Bdd(sys.maxsize)
     leaves = [bdd.leaf(member[name]) for name in block]
-    diagrams, restarts = machine.diagrams(bdd, leaves), machine.restarts
+    diagrams, restarts = dfa.diagrams(bdd, leaves), dfa.restarts
     restart = None if restarts is None else lambda leaf: leaves[restarts[bdd.payload[leaf]]]
-    smallest, states = explore(bdd, leaves[0], lambda leaf: diagrams[bdd.payload[leaf]], len(machine), restart)
-    smallest.verdicts = [machine.verdicts[bdd.payload[leaf]] for leaf in states]
-    smallest.satisfied = [machine.satisfied[bdd.payload[leaf]] for leaf in states]
+    smallest, states = explore(bdd, leaves[0], lambda leaf: diagrams[bdd.payload[leaf]], len(dfa), restart)
+    smallest.verdicts = [dfa.verdicts[bdd.payload[leaf]] for leaf in states]
+    smallest.satisfied = [dfa.satisfied[bdd.payload[leaf]] for leaf in states]
     number = {leaf: state for state, leaf in enumerate(states)}
     return smallest, [number.get(leaf, -1) for leaf in leaves]
 
 
-def _coarsest_partition(machine: Machine, outputs: Sequence[Hashable]) -> list[int]:
-    level, low, high, roots, restarts = machine.level, machine.low, machine.high, machine.roots, machine.restarts
-    parents = machine.parents()
+def _coarsest_partition(dfa: SymbolicDFA, outputs: Sequence[Hashable]) -> list[int]:
+    level, low, high, roots, restarts = dfa.level, dfa.low, dfa.high, dfa.roots, dfa.restarts
+    parents = dfa.parents()
     restarting_at: dict[int, list[int]] = {}
     for state, target in enumerate(restarts or ()):
         restarting_at.setdefault(target, []).append(~state)
@@ -42,7 +42,7 @@ def _coarsest_partition(machine: Machine, outputs: Sequence[Hashable]) -> list[i
     # For each reference, a number that is equal for those that lead to the same blocks.
     meaning = [0] * len(level) + [~name for name in reversed(block)]
     meanings: dict[tuple[int, int, int], int] = {}
-    renamed = list(range(len(machine)))
+    renamed = list(range(len(dfa)))
     while renamed:
         stale = {parent for state in renamed for parent in parents[~state]}
         nodes = [node for node in stale if node >= 0]

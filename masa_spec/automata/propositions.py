@@ -1,10 +1,10 @@
 """Formulas to decision diagrams."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import accumulate
 
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd
-from masa_spec.ir.nodes import Node, Op, connected_by, postorder
+from masa_spec.ir.nodes import CONNECTIVES, Node, Op, connected_by, postorder
 from masa_spec.util.recursion import Recursion, trampoline
 
 
@@ -28,14 +28,19 @@ def encoder(
     return encode
 
 
+def label_encoder(bdd: Bdd, levels: Mapping[str, int]) -> Callable[[Node], int]:
+    """An `encoder` of formulas over labels, and over rules' violations, which `levels` places by name."""
+    return encoder(bdd, lambda node: None if node.op in CONNECTIVES else bdd.variable(levels[node.value]))
+
+
 def _connective(bdd: Bdd, formula: Node, args: list[int]) -> int:
     match formula.op:
         case Op.NOT:
             return args[0] ^ 1
         case Op.AND:
-            return bdd.all(args)
+            return bdd.conjoin(args)
         case Op.IFF:
-            return bdd.choose(args[0], args[1], args[1] ^ 1)
+            return bdd.ite(args[0], args[1], args[1] ^ 1)
         case Op.AT_MOST:
             return _at_most(bdd, args, *formula.value)
     assert formula.op is Op.TRUE, formula
@@ -56,7 +61,7 @@ def _at_most(bdd: Bdd, diagrams: Sequence[int], weights: Sequence[int], bound: i
             bdd.spend(3)
             diagram, weight = terms[i]
             counted = yield within(i + 1, room - weight)
-            done[i, room] = bdd.choose(diagram, counted, (yield within(i + 1, room)))
+            done[i, room] = bdd.ite(diagram, counted, (yield within(i + 1, room)))
         return done[i, room]
 
     return trampoline(within(0, bound))

@@ -12,10 +12,10 @@ from typing import Annotated, Any
 
 import typer
 
-from masa_spec.automata.workshop import MAX_STATES
+from masa_spec.automata.context import MAX_STATES
 from masa_spec.diagnostics import MasaError, UsageError
 from masa_spec.spec import Spec, load
-from masa_spec.wording import printable
+from masa_spec.util.text import printable
 
 SpecFile = Annotated[Path, typer.Argument(metavar="FILE", help="A .masa file.")]
 Consts = Annotated[list[str] | None, typer.Option("--const", metavar="NAME=NUMBER", help="Override a const.")]

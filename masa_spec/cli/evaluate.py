@@ -9,13 +9,13 @@ from typing import Annotated, Any
 
 import typer
 
-from masa_spec.automata.workshop import MAX_STATES
+from masa_spec.automata.context import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
 from masa_spec.cli.output import print_json, print_table, progress_bar
 from masa_spec.diagnostics import UsageError
 from masa_spec.spec import Spec
-from masa_spec.wording import counted
+from masa_spec.util.text import counted
 
 
 def evaluate(
@@ -45,7 +45,7 @@ def evaluate(
 ) -> bool:
     """Play episodes, and report each property's satisfied share and mean cost."""
     spec = common.load_spec(file, const, max_states)
-    from masa_spec.analysis import evaluation
+    from masa_spec.analysis.statistical import evaluation
 
     with progress_bar("episodes", episodes) as advance:
         report = evaluation.evaluate(

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 
 import typer
 
-from masa_spec.automata.workshop import MAX_STATES
+from masa_spec.automata.context import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
 from masa_spec.cli.output import print_json, print_table
 from masa_spec.diagnostics import SpecError, UsageError
 from masa_spec.spec import Spec
-from masa_spec.wording import listed, printable
+from masa_spec.util.text import listed, printable
 
 Log = Annotated[Path | None, typer.Argument(help="A CSV or JSON Lines file of recorded episodes.")]
 Episode = Annotated[str | None, typer.Option(help="Which episode of the log. Default: the first that fails.")]
@@ -64,23 +64,23 @@ def draw(
     spec, output = _selected(common.load_spec(file, const, max_states), properties), output or Path(f"{file.stem}.svg")
     if output.suffix.lower() not in (".svg", ".png"):
         raise UsageError(f"--output {output}: name an .svg or .png file")
-    from masa_spec.analysis import drawing  # first, since it says what to do if matplotlib is missing
+    from masa_spec import canvas  # first, since it says what to do if matplotlib is missing
 
     # isort: split
     from matplotlib import rc_context
 
     if log is not None:
         subjects = {output: _timeline(spec, log, episode)[1]}
-    elif rules := spec.program.shown_rules:
+    elif rules := spec.rules:
         # A property's name may hold anything, so only a plain one goes into a file's name.
         names = [rule.name if rule.name.isidentifier() else str(i) for i, rule in enumerate(rules)]
         paths = [output.with_stem(f"{output.stem}-{name}") for name in names] if rules[1:] else [output]
         subjects = {path: rule.automaton for path, rule in zip(paths, rules, strict=True)}
     else:
         raise UsageError(f"{listed(spec.names)}: a budget has no automaton to draw")
-    for path, figure in [(path, drawing.draw(subject)) for path, subject in subjects.items()]:
+    for path, figure in [(path, subject.figure()) for path, subject in subjects.items()]:
         with rc_context({"svg.hashsalt": "masa-spec"}):  # so that the same figure gives the same bytes
-            drawing.save(figure, path, path.suffix[1:].lower())
+            canvas.save(figure, path, path.suffix[1:].lower())
         print(path)
     return True
 
@@ -91,15 +91,15 @@ def _selected(spec: Spec, names: list[str] | None) -> Spec:
 
 def _timeline(spec: Spec, log: Path, episode: str | None) -> tuple[str, Any]:
     from masa_spec.analysis.explaining import explain
-    from masa_spec.analysis.logged_episode import logged_episode
+    from masa_spec.logs.logged_episode import logged_episode
 
     name, trace, signals = logged_episode(spec, log, episode)
     return name, explain(spec, trace, signals)
 
 
 def _examples(spec: Spec, name: str) -> dict[str, str | None]:
-    from masa_spec.analysis.behaviours import shortest
-    from masa_spec.analysis.explaining import show_trace
+    from masa_spec.analysis.state_graph import shortest
+    from masa_spec.analysis.timeline import show_trace
 
     examples: dict[str, str | None] = {}
     for outcome, fails in (("satisfying", False), ("violating", True)):

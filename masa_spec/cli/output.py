@@ -1,4 +1,4 @@
-"""Tables, JSON and progress bars."""
+"""DenseTables, JSON and progress bars."""
 
 import json
 import math
@@ -8,9 +8,8 @@ from contextlib import contextmanager, redirect_stdout
 from typing import Any
 
 import typer
-from rich.cells import cell_len
 
-from masa_spec.wording import printable
+from masa_spec.util.text import aligned, printable
 
 HOLDS = {True: "true", False: "false", None: "undecided"}
 _COLOURS = {"true": "green", "false": "red", "not enough evidence": "yellow", "undecided": "yellow"}
@@ -29,15 +28,12 @@ def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float], 
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str] = ()) -> None:
-    """Cells are plain text, and are never cut short. Rich's own table would take half a millisecond a row."""
-    table = [list(map(printable, row)) for row in (headers, *rows)]
-    widths = [max(map(cell_len, column)) for column in zip(*table, strict=True)]
-    for row in table:
-        cells = (
-            (typer.style(cell, _COLOURS[cell]) if cell in _COLOURS else cell) + " " * (width - cell_len(cell))
-            for cell, width in zip(row, widths, strict=True)
-        )
-        typer.secho("  ".join(cells).rstrip(), bold=row is table[0] or None)
+    heading, *lines = aligned(
+        [headers, *rows], lambda cell: typer.style(cell, _COLOURS[cell]) if cell in _COLOURS else cell
+    )
+    typer.secho(heading, bold=True)
+    for line in lines:
+        typer.echo(line)
     for note in notes:
         typer.echo(printable(note))
 

@@ -10,12 +10,12 @@ from typing import IO, Annotated, Any
 
 import typer
 
-from masa_spec.automata.workshop import MAX_STATES
+from masa_spec.automata.context import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
 from masa_spec.cli.output import HOLDS, print_table, progress_bar
 from masa_spec.ir.properties import Verdict
-from masa_spec.wording import counted
+from masa_spec.util.text import counted
 
 
 def run(
@@ -27,7 +27,7 @@ def run(
 ) -> bool:
     """Check recorded episodes, and report how many fail each property, and where first."""
     spec = common.load_spec(file, const, max_states)
-    from masa_spec.analysis.recorded import run_log
+    from masa_spec.logs.log_report import run_log
 
     # JSON waits in a file, so that memory stays flat and an error leaves no half of it behind.
     with tempfile.TemporaryFile("w+") as spool:
@@ -46,7 +46,7 @@ def run(
         first = "episode {}, position {}".format(*finding.first_failure) if finding.first_failure else ""
         holds = "query" if finding.is_query else HOLDS[finding.holds]
         rows.append([name, finding.kind, f"{finding.failed:,}", f"{finding.mean_cost:.4g}", holds, first])
-        if finding.mean_value is not None and spec[name].definition.expected:
+        if spec[name].is_expectation:
             notes.append(f"{name}: the mean is {finding.mean_value:.6g}, and the limit {spec[name].limit:g}.")
         if holds == "undecided":
             notes.append(f"{name}: a log shows failures, not probabilities; `masa-spec eval` decides the bound.")

@@ -2,17 +2,17 @@
 
 import textwrap
 
-from masa_spec.automata.workshop import MAX_STATES
+from masa_spec.automata.context import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
 from masa_spec.cli.output import print_json
-from masa_spec.wording import printable
+from masa_spec.util.text import printable
 
 
 def test(file: SpecFile, const: Consts = None, max_states: MaxStates = MAX_STATES, as_json: Json = False) -> bool:
     """Run a spec's `test` statements."""
     spec = common.load_spec(file, const, max_states)
-    from masa_spec.testing.statements import run_tests
+    from masa_spec.testing.recorded_tests import run_tests
 
     problems = run_tests(spec)
     failed = sum(map(bool, problems.values()))

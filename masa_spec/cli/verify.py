@@ -1,12 +1,13 @@
 """`masa-spec verify`."""
 
+import math
 import sys
 from contextlib import redirect_stdout
 from typing import Annotated, Any
 
 import typer
 
-from masa_spec.automata.workshop import MAX_STATES
+from masa_spec.automata.context import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
 from masa_spec.cli.output import HOLDS, print_json, print_table
@@ -32,8 +33,8 @@ def verify(
 ) -> bool:
     """Work out each property's probability from the environment's table."""
     spec = common.load_spec(file, const, max_states)
-    from masa_spec.analysis.exact import verification
-    from masa_spec.analysis.exact.model import Model
+    from masa_spec.analysis.model_checking import verification
+    from masa_spec.analysis.model_checking.model import Model
 
     with redirect_stdout(sys.stderr):
         model, choose = (
@@ -57,17 +58,19 @@ def verify(
 
 def _cells(result: Any) -> list[str]:
     holds = "query" if result.is_query else HOLDS[result.holds]
-    if result.kind == "pctl":
-        if result.upper - result.lower > 1e-6 * result.upper:
-            return ["pctl", f"[{_number(result.lower)}, {_number(result.upper)}]", holds]
-        return ["pctl", _number(result.probability), holds]
-    if result.worst is None:
-        return [result.kind, "", holds]
-    what, best = (
-        ("expected cost", result.expected_cost) if result.kind == "budget" else ("violated with", result.probability)
-    )
-    least, most = _number(best), _number(result.worst)
-    return [result.kind, f"{what} {least}" + f" at best, {most} at worst" * (least != most), holds]
+    return [result.kind, _shown(result), holds]
+
+
+def _shown(result: Any) -> str:
+    if result.worst is not None:
+        what = "violated with" if result.expected_cost is None else "expected cost"
+        best, worst = _number((result.lower + result.upper) / 2), _number(result.worst)
+        return f"{what} {best}" if best == worst else f"{what} {best} at best, {worst} at worst"
+    if math.isnan(result.values[0]):
+        return ""
+    if result.upper - result.lower > 1e-6 * result.upper:
+        return f"[{_number(result.lower)}, {_number(result.upper)}]"
+    return _number(result.probability)
 
 
 def _number(value: float) -> str:

@@ -5,7 +5,7 @@ from typing import Any
 import gymnasium as gym
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.wording import did_you_mean
+from masa_spec.util.text import did_you_mean
 
 # From each module's name to the name of its environment.
 BUNDLED = {

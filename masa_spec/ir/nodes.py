@@ -2,12 +2,13 @@
 
 import math
 import weakref
-from _weakref import _remove_dead_weakref  # type: ignore[attr-defined]
 from collections.abc import Callable, Iterable, Sequence
 from enum import Enum, auto
 from fractions import Fraction
 from functools import partial
 from typing import Any, NamedTuple
+
+from masa_spec.util.cpython_internals import remove_if_dead
 
 
 class Op(Enum):
@@ -104,7 +105,7 @@ def make(op: Op, args: tuple[Node, ...] = (), value: Any = None) -> Node:
     return found
 
 
-def _forget(key: Any, _: Any = None, remove: Any = _remove_dead_weakref, table: Any = _interned) -> None:
+def _forget(key: Any, _: Any = None, remove: Any = remove_if_dead, table: Any = _interned) -> None:
     # Bound as defaults, since nodes also die while the interpreter shuts down.
     remove(table, key)
 

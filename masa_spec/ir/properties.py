@@ -1,11 +1,12 @@
 """A whole spec, lowered."""
 
+import operator
 from dataclasses import dataclass
 from enum import IntEnum
 from fractions import Fraction
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from masa_spec.diagnostics import Mistake, Source, Span
+from masa_spec.diagnostics import Issue, Source, Span
 from masa_spec.ir.nodes import Node
 from masa_spec.ir.ranges import Range
 
@@ -21,17 +22,40 @@ class Verdict(IntEnum):
         return Verdict(-self % 3)
 
 
-class Probability(NamedTuple):
-    """`P>=0.9` is ("P", ">=", 9/10), and `Pmax=?` is ("Pmax", "=?", None)."""
+class Bound(NamedTuple):
+    """A claim about many episodes. `P>=0.9` is ("P", ">=", 9/10), `Pmax=?` is ("Pmax", "=?", None), and an
+    expectation's operator is "E".
+    """
 
     operator: str
     comparison: str
-    bound: Fraction | None
+    limit: Fraction | None
+
+    def __str__(self) -> str:
+        return self.operator + self.comparison + ("" if self.limit is None else f"{float(self.limit):.15g}")
 
     @property
-    def allowed_failures(self) -> Fraction | None:
-        """The share of episodes whose monitor may fail."""
-        return self.bound if self.bound is None or self.comparison in ("<=", "<") else 1 - self.bound
+    def is_upper(self) -> bool:
+        return self.comparison in ("<=", "<")
+
+    @property
+    def is_strict(self) -> bool:
+        return self.comparison in ("<", ">")
+
+    def test(self, value: Any) -> Any:
+        """Whether a number, or each in an array, meets the bound, which is no query."""
+        assert self.limit is not None
+        limit = self.limit if isinstance(value, Fraction) else float(self.limit)
+        return _COMPARISONS[self.comparison](value, limit)
+
+    def decide(self, lower: float, upper: float) -> bool | None:
+        """For a value in this interval. None for a query, and if the interval has points on both sides."""
+        if self.limit is None or self.test(lower) != self.test(upper):
+            return None
+        return bool(self.test(lower))
+
+
+_COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": operator.lt}
 
 
 class Trigger(NamedTuple):
@@ -57,9 +81,9 @@ class Rule:
     finite: bool = False
     recovering: bool = False
     negated: bool = False
-    probability: Probability | None = None
+    probability: Bound | None = None
     triggers: tuple[Trigger, ...] = ()
-    warnings: tuple[Mistake, ...] = ()  # about its wording
+    warnings: tuple[Issue, ...] = ()  # about its wording
 
 
 @dataclass(frozen=True)

@@ -1,18 +1,19 @@
 """Takes adaptive penalties from the reward, so that an unconstrained learner keeps to the spec."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
 import numpy as np
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.learning.arguments import monitored_in, specs_of_members
 from masa_spec.learning.multipliers import Multipliers, Penalised, charge, shared_multipliers
-from masa_spec.runtime.batch.labelling import row_of
-from masa_spec.runtime.table import Move
-from masa_spec.wrappers.layers import layers, refuse_recomputed_rewards
-from masa_spec.wrappers.single import Info, Step, episode_summary
+from masa_spec.learning.requirements import monitored_in, specs_of_members
+from masa_spec.runtime.batch.batch_labelling import row_of
+from masa_spec.runtime.info import COSTS, EPISODE_SPEC, EPISODE_VALUES, Info
+from masa_spec.wrappers.single import Step
+from masa_spec.wrappers.stack import refuse_recomputed_rewards, wrapper_chain
 from masa_spec.wrappers.vector import MonitoredVectorEnv
 
 
@@ -38,35 +39,34 @@ class Lagrangian(gym.Wrapper, Penalised, gym.utils.RecordConstructorArgs):
         self._monitored = monitored = monitored_in(env, "Lagrangian", changes_rewards=True)
         gym.utils.RecordConstructorArgs.__init__(self, **options)
         gym.Wrapper.__init__(self, env)
-        self.multipliers, self._return = Multipliers(monitored.masa_spec.program, **options), 0.0
+        self.multipliers, self._return = Multipliers(monitored.masa_spec, **options), 0.0
         refuse_recomputed_rewards(self, "Lagrangian")
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         monitor = self._monitored.monitor
-        if monitor.position > 0 and not monitor.move.ended:  # cut short from outside, it still counts
-            (monitor := monitor.copy()).finish()
-            self.multipliers.update(episode_summary(monitor), self._return)
+        if monitor.position > 0 and not monitor.ended:  # cut short from outside, it still counts
+            self.multipliers.update(monitor.finished().summary(), self._return)
         self._return = 0.0
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
         self._return += float(reward)
-        penalty = charge(self.multipliers.penalties, info["costs"])
+        penalty = charge(self.multipliers.penalties, info[COSTS])
         if terminated or truncated:
             info = info | {"penalties": self.multipliers.update(info, self._return)}
         return obs, reward - penalty, terminated, truncated, info
 
-    def bonus(self, before: Move, after: Move, terminated: bool, info: Info) -> float:
-        """What this wrapper added to the latest step's reward, had it been this move."""
-        return -charge(info.get("penalties", self.multipliers.penalties), after.costs)
+    def penalty(self, costs: Mapping[str, float], info: Info) -> float:
+        """What the latest step, which gave `info`, would have been charged for these costs."""
+        return charge(info.get("penalties", self.multipliers.penalties), costs)
 
 
 class VectorLagrangian(gym.vector.VectorWrapper, Penalised):
     """Made by `Lagrangian`."""
 
     def __init__(self, env: gym.vector.VectorEnv, **options: Any) -> None:
-        specs = [layer.masa_spec for layer in layers(env) if isinstance(layer, MonitoredVectorEnv)]
+        specs = [layer.masa_spec for layer in wrapper_chain(env) if isinstance(layer, MonitoredVectorEnv)]
         if hasattr(base := env.unwrapped, "call") and not specs:
             specs = specs_of_members(base.call, "Lagrangian", changes_rewards=True)
         if not specs:
@@ -86,10 +86,10 @@ class VectorLagrangian(gym.vector.VectorWrapper, Penalised):
         self._returns += rewards
         ended, last = terminated | truncated, infos.get("final_info", infos)
         penalties = self.multipliers.penalties
-        charges = np.where(ended, charge(penalties, last["costs"]), charge(penalties, infos["costs"]))
+        charges = np.where(ended, charge(penalties, last[COSTS]), charge(penalties, infos[COSTS]))
         charges[self._resetting] = 0  # in the NEXT_STEP mode, this was no step of theirs
         self._resetting = ended & (last is infos)
-        summaries = {key: value for key, value in last.items() if key.lstrip("_").startswith("episode_")}
+        summaries = {key: value for key, value in last.items() if key.lstrip("_") in (EPISODE_SPEC, EPISODE_VALUES)}
         for row in np.flatnonzero(ended).tolist():
             self.multipliers.update(row_of(summaries, row), self._returns[row])
         self._returns[ended] = 0

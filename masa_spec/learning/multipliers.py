@@ -5,12 +5,13 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
+from masa_spec.arguments import number_between
 from masa_spec.diagnostics import UsageError
-from masa_spec.learning.arguments import chosen, constraints, number_in, summary_in
-from masa_spec.runtime.budgets import BudgetProperty
-from masa_spec.runtime.program import Program, Property
+from masa_spec.learning.requirements import chosen, constraints, summary_in
+from masa_spec.runtime.info import EPISODE_VALUES
+from masa_spec.runtime.interface import Property
 from masa_spec.spec import Spec
-from masa_spec.wording import did_you_mean
+from masa_spec.util.text import did_you_mean
 from masa_spec.wrappers.options import Names
 
 _RECENT, _USUAL = 20, 200  # episodes
@@ -54,22 +55,24 @@ class Multipliers:
 
     def __init__(
         self,
-        program: Program,
+        spec: Spec,
         properties: Names | None = None,
         rate: float = 0.01,
         margin: float = 0.1,
         tolerance: float = 0.01,
         penalties: Mapping[str, float] | None = None,
     ) -> None:
-        self._rate, self._return = number_in("rate", rate, 0, 1), _Average()
-        aims = number_in("margin", margin, 0, 1), number_in("tolerance", tolerance, 0, 1)
-        picked = chosen(program, properties, constraints(program), "Lagrangian needs a property that is not a query")
+        self._rate, self._return = number_between("rate", rate, 0, 1), _Average()
+        aims = number_between("margin", margin, 0, 1), number_between("tolerance", tolerance, 0, 1)
+        picked = chosen(spec, properties, constraints(spec), "Lagrangian needs a property that is not a query")
         self._controllers = {prop.name: _controller(prop, *aims) for prop in picked}
         self.penalties = dict.fromkeys(self._controllers, 0.0)
         for name, penalty in (penalties or {}).items():
             if name not in self._controllers:
                 raise UsageError(f"`{name}` has no penalty; {did_you_mean(name, self.penalties)}")
-            self.penalties[name] = self._controllers[name].integral = number_in(f"the penalty {name}", penalty, 0, 1e30)
+            self.penalties[name] = self._controllers[name].integral = number_between(
+                f"the penalty {name}", penalty, 0, 1e30
+            )
 
     @property
     def targets(self) -> dict[str, tuple[float, bool]]:
@@ -82,7 +85,7 @@ class Multipliers:
         if episode_return:
             self._return.add(abs(episode_return))
         step, before, self.penalties = self._rate * (self._return.value or 1.0), self.penalties, {}
-        summary, values = summary_in(info), info.get("episode_values", {})
+        summary, values = summary_in(info), info.get(EPISODE_VALUES, {})
         for name, controller in self._controllers.items():
             outcome = summary[name]
             value = values.get(name, outcome["cum_cost"])
@@ -92,9 +95,9 @@ class Multipliers:
 
 def shared_multipliers(specs: Sequence[Spec], options: Mapping[str, Any]) -> Multipliers:
     """For the members of a vector environment, which can share penalties only if they have the same targets."""
-    first = Multipliers(specs[0].program, **options)
+    first = Multipliers(specs[0], **options)
     for member, spec in enumerate(specs):
-        if spec is not specs[0] and Multipliers(spec.program, **options).targets != first.targets:
+        if spec is not specs[0] and Multipliers(spec, **options).targets != first.targets:
             raise UsageError(
                 f"the members share their penalties, but member {member}'s properties or limits differ from member "
                 "0's: give all the same spec, or put a Lagrangian around each member"
@@ -122,7 +125,7 @@ def charge(penalties: Mapping[str, float], costs: Mapping[str, Any]) -> Any:
 def _controller(prop: Property, margin: float, tolerance: float) -> _Controller:
     if prop.is_query:
         raise UsageError(f"`{prop.name}` is a query, with no bound to adapt a penalty to")
-    if isinstance(prop, BudgetProperty) and prop.definition.expected:
+    if prop.is_expectation:
         return _Controller(prop.limit - margin * abs(prop.limit), expected=True)
     allowed = prop.allowed_failures
     return _Controller(tolerance if allowed is None else float(allowed) * (1 - margin), expected=False)

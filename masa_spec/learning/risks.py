@@ -6,13 +6,13 @@ import numpy as np
 from scipy.optimize import linprog
 from scipy.sparse import csr_array, diags_array, hstack, vstack
 
-from masa_spec.analysis.exact.games import Graph
-from masa_spec.analysis.exact.memory import check_size, remembering
-from masa_spec.analysis.exact.model import Model
-from masa_spec.analysis.exact.paths import WIDTH
-from masa_spec.analysis.exact.product import LOSE, WIN, Objective, chances
+from masa_spec.analysis.model_checking.mdp import Graph
+from masa_spec.analysis.model_checking.model import Model
+from masa_spec.analysis.model_checking.pctl import WIDTH
+from masa_spec.analysis.model_checking.product_model import check_size, product_model
+from masa_spec.analysis.model_checking.topological import LOSE, WIN, Objective, probabilities
 from masa_spec.diagnostics import UsageError
-from masa_spec.learning.outcomes import Outcomes
+from masa_spec.learning.shield_automaton import ShieldAutomaton
 
 _MOST_POLICIES = 30
 _ROUNDING = 1e-8  # by which share a bound that can just be met may seem to be missed
@@ -22,7 +22,7 @@ class NoSafePolicyError(UsageError):
     """No policy keeps the properties in this model."""
 
 
-class Fallback(NamedTuple):
+class BackupPolicy(NamedTuple):
     """A cautious policy, which a `share` of the episodes count on.
 
     `risks[property, row, state]` are upper bounds, and `at_start` their means over the first states.
@@ -33,21 +33,25 @@ class Fallback(NamedTuple):
     at_start: np.ndarray
 
 
-def fallbacks(model: Model, outcomes: Outcomes, letters: np.ndarray, allowed: np.ndarray) -> list[Fallback]:
+def backup_policies(
+    model: Model, outcomes: ShieldAutomaton, letters: np.ndarray, allowed: np.ndarray
+) -> list[BackupPolicy]:
     """Their mixture is within the `allowed` risks if any policy is."""
     if len(allowed) == 1:
-        return [_fallback(model, outcomes, letters, _least_risks(model, outcomes, letters)[None])]
+        return [_backup_policy(model, outcomes, letters, _least_risks(model, outcomes, letters)[None])]
     check_size(model, len(outcomes.moves))
     columns = {str(i): np.repeat(column, model.num_states) for i, column in enumerate(outcomes.violated.T)}
-    product = _without_gambles(remembering(model, outcomes.moves[:, letters], {})[0], columns, allowed == 0)
-    found, shares, weights = list[Fallback](), np.ones(1), np.sign(allowed)
+    product = _with_almost_sure_safe_actions(
+        product_model(model, outcomes.moves[:, letters], {})[0], columns, allowed == 0
+    )
+    found, shares, weights = list[BackupPolicy](), np.ones(1), np.sign(allowed)
     scale = np.where(allowed > 0, allowed, np.inf)
     # Column generation: mix the policies found so far, and ask the dual prices what the next should care about.
     for _ in range(_MOST_POLICIES):
         policy = _best_policy(product, np.array([*columns.values()]).T @ _normalised(weights / scale))
-        chain = product.under(policy, columns)
+        chain = product.induced_chain(policy, columns)
         risks = np.array([_reaching(chain, column, minimise=False)[0] for column in columns.values()])
-        new = _fallback(model, outcomes, letters, risks.reshape(len(allowed), -1, model.num_states))
+        new = _backup_policy(model, outcomes, letters, risks.reshape(len(allowed), -1, model.num_states))
         if found and (weights / scale) @ new.at_start >= min((weights / scale) @ f.at_start for f in found) - 1e-6:
             break
         found.append(new)
@@ -55,35 +59,37 @@ def fallbacks(model: Model, outcomes: Outcomes, letters: np.ndarray, allowed: np
     return [f._replace(share=float(share)) for f, share in zip(found, shares / shares.sum(), strict=True) if share > 0]
 
 
-def too_risky(mixture: list[Fallback], allowed: np.ndarray) -> np.ndarray:
+def too_risky(mixture: list[BackupPolicy], allowed: np.ndarray) -> np.ndarray:
     return risks_at_start(mixture) > allowed * (1 + _ROUNDING)
 
 
-def risks_at_start(mixture: list[Fallback]) -> np.ndarray:
-    return np.sum([fallback.share * fallback.at_start for fallback in mixture], axis=0)
+def risks_at_start(mixture: list[BackupPolicy]) -> np.ndarray:
+    return np.sum([backup.share * backup.at_start for backup in mixture], axis=0)
 
 
-def _fallback(model: Model, outcomes: Outcomes, letters: np.ndarray, risks: np.ndarray) -> Fallback:
-    return Fallback(1.0, risks, risks[:, outcomes.moves[0, letters], np.arange(model.num_states)] @ model.initial)
+def _backup_policy(model: Model, outcomes: ShieldAutomaton, letters: np.ndarray, risks: np.ndarray) -> BackupPolicy:
+    return BackupPolicy(1.0, risks, risks[:, outcomes.moves[0, letters], np.arange(model.num_states)] @ model.initial)
 
 
-def _least_risks(model: Model, outcomes: Outcomes, letters: np.ndarray) -> np.ndarray:
+def _least_risks(model: Model, outcomes: ShieldAutomaton, letters: np.ndarray) -> np.ndarray:
     """For one property, which needs no whole product."""
     moves, violated = outcomes.moves, outcomes.violated[:, 0]
     table = np.where(violated[moves], WIN, np.where(outcomes.final[moves], LOSE, moves))
     risks = np.repeat(np.c_[violated | ~outcomes.final].astype(float), model.num_states, axis=1)
-    chances(model, Objective(table, letters, maximise=False), WIDTH, _quietly, uppers=risks)
+    probabilities(model, Objective(table, letters, maximise=False), WIDTH, _quietly, uppers=risks)
     return risks
 
 
 def _reaching(model: Model, goal: np.ndarray, minimise: bool) -> tuple[np.ndarray, np.ndarray]:
     """Upper bounds on the chance of reaching `goal`, and a policy that attains them."""
     uppers, policy = np.ones((1, model.num_states)), np.zeros((1, model.num_states), int)
-    chances(model, Objective(np.array([[0, WIN]]), goal.astype(int), not minimise), WIDTH, _quietly, policy, uppers)
+    probabilities(
+        model, Objective(np.array([[0, WIN]]), goal.astype(int), not minimise), WIDTH, _quietly, policy, uppers
+    )
     return np.where(goal, 1.0, uppers[0]), np.maximum(policy[0], 0)
 
 
-def _without_gambles(product: Model, columns: dict[str, np.ndarray], sure: np.ndarray) -> Model:
+def _with_almost_sure_safe_actions(product: Model, columns: dict[str, np.ndarray], sure: np.ndarray) -> Model:
     """Each action that puts a `sure` property at risk, where one need not, acts as one that does not."""
     bad = np.any([column & keep for column, keep in zip(columns.values(), sure, strict=True)], axis=0)
     safe = Graph(product.rows).avoiding(np.append(bad, [True, True]))[1].reshape(product.num_states, -1)

@@ -9,10 +9,11 @@ from stable_baselines3.common.callbacks import BaseCallback
 from stable_baselines3.common.logger import HumanOutputFormat
 from stable_baselines3.common.vec_env import VecEnvWrapper
 
-from masa_spec.diagnostics import UsageError
-from masa_spec.learning.arguments import specs_of_members, summary_in
+from masa_spec.arguments import whole_number
 from masa_spec.learning.multipliers import Penalised, charge, shared_multipliers
-from masa_spec.wrappers.layers import cannot_recompute
+from masa_spec.learning.requirements import specs_of_members, summary_in
+from masa_spec.runtime.info import COSTS, EPISODE_SPEC
+from masa_spec.wrappers.stack import cannot_recompute
 
 
 class SpecCallback(BaseCallback):
@@ -22,27 +23,25 @@ class SpecCallback(BaseCallback):
     """
 
     def __init__(self, window: int = 100) -> None:
-        if not isinstance(window, int) or window < 1:
-            raise UsageError(f"window={window!r} is not a positive number of episodes")
         super().__init__()
-        self.window = window
+        self.window = whole_number("window", window, least=1)
         self.episodes: list[dict[str, Any]] = []
 
     def _on_training_start(self) -> None:
         specs = specs_of_members(self.training_env.env_method, "SpecCallback")
         self._names = list(dict.fromkeys(name for spec in specs for name in spec.names))
-        self._expectations = {name for spec in specs for name in spec.program.expectations}
+        self._expectations = {name for spec in specs for name in spec.expectations}
 
     def _on_step(self) -> bool:
         ended = [info for info, done in zip(self.locals["infos"], self.locals["dones"], strict=True) if done]
         if not ended:
             return True
         self.episodes += [
-            {"step": self.num_timesteps, "episode_spec": summary_in(info), "episode": info.get("episode")}
+            {"step": self.num_timesteps, EPISODE_SPEC: summary_in(info), "episode": info.get("episode")}
             for info in ended
         ]
         # On every end, since off-policy learners write their logs in the middle of a rollout.
-        recent = [episode["episode_spec"] for episode in self.episodes[-self.window :]]
+        recent = [episode[EPISODE_SPEC] for episode in self.episodes[-self.window :]]
         for name in self._names:
             if outcomes := [summary[name] for summary in recent if name in summary]:
                 self._record("cost", name, fmean(outcome["cum_cost"] for outcome in outcomes))
@@ -85,7 +84,7 @@ class VecLagrangian(VecEnvWrapper, Penalised):
     def step_wait(self) -> Any:
         obs, rewards, dones, infos = self.venv.step_wait()
         self._returns += rewards
-        charges = np.array([charge(self.multipliers.penalties, info["costs"]) for info in infos], rewards.dtype)
+        charges = np.array([charge(self.multipliers.penalties, info[COSTS]) for info in infos], rewards.dtype)
         for row in np.flatnonzero(dones).tolist():
             infos[row]["penalties"] = self.multipliers.update(infos[row], self._returns[row])
         self._returns[dones] = 0

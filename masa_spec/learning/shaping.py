@@ -1,21 +1,20 @@
-"""Rewards for progress through a task, which leave the best policies as they are."""
+"""Potential-based rewards for progress through a task, which leave the optimal policies as they are.
+
+See Ng, Harada and Russell, "Policy invariance under reward transformations", 1999.
+"""
 
 from typing import Any
 
 import gymnasium as gym
-import numpy as np
-from scipy.sparse import csr_array
-from scipy.sparse.csgraph import dijkstra
 
-from masa_spec.automata.machine import Machine
+from masa_spec.arguments import number_between
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.properties import Verdict
-from masa_spec.learning.arguments import chosen, monitored_in, number_in
-from masa_spec.runtime.rules import RuleProperty
-from masa_spec.runtime.table import Move
-from masa_spec.wrappers.layers import refuse_recomputed_rewards
+from masa_spec.learning.requirements import chosen, monitored_in
+from masa_spec.runtime.scalar.monitor import Monitor
 from masa_spec.wrappers.options import Names
-from masa_spec.wrappers.single import Info, Step
+from masa_spec.wrappers.single import Step
+from masa_spec.wrappers.stack import refuse_recomputed_rewards
 
 
 class Shaping(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -31,68 +30,33 @@ class Shaping(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._monitored = monitored_in(env, "Shaping", changes_rewards=True)
         gym.utils.RecordConstructorArgs.__init__(self, gamma=gamma, scale=scale, properties=properties)
         gym.Wrapper.__init__(self, env)
-        self.gamma, self.rescales = number_in("gamma", gamma, 0, 1), ("reward",)
+        self.gamma, self.rescales = number_between("gamma", gamma, 0, 1), ("reward",)
         refuse_recomputed_rewards(self, "Shaping")
-        program, scale = self._monitored.masa_spec.program, number_in("scale", scale, 0, 1e30)
-        tasks = chosen(program, properties, program.tasks, "Shaping needs a `task` or `reach_avoid` property")
-        if other := next((prop for prop in tasks if prop not in program.tasks), None):
+        spec, self._scale = self._monitored.masa_spec, number_between("scale", scale, 0, 1e30)
+        tasks = chosen(spec, properties, spec.tasks, "Shaping needs a `task` or `reach_avoid` property")
+        if other := next((prop for prop in tasks if not prop.is_task), None):
             raise UsageError(f"properties names `{other.name}`, which is not a `task` or `reach_avoid` property")
-        self._tasks = [(program.index[task.name], _Potential(task, scale)) for task in tasks]
+        self._shortfalls = {task.name: task.shortfalls() for task in tasks}
 
     @property
     def potential(self) -> float:
-        """Where the episode now is."""
-        return self._potential(self._monitored.monitor.move)
+        """Of the episode as it now stands."""
+        return self.potential_of(self._monitored.monitor)
 
     def step(self, action: Any) -> Step:
-        before = self._monitored.monitor.move
+        before = self.potential_of(self._monitored.monitor)
         obs, reward, terminated, truncated, info = self.env.step(action)
-        bonus = self.bonus(before, self._monitored.monitor.move, terminated, info)
-        return obs, float(reward) + bonus, terminated, truncated, info
+        return obs, float(reward) + self.bonus(before, self._monitored.monitor, terminated), terminated, truncated, info
 
-    def bonus(self, before: Move, after: Move, terminated: bool, info: Info) -> float:
-        """What this wrapper adds to a step's reward. A learner looks past a truncation, so the potential stays."""
-        return (0.0 if terminated else self.gamma * self._potential(after)) - self._potential(before)
+    def bonus(self, before: float, monitor: Monitor, terminated: bool) -> float:
+        """For a step from the potential `before`. Values are bootstrapped at truncation, so the potential stays."""
+        return (0.0 if terminated else self.gamma * self.potential_of(monitor)) - before
 
-    def _potential(self, move: Move) -> float:
+    def potential_of(self, monitor: Monitor) -> float:
+        """A task's components run side by side, so their distances add up, and no product is built."""
         total = 0.0
-        for index, potential in self._tasks:
-            if (place := move.places[index]).verdict is not Verdict.VIOLATED:
-                total += potential(place.states)
+        for name, shortfalls in self._shortfalls.items():
+            states, verdict, _ = monitor.state_of(name)
+            if verdict is not Verdict.VIOLATED:
+                total += self._scale - self._scale * sum(map(list.__getitem__, shortfalls, states))
         return total
-
-
-class _Potential:
-    """The parts of a task run side by side, so their distances add up, and no product is built."""
-
-    def __init__(self, task: RuleProperty, scale: float) -> None:
-        distances = [_distances(part) for part in task.parts]
-        step = scale / (1 + sum(own[np.isfinite(own)].max(initial=0) for own in distances))
-        self._scale, self._shortfalls = scale, [(own * step).tolist() for own in distances]
-
-    def __call__(self, states: tuple[int, ...]) -> float:
-        return self._scale - sum(map(list.__getitem__, self._shortfalls, states))
-
-
-def _distances(machine: Machine) -> np.ndarray:
-    """From each state to acceptance, where a step counts the labels that it needs, and at least 1.
-
-    Counting plain steps would put every stage of `F (a & F b)` one step away, by the label set `{a, b}`.
-    """
-    states, nodes = len(machine), len(machine.level)
-
-    def places(references: list[int], copy: int) -> np.ndarray:
-        """States come first, then the nodes before any label has held in this step, then the nodes after."""
-        at = np.array(references, int)
-        return np.where(at < 0, ~at, states + copy * nodes + at)
-
-    first, later = states + np.arange(nodes), states + nodes + np.arange(nodes)
-    edges = [
-        (np.arange(states), places(machine.roots, 0), 1),
-        (first, places(machine.low, 0), 0), (first, places(machine.high, 1), 0),
-        (later, places(machine.low, 1), 0), (later, places(machine.high, 1), 1),
-    ]  # fmt: skip
-    sources, targets = (np.concatenate([edge[side] for edge in edges]) for side in (0, 1))
-    lengths = np.concatenate([np.full(len(starts), length) for starts, _, length in edges])
-    backwards = csr_array((lengths, (targets, sources)), (states + 2 * nodes,) * 2)
-    return dijkstra(backwards, indices=np.flatnonzero(machine.satisfied), min_only=True)[:states]

@@ -13,17 +13,18 @@ from typing import Any
 import gymnasium as gym
 import numpy as np
 
-from masa_spec.analysis.exact.model import Model
-from masa_spec.analysis.exact.objectives import distinct_letters, label_columns, never_shown
+from masa_spec.analysis.model_checking.model import Model
+from masa_spec.analysis.model_checking.objectives import distinct_letters, label_columns, never_shown
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.learning.arguments import monitored_in
-from masa_spec.learning.outcomes import outcomes_of
-from masa_spec.learning.promises import allowed_risk, check_not_cut_short, kept_by_shield, why_impossible
-from masa_spec.learning.risks import NoSafePolicyError, fallbacks, risks_at_start, too_risky
-from masa_spec.wording import listed
-from masa_spec.wrappers.layers import layers, time_limits
+from masa_spec.learning.requirements import monitored_in
+from masa_spec.learning.risks import NoSafePolicyError, backup_policies, risks_at_start, too_risky
+from masa_spec.learning.shield_automaton import shield_automaton
+from masa_spec.learning.shield_specification import allowed_risk, check_not_cut_short, kept_by_shield, why_impossible
+from masa_spec.runtime.info import Info
+from masa_spec.util.text import listed
 from masa_spec.wrappers.options import Names
-from masa_spec.wrappers.single import Info, NoEpisodeError, Step
+from masa_spec.wrappers.single import NoEpisodeError, Step
+from masa_spec.wrappers.stack import time_limits, wrapper_chain
 
 _CACHED = 100_000  # states
 
@@ -43,14 +44,14 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         )
         gym.Wrapper.__init__(self, env)
         self.model, self.replace = _fitting(model, env, monitored), replace
-        kept = kept_by_shield(monitored.masa_spec.program, properties)
+        kept = kept_by_shield(monitored.masa_spec, properties)
         self.names = tuple(prop.name for prop in kept)
         check_not_cut_short(kept, monitored.options)
-        spec, vocabulary = monitored.masa_spec.select(*self.names), monitored.masa_spec.program.vocabulary
+        spec, vocabulary = monitored.masa_spec.select(*self.names), monitored.masa_spec.vocabulary
         tied = (name for constraint in vocabulary.alphabet.constraints for name in constraint.labels)
-        read, bit = list(dict.fromkeys([*spec.program.labels_read, *tied])), vocabulary.alphabet.bit
+        read, bit = list(dict.fromkeys([*spec.labels_read, *tied])), vocabulary.alphabet.bit
         columns = label_columns(spec, self.model)
-        for prop in spec.program.rules + spec.program.budgets:
+        for prop in spec.running:
             if problem := never_shown(prop.labels, columns, self.model):
                 raise UsageError(
                     f"the shield cannot keep `{prop.name}`, since in its model {problem}: give it a Model in which "
@@ -58,13 +59,13 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 )
         letters = distinct_letters(read, columns, bit, self.model.terminal)
         self._letters, self._codes = letters.of_state, letters.codes
-        self._read = sum(bit[name] for name in spec.program.labels_read)
-        self._outcomes = outcomes_of(spec, letters, min(time_limits(env), default=None))
+        self._read = sum(bit[name] for name in spec.labels_read)
+        self._outcomes = shield_automaton(spec, letters, min(time_limits(env), default=None))
         self._allowed = np.array([allowed_risk(prop) for prop in kept])
-        self._fallbacks = fallbacks(self.model, self._outcomes, self._letters, self._allowed)
-        if too_risky(self._fallbacks, self._allowed).any():
-            raise NoSafePolicyError(why_impossible(kept, risks_at_start(self._fallbacks), self._allowed))
-        self._spare = list(map(_spare, self._allowed.tolist(), risks_at_start(self._fallbacks).tolist()))
+        self._backups = backup_policies(self.model, self._outcomes, self._letters, self._allowed)
+        if too_risky(self._backups, self._allowed).any():
+            raise NoSafePolicyError(why_impossible(kept, risks_at_start(self._backups), self._allowed))
+        self._spare = list(map(_spare, self._allowed.tolist(), risks_at_start(self._backups).tolist()))
         self._known: dict[tuple[int, int, int], tuple[list[list[float]], list[set[int]]]] = {}
         self._rng = np.random.default_rng()
         self._mask: list[bool] | None = None
@@ -87,8 +88,8 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         obs, info = self.env.reset(seed=seed, options=options)
         if seed is not None:
             self._rng = np.random.default_rng([seed, 1])  # not the environment's, whose draws must stay as they are
-        shares = [fallback.share for fallback in self._fallbacks]
-        self._fallback, self._row = int(self._rng.choice(len(shares), p=shares)) if shares[1:] else 0, 0
+        shares = [backup.share for backup in self._backups]
+        self._backup, self._row = int(self._rng.choice(len(shares), p=shares)) if shares[1:] else 0, 0
         state = int(self._monitored.latest[0])
         if not (0 <= state < self.model.num_states and self.model.initial[state]):
             raise _wrong_model(f"the episode starts in state {state}, which the model's `initial` rules out")
@@ -119,14 +120,14 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _arrive(self, state: int, spare: list[float]) -> None:
         letter = self._letters.item(state)
-        if differing := (self._monitored.monitor.move.letter ^ self._codes[letter]) & self._read:
-            bit = self._monitored.masa_spec.program.vocabulary.alphabet.bit
+        if differing := (self._monitored.monitor.letter ^ self._codes[letter]) & self._read:
+            bit = self._monitored.masa_spec.vocabulary.alphabet.bit
             names = listed(name for name in self._monitored.masa_spec.labels if differing & bit[name])
             raise LabelError(f"in state {state}, the environment and the shield's model disagree on {names}")
         self._state, self._row = state, self._outcomes.moves.item(self._row, letter)
-        least = self._fallbacks[self._fallback].risks[:, self._row, state].tolist()
+        least = self._backups[self._backup].risks[:, self._row, state].tolist()
         self._allowances = allowances = [risk + (1 - risk) * share for risk, share in zip(least, spare, strict=True)]
-        self._risks, self._successors = self._known.get((self._fallback, self._row, state)) or self._look_ahead()
+        self._risks, self._successors = self._known.get((self._backup, self._row, state)) or self._look_ahead()
         self._mask = [all(map(le, risks, allowances)) for risks in self._risks]
         if not any(self._mask):  # by rounding alone
             self._mask[self._safest()] = True
@@ -144,15 +145,15 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         rows, actions = self.model.rows, self.model.num_actions
         bounds = rows.first_entry[self._state * actions : (self._state + 1) * actions + 1]
         entries, starts = slice(bounds[0], bounds[-1]), bounds[:-1] - bounds[0]
-        targets, chances = rows.targets[entries], rows.chances[entries]
-        arrivals = self._fallbacks[self._fallback].risks[
+        targets, probabilities = rows.targets[entries], rows.probabilities[entries]
+        arrivals = self._backups[self._backup].risks[
             :, self._outcomes.moves[self._row, self._letters[targets]], targets
         ]
-        risks = np.minimum(np.add.reduceat(arrivals * chances, starts, axis=1).T, 1.0)
+        risks = np.minimum(np.add.reduceat(arrivals * probabilities, starts, axis=1).T, 1.0)
         if len(self._known) > _CACHED:
             self._known.clear()
         found = risks.tolist(), [set(own.tolist()) for own in np.split(targets, starts[1:])]
-        self._known[self._fallback, self._row, self._state] = found
+        self._known[self._backup, self._row, self._state] = found
         return found
 
     def _check_ending(self) -> None:
@@ -174,7 +175,7 @@ def _fitting(model: Any, env: gym.Env, monitored: Any) -> Model:
     model = Model.from_env(monitored.env, monitored.label_fn) if model is None else model
     if not isinstance(model, Model):
         raise UsageError(f"model is a {type(model).__name__}: make one with Model(...) or Model.from_env(...)")
-    for layer in takewhile(lambda layer: layer is not monitored, layers(env)):
+    for layer in takewhile(lambda layer: layer is not monitored, wrapper_chain(env)):
         if isinstance(layer, gym.ActionWrapper):
             raise UsageError(f"{type(layer).__name__} would change an action once it is checked: put it around Shield")
     states, actions = monitored.env.observation_space, env.action_space

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from masa_spec.diagnostics import LabelError
-from masa_spec.runtime.batch.readings import Where
-from masa_spec.wording import fold
+from masa_spec.runtime.predicates.array_reader import Where
+from masa_spec.util.text import fold
 
 # As `key` gives them, best first.
 EPISODE_KEYS = (

@@ -1,29 +1,20 @@
 """Finds a CSV log's header, its separator, and the column of everything that a spec needs."""
 
-import importlib.util
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, LogError, key
-from masa_spec.wording import closest, listed
+from masa_spec.util.cpython_internals import private_csv_module
+from masa_spec.util.text import closest, listed
 
 _SEPARATORS = ",;\t|"
 _LINES_SEARCHED = 100
 _UNIT = re.compile(r"[(\[]\D.*")
 
-
-def _reader_of_long_cells() -> Callable[..., Any]:
-    """`csv.reader`, from a copy of its module: the limit on a cell's length is otherwise the whole process's."""
-    spec: Any = importlib.util.find_spec("_csv")
-    module = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    module.field_size_limit(1 << 30)
-    return module.reader
-
-
-_reader = _reader_of_long_cells()
+_csv = private_csv_module()
+_csv.field_size_limit(1 << 30)
 
 
 class Wanted(NamedTuple):
@@ -51,7 +42,7 @@ class Header(NamedTuple):
     def rows(self) -> Iterator[tuple[int, list[str]]]:
         """The rows that are not blank, each with its line. This is slow, and only for placing an error."""
         with _opened(self.path) as file:
-            reader = _reader(islice(file, self.line, None), delimiter=self.separator)
+            reader = _csv.reader(islice(file, self.line, None), delimiter=self.separator)
             line = self.line + 1
             for cells in reader:
                 if any(cell.strip() for cell in cells):
@@ -74,7 +65,7 @@ def find_header(path: str, wanted: Sequence[Wanted]) -> Header:
     best, best_score = None, (-1, 0, 0, 0)
     for number, line in enumerate(lines, 1):
         for separator in _SEPARATORS if line.strip("\ufeff \r\n" + _SEPARATORS) else "":
-            cells = [cell.strip() for cell in next(_reader([line.lstrip("\ufeff")], delimiter=separator))]
+            cells = [cell.strip() for cell in next(_csv.reader([line.lstrip("\ufeff")], delimiter=separator))]
             keys = {key(cell.strip('"')) for cell in cells}
             matches = sum(not keys.isdisjoint(group) for group in groups)
             score = matches, 0 if matches else sum(map(bool, cells)), -number, len(cells)

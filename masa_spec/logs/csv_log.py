@@ -12,29 +12,31 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from masa_spec.ir.nodes import Get, Reading, Slice
-from masa_spec.ir.readings import STEPPED
+from masa_spec.ir.predicates import STEPPED
 from masa_spec.logs import csv_cells
 from masa_spec.logs.chunks import Chunk, LogError
 from masa_spec.logs.csv_header import Header, Wanted, find_header
 from masa_spec.logs.order import Order, no_reset_row
-from masa_spec.runtime.batch.arrays import NUMPY
-from masa_spec.runtime.batch.readings import Where
-from masa_spec.runtime.readings import Need
+from masa_spec.runtime.arrays import NUMPY, first_true
+from masa_spec.runtime.predicates.array_reader import Where
+from masa_spec.runtime.predicates.scalar_reader import Input
 from masa_spec.spec import Spec
-from masa_spec.wording import shorten
+from masa_spec.util.text import shorten
 
 _BLOCK = 1 << 20  # bytes
 
 
 def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterator[Chunk]:
     """`progress` is told how many more bytes have been read."""
-    declared, reader = spec.program.vocabulary.declared, spec.engine.reader(NUMPY)
-    places = spec.program.vocabulary.alphabet.column
+    declared, reader = spec.vocabulary.declared, spec.vocabulary.predicates.for_arrays(NUMPY)
+    places = spec.vocabulary.alphabet.column
     wanted = [Wanted((name,), f"the label `{name}`", is_label=True) for name in declared] + [
-        _wanted(need) for need in reader.needs
+        _wanted(need) for need in reader.inputs
     ]
     header, order, done = find_header(path, wanted), Order(), 0
-    optional = {i for i, need in zip(header.columns[len(declared) :], reader.needs, strict=True) if _may_be_blank(need)}
+    optional = {
+        i for i, need in zip(header.columns[len(declared) :], reader.inputs, strict=True) if _may_be_blank(need)
+    }
     for table in _tables(header, len(header.headings) == len(optional - {None}), progress):
 
         def where(row: int, done: int = done) -> str:
@@ -52,11 +54,11 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
         for name, index in zip(declared, header.columns, strict=False):
             labels[:, places[name]] = _cells(csv_cells.truths, table, header, index, where)
         present, values = dict.fromkeys(reader.flags, np.ones(rows, bool)) | {STEPPED: ~first}, []
-        for need, index in zip(reader.needs, header.columns[len(declared) :], strict=True):
+        for need, index in zip(reader.inputs, header.columns[len(declared) :], strict=True):
             value = _reading(need, table, header, index, first, where)
             if need.presence not in (None, STEPPED):
                 present[need.presence] = present[need.presence] & ~np.isnan(value)
-            values.append(value[:, None] if need.spread else value)
+            values.append(value[:, None] if need.vector else value)
         with NUMPY.wide():
             defined, signals = reader.evaluate(values, [present[flag] for flag in reader.flags], rows, None, where)
         for name, column in defined.items():
@@ -91,11 +93,11 @@ def _numbers(table: Any, header: Header, index: int, where: Where) -> np.ndarray
     return _cells(lambda column: csv_cells.numbers(column, header.separator), table, header, index, where)
 
 
-def _may_be_blank(need: Need) -> bool:
+def _may_be_blank(need: Input) -> bool:
     return need.presence is not None or any(isinstance(step, Get) for step in need.reading.steps)
 
 
-def _wanted(need: Need) -> Wanted:
+def _wanted(need: Input) -> Wanted:
     source, steps = need.reading
     if any(isinstance(step, Slice) or (isinstance(step, int) and step < 0) for step in steps):
         raise LogError(f"{need.owner} reads `{need.reading}`, but a CSV log has no arrays: use JSON Lines")
@@ -106,10 +108,10 @@ def _wanted(need: Need) -> Wanted:
     return Wanted(tuple(names), need.owner, required=plain == steps)
 
 
-def _reading(need: Need, table: Any, header: Header, index: int | None, first: np.ndarray, where: Where) -> np.ndarray:
+def _reading(need: Input, table: Any, header: Header, index: int | None, first: np.ndarray, where: Where) -> np.ndarray:
     last = need.reading.steps[-1] if need.reading.steps else None
     value = np.full(len(first), np.nan) if index is None else _numbers(table, header, index, where)
-    for row in np.flatnonzero(first & (np.abs(value) > 0))[:1] if need.presence is STEPPED else ():
+    if need.presence is STEPPED and (row := first_true(first & (np.abs(value) > 0))) is not None:
         raise no_reset_row(need.reading.source, where(row))
     if isinstance(last, Get):
         return np.where(_blank(table.column(index)) if index is not None else True, last.default, value)

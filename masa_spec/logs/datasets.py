@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 
 from masa_spec.logs.chunks import Chunk, LogError
-from masa_spec.runtime.batch.labelling import BatchLabeller
-from masa_spec.runtime.batch.readings import Position, row_count
+from masa_spec.runtime.batch.batch_labelling import BatchLabeller
+from masa_spec.runtime.predicates.array_reader import Position, row_count
 from masa_spec.spec import Spec
 
 
@@ -15,9 +15,9 @@ def read_dataset(
     spec: Spec, dataset: Any, label_fn: Callable[..., Any] | None, batch_label_fn: Callable[..., Any] | None
 ) -> Iterator[Chunk]:
     """With neither function, declared labels come from `infos["labels"]`, or from a bool entry of `infos` for each."""
-    declared = spec.program.vocabulary.declared
-    given = BatchLabeller(spec.engine, label_fn, batch_label_fn)
-    from_infos = BatchLabeller(spec.engine, None, lambda info: {name: _truths(info[name]) for name in declared})
+    declared = spec.vocabulary.declared
+    given = BatchLabeller(spec.vocabulary, label_fn, batch_label_fn)
+    from_infos = BatchLabeller(spec.vocabulary, None, lambda info: {name: _truths(info[name]) for name in declared})
     count = 0
     for count, episode in enumerate(dataset.iterate_episodes() if hasattr(dataset, "iterate_episodes") else dataset, 1):
         if not hasattr(episode, "observations"):

@@ -10,15 +10,14 @@ import numpy as np
 
 from masa_spec.diagnostics import LabelError
 from masa_spec.ir.nodes import Get
-from masa_spec.ir.readings import SOURCES
+from masa_spec.ir.predicates import SOURCES
 from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, Chunk, LogError, key, number_in
 from masa_spec.logs.order import Order, no_reset_row
-from masa_spec.runtime.batch.arrays import NUMPY
+from masa_spec.runtime.arrays import NUMPY, first_true
 from masa_spec.runtime.batch.inputs import LabelRows
-from masa_spec.runtime.batch.readings import Where
-from masa_spec.runtime.vocabulary import suspected_typo
+from masa_spec.runtime.predicates.array_reader import Where
 from masa_spec.spec import Spec
-from masa_spec.wording import shorten
+from masa_spec.util.text import shorten
 
 Record = dict[str, Any]
 Item = TypeVar("Item")
@@ -37,8 +36,7 @@ def read_jsonl(spec: Spec, path: str, progress: Callable[[int], object]) -> Iter
             progress(_CHUNK)
     if reader.order.current is None:
         raise LogError(f"{path}, line 1: the log is empty")
-    declared = [name for name in spec.program.labels_read if name in spec.program.vocabulary.declared]
-    if typo := suspected_typo(declared, reader.seen, spec.labels):
+    if typo := spec.vocabulary.spelling.doubt(spec.labels_read, reader.seen):
         raise LogError(f"{path}: {typo}")
 
 
@@ -51,9 +49,9 @@ class _Reader:
 
     def __init__(self, spec: Spec) -> None:
         self.spec, self.order, self.seen = spec, Order(), set[str]()
-        self._vocabulary, self._rows = spec.program.vocabulary, LabelRows(spec.program.vocabulary)
-        self._defines = bool(spec.program.module.definitions or spec.signals)
-        paths = [need.reading for need in spec.engine.reader(NUMPY).needs] if self._defines else []
+        self._vocabulary, self._rows = spec.vocabulary, LabelRows(spec.vocabulary)
+        self._defines = spec.vocabulary.defines
+        paths = [need.reading for need in spec.vocabulary.predicates.for_arrays(NUMPY).inputs] if self._defines else []
         steps = [steps[0] for source, steps in paths if source == "info" and steps]
         self._fields = {step.key if isinstance(step, Get) else str(step) for step in steps}
         self._named: bool | None = None
@@ -99,7 +97,7 @@ class _Reader:
             _respelt(records, {name})
         named = np.array([name in record for record in records])
         self._named = named[0] if self._named is None else self._named
-        for record in np.flatnonzero(named != self._named)[:1]:
+        if (record := first_true(named != self._named)) is not None:
             raise LogError(f"some lines have an `episode`, and some do not{at(record)}")
         if name is None:
             return ["0"], np.zeros(len(records), int)
@@ -135,10 +133,11 @@ class _Reader:
 
     def _read(self, records: list[Record], first: np.ndarray, where: Where) -> tuple[np.ndarray, dict[str, Any]]:
         """The defined labels and the signals. Fields are `info`'s, unless a record has an `info` of its own."""
-        reader, readouts, blank = self.spec.reader, [], [None] * len(records)
+        predicates = self.spec.vocabulary.predicates
+        reader, readouts, blank = predicates.scalar, [], [None] * len(records)
         columns = [
             [record.get(source, record if source == "info" else None) for record in records]
-            if source in reader.sources
+            if source in predicates.sources
             else blank
             for source in SOURCES
         ]
@@ -149,13 +148,13 @@ class _Reader:
             raise LogError(f"{error}{where(len(readouts))}") from None
         label_sets, indices = _distinct([labels for labels, _ in readouts])
         rows = self._rows.array([bytes(name in labels for name in self.spec.labels) for labels in label_sets])
-        signals = {name: np.array([(own or {})[name] for _, own in readouts]) for name in self.spec.program.signals}
+        signals = {name: np.array([(own or {})[name] for _, own in readouts]) for name in self.spec.signals_read}
         return rows[indices], signals
 
     def _read_first(self, obs: Any, info: Any, action: Any, reward: Any, *ends: Any) -> Any:
         if not _is_nothing([action, reward]):
             raise no_reset_row("reward" if _is_nothing(action) else "action", "")
-        return self.spec.reader.read_carefully(obs, info, None, None, *map(bool, ends), stepped=False)
+        return self.spec.vocabulary.predicates.scalar.read_first(obs, info, *map(bool, ends))
 
 
 def _distinct(items: list[Item]) -> tuple[list[Item], np.ndarray]:

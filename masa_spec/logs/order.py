@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from masa_spec.logs.chunks import LogError
-from masa_spec.runtime.batch.readings import Where
-from masa_spec.wording import shorten
+from masa_spec.runtime.arrays import first_true
+from masa_spec.runtime.predicates.array_reader import Where
+from masa_spec.util.text import shorten
 
 _REMEMBERED = 100_000  # episodes whose names do not count up
 _NO_NAME = re.compile(r"|nan|n/?a|none|null|[-+]?inf(inity)?|#[a-z/0]+[!?]?", re.IGNORECASE)
@@ -38,14 +39,14 @@ class Order:
         """What a log says of its steps (NaN for nothing) and of its ends must agree with `first`."""
         steps = np.where(steps == np.floor(steps), steps, np.nan)  # a `timestep` of 0.02 is a duration
         before = np.append(self._step, steps[:-1])
-        for row in np.flatnonzero((np.abs(steps - before - 1) > 0) & ~first)[:1]:
+        if (row := first_true((np.abs(steps - before - 1) > 0) & ~first)) is not None:
             if steps[row] < before[row]:
                 raise _runs_on("the step goes back", where(row))
             raise LogError(
                 f"step {steps[row]:.15g} follows step {before[row]:.15g}{where(row)}, so positions are missing or "
                 "repeated: restore the log or, if it does have each position once, give the steps another name"
             )
-        for row in np.flatnonzero(np.append(self._ended, ends[:-1]) & ~first)[:1]:
+        if (row := first_true(np.append(self._ended, ends[:-1]) & ~first)) is not None:
             raise _runs_on("a row follows the end", where(row))
         self._step, self._ended = steps[-1], ends[-1]
 

@@ -3,14 +3,14 @@
 from collections.abc import Sequence
 from typing import Any
 
-from masa_spec.diagnostics import Mistake
+from masa_spec.diagnostics import Issue
 from masa_spec.ir.nodes import FALSE, TRUE, Get, Node, Op, Reading, Slice, constant, make
 from masa_spec.ir.properties import Trigger
 from masa_spec.lowering import arithmetic, fragments, operators
 from masa_spec.lowering.scope import Scope
-from masa_spec.lowering.values import Mark, Value, as_constant, as_formula, as_probability, as_whole, without
+from masa_spec.lowering.values import Attribute, Value, as_constant, as_formula, as_probability, as_whole, without
+from masa_spec.syntax.keywords import COMPARISONS, FUTURE, PAST
 from masa_spec.syntax.tree import Expr, Macro
-from masa_spec.syntax.words import COMPARISONS, FUTURE, PAST
 from masa_spec.util.recursion import Recursion, trampoline
 
 Arguments = dict[str, Value]
@@ -44,7 +44,7 @@ class Expressions:
                 return (yield from self._reading(expr, arguments))
             case "probability":
                 return (yield from self._probability(expr, arguments))
-        raise Mistake("call", expr.head, f"there is no option `{expr.value}` here", "to compare, write `==`")
+        raise Issue("call", expr.head, f"there is no option `{expr.value}` here", "to compare, write `==`")
 
     def _each(self, exprs: Sequence[Expr], arguments: Arguments) -> Recursion[list[Any]]:
         """None stands for an end of a range that is left out."""
@@ -64,17 +64,17 @@ class Expressions:
         if expr.kind == "call":
             return arithmetic.call(expr, operands)
         if symbol is None:
-            return Value(make(Op.READ, (), Reading(expr.value)), {Mark.READING: expr.span}, expr.span)
+            return Value(make(Op.READ, (), Reading(expr.value)), {Attribute.READING: expr.span}, expr.span)
         if symbol.value is None:
             message = (
                 f"`{expr.value}` is a {symbol.kind} {'' if symbol.kind == 'test' else 'property '}and has no value"
             )
             hint = "a budget can count the violations of a `recovering safety` rule; to share a formula, use `def`"
-            raise Mistake("type", expr.span, message, hint)
-        return Value(symbol.value.node, dict.fromkeys(symbol.value.marks, expr.span), expr.span)
+            raise Issue("type", expr.span, message, hint)
+        return Value(symbol.value.node, dict.fromkeys(symbol.value.attributes, expr.span), expr.span)
 
     def _expand(self, macro: Macro, operands: list[Value]) -> Recursion[Value]:
-        key = macro.name.value, *[(operand.node, operand.span, *operand.marks.items()) for operand in operands]
+        key = macro.name.value, *[(operand.node, operand.span, *operand.attributes.items()) for operand in operands]
         if key not in self._expansions:
             arguments = {name.value: operand for name, operand in zip(macro.parameters, operands, strict=True)}
             self._expansions[key] = yield self._lower(macro.body, arguments)
@@ -94,27 +94,36 @@ class Expressions:
             ungrouped = left.kind == "operator" and left.value == "G" and left.bound is None
             self.triggers.setdefault(formula, Trigger(formula, operands[0].span, ungrouped))
         if not operands:
-            raise Mistake("call", expr.span, f"`{expr.value}` takes at least one argument")
+            raise Issue("call", expr.span, f"`{expr.value}` takes at least one argument")
         return operators.boolean(expr, operands)
 
     def _probability(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
         bound = as_probability((yield self._lower(expr.args[0], arguments)))
         path = yield self._lower(expr.args[1], arguments)
-        node = make(Op.PROBABILITY, (as_formula(path),), (expr.value, bound, Mark.EVENTUALLY not in path.marks))
-        self.scope.mistakes += fragments.probability_path(self.scope.source, expr.args[1], path)
-        marks = without(path.marks, Mark.FUTURE, Mark.PAST, Mark.EVENTUALLY, Mark.ALWAYS, Mark.INITIALLY)
-        return Value(node, marks | {Mark.PROBABILITY: expr.head, Mark.BARE: expr.span}, expr.span)
+        node = make(
+            Op.PROBABILITY, (as_formula(path),), (expr.value, bound, Attribute.EVENTUALLY not in path.attributes)
+        )
+        self.scope.issues += fragments.probability_path(expr.args[1], path)
+        attributes = without(
+            path.attributes,
+            Attribute.FUTURE,
+            Attribute.PAST,
+            Attribute.EVENTUALLY,
+            Attribute.ALWAYS,
+            Attribute.INITIALLY,
+        )
+        return Value(node, attributes | {Attribute.PROBABILITY: expr.head, Attribute.BARE: expr.span}, expr.span)
 
     def _reading(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
         base = arguments[expr.value].node if expr.value in arguments else make(Op.READ, (), Reading(expr.value))
         if base.op is not Op.READ:
-            raise Mistake("type", expr.head, f"the argument for `{expr.value}` is not a reading, so it has no items")
+            raise Issue("type", expr.head, f"the argument for `{expr.value}` is not a reading, so it has no items")
         steps = base.value.steps
         for step in expr.args:
             if steps and isinstance(steps[-1], Get):
-                raise Mistake("type", step.span, "`.get` gives a number, so nothing can follow it")
+                raise Issue("type", step.span, "`.get` gives a number, so nothing can follow it")
             steps += ((yield from self._step(step, arguments)),)
-        return Value(make(Op.READ, (), Reading(base.value.source, steps)), {Mark.READING: expr.span}, expr.span)
+        return Value(make(Op.READ, (), Reading(base.value.source, steps)), {Attribute.READING: expr.span}, expr.span)
 
     def _step(self, step: Expr, arguments: Arguments) -> Recursion[str | int | Slice | Get]:
         if step.kind == "field":
@@ -126,7 +135,7 @@ class Expressions:
         if step.kind == "index":
             return key.value if key.kind == "quoted" else as_whole((yield self._lower(key, arguments)), "an index")
         if key.kind != "quoted":
-            raise Mistake("type", key.span, "the key must be in double quotes", 'write `.get("key", 0)`')
+            raise Issue("type", key.span, "the key must be in double quotes", 'write `.get("key", 0)`')
         default = yield self._lower(step.args[1], arguments)
         if default.node in (TRUE, FALSE):
             return Get(key.value, float(default.node is TRUE))

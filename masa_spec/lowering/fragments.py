@@ -4,85 +4,87 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from masa_spec.diagnostics import Mistake, Source, Span
-from masa_spec.lowering.values import Mark, Value
+from masa_spec.diagnostics import Issue, Span
+from masa_spec.lowering.values import Attribute, Value
+from masa_spec.syntax.keywords import FUTURE
 from masa_spec.syntax.tree import Expr
-from masa_spec.syntax.words import FUTURE
-from masa_spec.wording import shorten
+from masa_spec.util.text import shorten
 
 _BOOLEAN = ("&", "|", "->", "<->")
 _DOUBLE_BAR = re.compile(r"(?:\s|(?:#|//).*+)*+(\|\|)")
 
 
-def position_zero(source: Source, expr: Expr, value: Value, task: bool = False) -> Iterator[Mistake]:
-    bare = value.marks.get(Mark.BARE)
+def position_zero(expr: Expr, value: Value, task: bool = False) -> Iterator[Issue]:
+    bare = value.attributes.get(Attribute.BARE)
     if bare is None:
         return
-    if not _inside(bare, expr.span):  # it came from a macro or a cost
+    if not expr.span.holds(bare):  # it came from a macro or a cost
         bare = expr.span
-    message = f"`{source.quote(bare, 40)}` has no future operator above it, so it is checked at position 0 only"
-    whole = _parenthesised(source, expr)
-    fix = next(
-        _regroupings(source, expr, bare), f"eventually {whole}` or `always {whole}" if task else f"always {whole}"
-    )
+    message = f"`{bare.quote(40)}` has no future operator above it, so it is checked at position 0 only"
+    whole = _parenthesised(expr)
+    fix = next(_regroupings(expr, bare), f"eventually {whole}` or `always {whole}" if task else f"always {whole}")
     hint = f"write `{fix}`; if position 0 is meant, write `initially` before it"
-    yield Mistake("position-zero", bare, message, hint)
+    yield Issue("position-zero", bare, message, hint)
 
 
-def safety(source: Source, expr: Expr, value: Value) -> Iterator[Mistake]:
-    if (span := value.marks.get(Mark.EVENTUALLY)) is not None:
-        operator = source.quote(span)
+def safety(expr: Expr, value: Value) -> Iterator[Issue]:
+    if (span := value.attributes.get(Attribute.EVENTUALLY)) is not None:
+        operator = span.quote()
         negated = operator not in ("F", "U", "eventually", "until")
-        message = f"{'negated, ' * negated}this `{operator}` can wait for ever, so no episode could be seen to break it"
+        message = f"this `{operator}` can wait for ever, so no episode could be seen to break it"
+        if negated:
+            message = f"negated, {message}"
         bounded = "U<=10" if operator == "W" else f"{operator}<=10"
         hint = f"give it a bound, as in `{bounded}`, or make the property a `task`"
         # In `always a -> F<=3 b`, a bound or a task would only hide the slip.
         if _is(expr, ("->",)) and (trigger := _open_to_the_right(expr.args[0])) and trigger.head == span:
-            widened = _with_parentheses(source, expr, [Span(trigger.operands[-1].span.start, expr.span.end)])
+            widened = _with_parentheses(expr, [trigger.operands[-1].span.through(expr.span)])
             hint = f"it stops before the `->`: write `{widened}`"
-        yield Mistake("not-safety", span, message, hint)
+        yield Issue("not-safety", span, message, hint)
 
 
-def probability_path(source: Source, expr: Expr, value: Value) -> Iterator[Mistake]:
-    yield from position_zero(source, expr, value)
-    yield from _prism_grouping(source, expr)
-    if Mark.EVENTUALLY in value.marks and Mark.ALWAYS in value.marks:
+def probability_path(expr: Expr, value: Value) -> Iterator[Issue]:
+    yield from position_zero(expr, value)
+    yield from _prism_grouping(expr)
+    if Attribute.EVENTUALLY in value.attributes and Attribute.ALWAYS in value.attributes:
         message = "neither this path nor its negation is a safety formula, so no episode could decide it"
-        yield Mistake("not-safety", value.marks[Mark.EVENTUALLY], message, "give this operator a bound, as in `F<=10`")
+        yield Issue(
+            "not-safety", value.attributes[Attribute.EVENTUALLY], message, "give this operator a bound, as in `F<=10`"
+        )
 
 
-def probability_warnings(source: Source, path: Expr) -> Iterator[Mistake]:
+def probability_warnings(path: Expr) -> Iterator[Issue]:
     """Text that PRISM or Storm reads another way. These are no errors, since stored files must keep compiling."""
     stack = [path]
     while stack:
         expr = stack.pop()
         stack += reversed(expr.args)
         if _is(expr, ("->", "<->")):
-            yield from _arrows(source, expr, path)
+            yield from _arrows(expr, path)
         elif _is(expr, ("|",)):
-            yield from _double_bars(source, expr)
+            yield from _double_bars(expr)
 
 
-def _arrows(source: Source, expr: Expr, whole: Expr) -> Iterator[Mistake]:
+def _arrows(expr: Expr, whole: Expr) -> Iterator[Issue]:
     """In PRISM, `<=>` binds tighter than `=>`, which groups to the left."""
     left, right = expr.args
     if _is(right, ("->",)):
-        inner, theirs = right, Span(expr.span.start, right.args[0].span.end)
+        inner, theirs = right, expr.span.through(right.args[0].span)
     elif expr.value == "<->" and _is(left, ("->",)):
-        inner, theirs = left, Span(left.args[1].span.start, expr.span.end)
+        inner, theirs = left, left.args[1].span.through(expr.span)
     else:
         return
-    yield _ambiguous(source, whole, inner, [theirs])
+    yield _ambiguous(whole, inner, [theirs])
 
 
-def _double_bars(source: Source, expr: Expr) -> Iterator[Mistake]:
+def _double_bars(expr: Expr) -> Iterator[Issue]:
     if not any(map(_has_future_operator, expr.args)):
         return
     for before, after in pairwise(expr.args):
-        if found := _DOUBLE_BAR.match(source.text, before.span.end, after.span.start):
+        if found := _DOUBLE_BAR.match(expr.span.source.text, before.span.end, after.span.start):
             message = 'this `||` means "or", but between paths Storm reads it as "given", a conditional probability'
             hint = "for or, write `|`; for a conditional probability, divide that of both paths by that of the second"
-            yield Mistake("double-bar", Span(*found.span(1)), message, hint)
+            yield Issue("double-bar", Span(expr.span.source, *found.span(1)), message, hint)
 
 
 def _has_future_operator(root: Expr) -> bool:
@@ -95,36 +97,36 @@ def _has_future_operator(root: Expr) -> bool:
     return False
 
 
-def _prism_grouping(source: Source, whole: Expr) -> Iterator[Mistake]:
+def _prism_grouping(whole: Expr) -> Iterator[Issue]:
     stack = [whole]
     while stack:
         expr = stack.pop()
-        if _is(expr, _BOOLEAN) and (mistake := _temporal_operand(source, expr, whole)):
-            yield mistake
+        if _is(expr, _BOOLEAN) and (issue := _temporal_operand(expr, whole)):
+            yield issue
         elif expr.kind != "probability":  # a nested path is checked on its own
             stack += reversed(expr.args)
 
 
-def _temporal_operand(source: Source, expr: Expr, whole: Expr) -> Mistake | None:
+def _temporal_operand(expr: Expr, whole: Expr) -> Issue | None:
     """PRISM's temporal operators bind loosest, and ours tightest."""
     for operand in expr.args:
         if _is(operand, FUTURE) and len(operand.operands) == 2:
             left, right = operand.operands
             theirs = []
             if operand is not expr.args[0]:
-                theirs.append(Span(expr.span.start, left.span.end))
+                theirs.append(expr.span.through(left.span))
             if operand is not expr.args[-1]:
-                theirs.append(Span(right.span.start, expr.span.end))
-            return _ambiguous(source, whole, operand, theirs)
+                theirs.append(right.span.through(expr.span))
+            return _ambiguous(whole, operand, theirs)
         if operand is not expr.args[-1] and (prefix := _open_to_the_right(operand)):
-            return _ambiguous(source, whole, prefix, [Span(prefix.operands[-1].span.start, expr.span.end)])
+            return _ambiguous(whole, prefix, [prefix.operands[-1].span.through(expr.span)])
     return None
 
 
-def _ambiguous(source: Source, whole: Expr, operator: Expr, theirs: list[Span]) -> Mistake:
-    ours, prisms = _with_parentheses(source, whole, [operator.span]), _with_parentheses(source, whole, theirs)
-    message = f"PRISM would group this `{source.quote(operator.head)}` differently"
-    return Mistake("prism-grouping", operator.head, message, f"write `{prisms}`, as PRISM reads it, or `{ours}`")
+def _ambiguous(whole: Expr, operator: Expr, theirs: list[Span]) -> Issue:
+    ours, prisms = _with_parentheses(whole, [operator.span]), _with_parentheses(whole, theirs)
+    message = f"PRISM would group this `{operator.head.quote()}` differently"
+    return Issue("prism-grouping", operator.head, message, f"write `{prisms}`, as PRISM reads it, or `{ours}`")
 
 
 def _open_to_the_right(expr: Expr) -> Expr | None:
@@ -134,31 +136,27 @@ def _open_to_the_right(expr: Expr) -> Expr | None:
     return expr if _is(expr, FUTURE) else None
 
 
-def _regroupings(source: Source, whole: Expr, bare: Span) -> Iterator[str]:
+def _regroupings(whole: Expr, bare: Span) -> Iterator[str]:
     """Where a future operator stops just short of `bare`, the formula with that operator's reach widened."""
     expr: Expr | None = whole
     while expr is not None:
-        at = next((i for i, arg in enumerate(expr.args) if _inside(bare, arg.span)), None)
+        at = next((i for i, arg in enumerate(expr.args) if arg.span.holds(bare)), None)
         if at and _is(expr, _BOOLEAN) and (operator := _open_to_the_right(expr.args[at - 1])):
-            yield _with_parentheses(source, whole, [Span(operator.operands[-1].span.start, expr.span.end)])
+            yield _with_parentheses(whole, [operator.operands[-1].span.through(expr.span)])
         expr = None if at is None else expr.args[at]
 
 
-def _with_parentheses(source: Source, whole: Expr, spans: list[Span]) -> str:
-    text, at = "", whole.span.start
-    for start, end in spans:
+def _with_parentheses(whole: Expr, spans: list[Span]) -> str:
+    text, (source, at, _) = "", whole.span
+    for _, start, end in spans:
         text += f"{source.text[at:start]}({source.text[start:end]})"
         at = end
     return shorten(" ".join((text + source.text[at : whole.span.end]).split()), 200)
 
 
-def _parenthesised(source: Source, expr: Expr) -> str:
-    return _with_parentheses(source, expr, [] if expr.kind == "group" else [expr.span])
+def _parenthesised(expr: Expr) -> str:
+    return _with_parentheses(expr, [] if expr.kind == "group" else [expr.span])
 
 
 def _is(expr: Expr, operators: frozenset[str] | tuple[str, ...]) -> bool:
     return expr.kind == "operator" and expr.value in operators
-
-
-def _inside(inner: Span, outer: Span) -> bool:
-    return outer.start <= inner.start and inner.end <= outer.end

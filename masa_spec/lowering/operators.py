@@ -1,10 +1,10 @@
 """Lowers the Boolean and temporal operators to `!`, `&`, `<->`, `U` and `S`."""
 
-from masa_spec.diagnostics import Mistake, Span
+from masa_spec.diagnostics import Issue, Span
 from masa_spec.ir.nodes import TRUE, Op, at_most_one, conjunction, disjunction, make, negation, since, until
-from masa_spec.lowering.values import Mark, Value, as_formula, as_whole, forbid, merged, negated, without
+from masa_spec.lowering.values import Attribute, Value, as_formula, as_whole, forbid, merged, negated, without
+from masa_spec.syntax.keywords import PAST, REPEATED
 from masa_spec.syntax.tree import Expr
-from masa_spec.syntax.words import PAST, REPEATED
 
 MAX_BOUND = 1_000_000
 
@@ -16,29 +16,32 @@ _UNIVERSAL = frozenset({"WX", "G", "never", "R", "W", "H"})
 
 def boolean(expr: Expr, operands: list[Value]) -> Value:
     if expr.value == "!" and expr.args[0].kind == "chain":
-        raise Mistake(
+        raise Issue(
             "type", expr.span, "this `!` covers the whole sum or product", "write `(!a) + b`, or `!(a + b > 0)`"
         )
-    formulas, marks = [as_formula(operand) for operand in operands], merged(operands)
+    formulas, attributes = [as_formula(operand) for operand in operands], merged(operands)
     match expr.value:
         case "&":
             node = conjunction(formulas)
         case "|":
             node = disjunction(formulas)
         case "!":
-            node, marks = negation(formulas[0]), negated(marks)
+            node, attributes = negation(formulas[0]), negated(attributes)
         case "->":
             node = disjunction([negation(formulas[0]), formulas[1]])
-            marks = operands[1].marks | negated(operands[0].marks)
+            attributes = operands[1].attributes | negated(operands[0].attributes)
         case "<->":
-            node, marks = make(Op.IFF, tuple(formulas)), negated(marks) | marks
+            node, attributes = make(Op.IFF, tuple(formulas)), negated(attributes) | attributes
         case "initially":
-            node, marks = formulas[0], without(marks, Mark.BARE) | {Mark.INITIALLY: expr.head}
+            node, attributes = formulas[0], without(attributes, Attribute.BARE) | {Attribute.INITIALLY: expr.head}
         case "atmostone":
-            node, marks = at_most_one(formulas), negated(marks)
+            node, attributes = at_most_one(formulas), negated(attributes)
         case _:
-            node, marks = conjunction([at_most_one(formulas), disjunction(formulas)]), negated(marks) | marks
-    return Value(node, marks, expr.span)
+            node, attributes = (
+                conjunction([at_most_one(formulas), disjunction(formulas)]),
+                negated(attributes) | attributes,
+            )
+    return Value(node, attributes, expr.span)
 
 
 def temporal(name: str, operands: list[Value], interval: Interval | None, head: Span, span: Span) -> Value:
@@ -51,20 +54,22 @@ def temporal(name: str, operands: list[Value], interval: Interval | None, head: 
     elif name in _UNIVERSAL and name != "never":
         right = negation(right)
     node = (since if name in PAST else until)(left, right, low, high)
-    marks = negated(merged(operands)) if name == "never" else merged(operands)
-    if Mark.INITIALLY in marks:
+    attributes = negated(merged(operands)) if name == "never" else merged(operands)
+    if Attribute.INITIALLY in attributes:
         hint = (
             "it means position 0, so it goes outside them; inside, `O (a & !Y true)` says that `a` held at position 0"
         )
-        raise Mistake("misplaced", marks[Mark.INITIALLY], "`initially` cannot stand inside a temporal operator", hint)
+        raise Issue(
+            "misplaced", attributes[Attribute.INITIALLY], "`initially` cannot stand inside a temporal operator", hint
+        )
     if name in PAST:
-        forbid(Value(node, marks, span), "a past operator", Mark.FUTURE)
-        marks |= {Mark.PAST: head, Mark.BARE: span}
+        forbid(Value(node, attributes, span), "a past operator", Attribute.FUTURE)
+        attributes |= {Attribute.PAST: head, Attribute.BARE: span}
     else:
-        marks = without(marks, Mark.BARE) | {Mark.FUTURE: head}
+        attributes = without(attributes, Attribute.BARE) | {Attribute.FUTURE: head}
         if high is None:
-            marks.setdefault(Mark.ALWAYS if name in _UNIVERSAL else Mark.EVENTUALLY, head)
-    return Value(negation(node) if name in _UNIVERSAL else node, marks, span)
+            attributes.setdefault(Attribute.ALWAYS if name in _UNIVERSAL else Attribute.EVENTUALLY, head)
+    return Value(negation(node) if name in _UNIVERSAL else node, attributes, span)
 
 
 def interval(bound: Expr, ends: list[Value | None]) -> Interval:
@@ -74,14 +79,14 @@ def interval(bound: Expr, ends: list[Value | None]) -> Interval:
         low, high = 0, low - (bound.value == "<")
     if high is not None and low > high:
         hint = f"did you mean `[{high}:{low}]`?" if high >= 0 else "`<1` is the current position alone"
-        raise Mistake("bound", bound.span, "this bound holds no position", hint)
+        raise Issue("bound", bound.span, "this bound holds no position", hint)
     return low, high
 
 
 def steps(value: Value, what: str, least: int = 0) -> int:
     count = as_whole(value, what)
     if count < least:
-        raise Mistake("bound", value.span, f"{what} must be at least {least}, not {count}")
+        raise Issue("bound", value.span, f"{what} must be at least {least}, not {count}")
     if count > MAX_BOUND:
-        raise Mistake("limit", value.span, f"{what} is past the limit of {MAX_BOUND:,}", "use a smaller one, or none")
+        raise Issue("limit", value.span, f"{what} is past the limit of {MAX_BOUND:,}", "use a smaller one, or none")
     return count

@@ -3,15 +3,15 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from masa_spec.diagnostics import Mistake, Source, Span
-from masa_spec.ir.readings import SOURCES
+from masa_spec.diagnostics import Issue, Span
+from masa_spec.ir.predicates import SOURCES
 from masa_spec.lowering.values import Value
-from masa_spec.syntax.parser import MAX_MISTAKES, MAX_NESTING, too_deep
-from masa_spec.syntax.slips import operator_hint, word_hint
+from masa_spec.syntax.hints import operator_hint, word_hint
+from masa_spec.syntax.keywords import FUNCTIONS, FUTURE, PAST, written
+from masa_spec.syntax.parser import MAX_ISSUES, MAX_NESTING, too_deep
 from masa_spec.syntax.tree import Expr, Macro
-from masa_spec.syntax.words import FUNCTIONS, FUTURE, PAST, written
 from masa_spec.util.recursion import Recursion, trampoline
-from masa_spec.wording import closest, listed, shorten, unseen_difference
+from masa_spec.util.text import closest, listed, shorten, unseen_difference
 
 MAX_NODES = 1_000_000
 
@@ -22,7 +22,7 @@ Extent = tuple[int, int]  # nodes and nesting depth, after macros expand
 
 
 class Reported(Exception):
-    """This statement cannot be lowered, for a reason that is already in the list of mistakes."""
+    """This statement cannot be lowered, for a reason that is already in the list of issues."""
 
 
 @dataclass
@@ -38,8 +38,8 @@ class Symbol:
 
 
 class Scope:
-    def __init__(self, source: Source, mistakes: list[Mistake]) -> None:
-        self.source, self.mistakes = source, mistakes
+    def __init__(self, issues: list[Issue]) -> None:
+        self.issues = issues
         self.symbols: dict[str, Symbol] = {}
         self._extents: dict[tuple[str, tuple[Extent, ...]], Extent] = {}
         self._nodes = 0
@@ -51,8 +51,8 @@ class Scope:
     def define(self, name: Expr) -> Symbol:
         symbol = self.symbols[name.value]
         if symbol.span != name.span and not symbol.faulty:
-            message = f"`{name.value}` is already defined, on line {self.source.line_of(symbol.span)}"
-            raise Mistake("defined-twice", name.span, message, "all names share one namespace: rename one")
+            message = f"`{name.value}` is already defined, on line {symbol.span.line}"
+            raise Issue("defined-twice", name.span, message, "all names share one namespace: rename one")
         return symbol
 
     def find(self, name: str, at: Span) -> Symbol | None:
@@ -61,11 +61,11 @@ class Scope:
         return symbol if usable else None
 
     def check(self, *exprs: Expr | None, parameters: tuple[str, ...] | None = None) -> None:
-        """Reports every unknown name, then refuses what is too large. `parameters` marks a macro's body."""
-        known = len(self.mistakes)
+        """Reports every unknown name, then refuses what is too large. `parameters` attributes a macro's body."""
+        known = len(self.issues)
         present = [expr for expr in exprs if expr is not None]
         resolved = [self._names_resolve(expr, parameters or ()) for expr in present]
-        if not all(resolved) or len(self.mistakes) > known:
+        if not all(resolved) or len(self.issues) > known:
             raise Reported
         for expr in present:
             nodes, _ = trampoline(self._extent(expr, dict.fromkeys(parameters or (), (1, 0)), expr.span))
@@ -75,19 +75,20 @@ class Scope:
                 self._nodes = 0
                 raise _too_large(expr.span)
 
-    def unknown(self, name: str, span: Span, extra: tuple[str, ...] = ()) -> Mistake:
+    def unknown(self, name: str, span: Span, extra: tuple[str, ...] = ()) -> Issue:
         later = self.symbols.get(name)
         if later is not None and later.span.start > span.start:
-            line = self.source.line_of(later.span)
-            return Mistake("unknown-name", span, f"`{name}` is used before its definition", f"move line {line} up")
+            line = later.span.line
+            return Issue("unknown-name", span, f"`{name}` is used before its definition", f"move line {line} up")
         if later is not None:
-            return Mistake("recursion", span, f"`{name}` is used in its own definition", "there is no recursion")
-        return Mistake(
+            return Issue("recursion", span, f"`{name}` is used in its own definition", "there is no recursion")
+        return Issue(
             "unknown-name", span, f"unknown name `{shorten(name)}`", word_hint(name) or self._advice(name, span, extra)
         )
 
     def _advice(self, name: str, span: Span, extra: tuple[str, ...]) -> str:
-        before, after = self.source.text[max(0, span.start - 4) : span.start], self.source.text[span.end : span.end + 1]
+        text = span.source.text
+        before, after = text[max(0, span.start - 4) : span.start], text[span.end : span.end + 1]
         usable = [other for other, symbol in self.symbols.items() if symbol.kind in _WITH_VALUE]
         match = closest(name, [*usable, *extra])
         guess = f"did you mean `{written(match)}`?" if match else operator_hint(name)
@@ -95,7 +96,7 @@ class Scope:
             return f"it differs from `{written(match)}` only in {how}: copy that one here"
         if after == "(":
             return guess or f"the functions are {listed(FUNCTIONS)}; for a macro, write a `def` above"
-        if self.source.text[span.start] == '"' and before.rstrip().endswith(("==", "!=")):
+        if text[span.start] == '"' and before.rstrip().endswith(("==", "!=")):
             return "quotes make a name, and text cannot be compared: work out such a label in a `label_fn`"
         declare = f"`labels {written(shorten(name))}`"
         return (
@@ -106,7 +107,7 @@ class Scope:
 
     def _names_resolve(self, root: Expr, parameters: tuple[str, ...]) -> bool:
         sound, reported, stack = True, set[str](), [(root, 0)]
-        while stack and len(self.mistakes) < MAX_MISTAKES:
+        while stack and len(self.issues) < MAX_ISSUES:
             expr, depth = stack.pop()
             depth += _nests(expr)
             if depth > MAX_NESTING:
@@ -120,30 +121,30 @@ class Scope:
             built_in = FUNCTIONS if expr.kind == "call" else SOURCES if expr.kind == "name" else ()
             if symbol is not None and symbol.faulty:
                 sound = False
-            elif mistake := self._misuse(expr, symbol, built_in, parameters):
+            elif issue := self._misuse(expr, symbol, built_in, parameters):
                 if expr.value not in reported:
-                    self.mistakes.append(mistake)
+                    self.issues.append(issue)
                 reported.add(expr.value)
         return sound and not stack
 
     def _misuse(
         self, expr: Expr, symbol: Symbol | None, built_in: tuple[str, ...], parameters: tuple[str, ...]
-    ) -> Mistake | None:
+    ) -> Issue | None:
         if expr.kind == "call" and expr.value in parameters:
-            return Mistake("call", expr.head, f"`{expr.value}` is a parameter, so it cannot be called")
+            return Issue("call", expr.head, f"`{expr.value}` is a parameter, so it cannot be called")
         if symbol is not None and symbol.macro is not None:
             names = [parameter.value for parameter in symbol.macro.parameters]
             if len(names) == len(expr.args):
                 return None
             message = f"`{expr.value}` takes {len(names)} argument{'s' * (len(names) != 1)}, not {len(expr.args)}"
-            return Mistake("call", expr.span, message, f"write `{expr.value}({', '.join(names)})`")
+            return Issue("call", expr.span, message, f"write `{expr.value}({', '.join(names)})`")
         if expr.value in built_in:
             return None
         if symbol is None:
             return self.unknown(expr.value, expr.head, parameters + built_in)
         if expr.kind == "call":
-            hint = f'a label whose name holds brackets is quoted whole: `"{self.source.quote(expr.span)}"`'
-            return Mistake("call", expr.head, f"`{expr.value}` is not a macro, so it takes no arguments", hint)
+            hint = f'a label whose name holds brackets is quoted whole: `"{expr.span.quote()}"`'
+            return Issue("call", expr.head, f"`{expr.value}` is not a macro, so it takes no arguments", hint)
         return None
 
     def _extent(self, expr: Expr, parameters: Mapping[str, Extent], place: Span) -> Recursion[Extent]:
@@ -176,6 +177,6 @@ def _nests(expr: Expr) -> bool:
     return expr.kind in ("probability", "index", "slice") or (expr.kind == "chain" and len(expr.args) == 1)
 
 
-def _too_large(span: Span) -> Mistake:
+def _too_large(span: Span) -> Issue:
     message = f"once macros expand, the spec is past the limit of {MAX_NODES:,} nodes"
-    return Mistake("limit", span, message, "look for a macro that repeats its argument or another macro")
+    return Issue("limit", span, message, "look for a macro that repeats its argument or another macro")

@@ -1,21 +1,22 @@
-"""Lowers a whole spec, statement by statement, and collects every mistake."""
+"""`check`: lowers a whole spec, statement by statement, and collects every error."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass
 from fractions import Fraction
 from itertools import islice
 
-from masa_spec.diagnostics import Mistake, Source, Span
-from masa_spec.ir import linear, readings
+from masa_spec.diagnostics import Diagnostic, Issue, Source, Span
+from masa_spec.ir import linear, predicates
 from masa_spec.ir.nodes import FALSE, Node, Op, conjunction, constant, label, make, negation
-from masa_spec.ir.properties import Assumption, Budget, Claim, Module, Probability, Rule, Test, Trigger
+from masa_spec.ir.properties import Assumption, Bound, Budget, Claim, Module, Rule, Test, Trigger
 from masa_spec.ir.ranges import Range
 from masa_spec.lowering import fragments, operators
-from masa_spec.lowering.budgets import lower_budget
+from masa_spec.lowering.budget_statements import lower_budget
 from masa_spec.lowering.expressions import Expressions
 from masa_spec.lowering.scope import Reported, Scope, Symbol
 from masa_spec.lowering.values import (
     TEMPORAL,
-    Mark,
+    Attribute,
     Value,
     as_constant,
     as_formula,
@@ -25,31 +26,44 @@ from masa_spec.lowering.values import (
     merged,
 )
 from masa_spec.syntax import tree
-from masa_spec.syntax.parser import MAX_MISTAKES, parse
+from masa_spec.syntax.parser import MAX_ISSUES, parse
 from masa_spec.syntax.tree import Expr
-from masa_spec.wording import did_you_mean, fold
+from masa_spec.util.text import did_you_mean, fold
 
-_NOT_OF_LABELS = (Mark.READING, Mark.SIGNAL, Mark.RULE, Mark.INEXACT)
-_NOT_OF_READINGS = (*TEMPORAL, Mark.PROBABILITY, Mark.DECLARED, Mark.RULE)
+_NOT_OF_LABELS = (Attribute.READING, Attribute.SIGNAL, Attribute.RULE, Attribute.INEXACT)
+_NOT_OF_READINGS = (*TEMPORAL, Attribute.PROBABILITY, Attribute.DECLARED, Attribute.RULE)
 _KINDS = {
     tree.Macro: "def",
     tree.ReachAvoid: "reach_avoid",
-    tree.Budget: "budget",
+    tree.BudgetStatement: "budget",
     tree.Pctl: "pctl",
-    tree.Test: "test",
+    tree.TestStatement: "test",
 }
 
 
-def lower(source: Source, consts: Mapping[str, Fraction]) -> Module:
-    """Raises `SpecError`. `consts` replace the values of `const` statements."""
-    return _Lowering(source, consts).module(parse(source))
+@dataclass(frozen=True)
+class Analysis:
+    """All that is known of a text before any automaton is built. It has a `module` only if it has no `errors`."""
+
+    statements: list[tree.Statement]
+    symbols: dict[str, Symbol]
+    errors: list[Diagnostic]
+    module: Module | None
+
+
+def check(source: Source, consts: Mapping[str, Fraction] | None = None) -> Analysis:
+    """Never raises, whatever the text. `consts` replace the values of `const` statements."""
+    statements, lowering = parse(source), _Lowering(source, consts or {})
+    module = lowering.module(statements)
+    errors = [issue.diagnostic() for issue in {issue.args: issue for issue in lowering.issues}.values()]
+    return Analysis(statements, lowering.scope.symbols, errors, None if errors else module)
 
 
 class _Lowering:
     def __init__(self, source: Source, consts: Mapping[str, Fraction]) -> None:
         self.source, self.consts = source, consts
-        self.mistakes: list[Mistake] = []
-        self.scope = Scope(source, self.mistakes)
+        self.issues: list[Issue] = []
+        self.scope = Scope(self.issues)
         self.expressions = Expressions(self.scope)
         self.labels: list[str] = []
         self.open = False
@@ -64,18 +78,16 @@ class _Lowering:
         for statement in statements:
             self._announce(statement)
         for statement in statements:
-            if len(self.mistakes) >= MAX_MISTAKES:
+            if len(self.issues) >= MAX_ISSUES:
                 break
             try:
                 self._statement(statement)
-            except Mistake as mistake:
-                self.mistakes.append(mistake)
+            except Issue as issue:
+                self.issues.append(issue)
             except Reported:
                 pass
-        if not self.mistakes:
+        if not self.issues:
             self._check_whole()
-        if self.mistakes:
-            raise self.source.error(*{mistake.args: mistake for mistake in self.mistakes}.values())
         return Module(
             self.source,
             tuple(self.labels),
@@ -102,30 +114,30 @@ class _Lowering:
         for name in self.consts:
             if name not in known:
                 message = f"there is no `const {name}` to override"
-                self.mistakes.append(Mistake("unknown-const", Span(0, 0), message, did_you_mean(name, known)))
+                self.issues.append(Issue("unknown-const", Span(self.source, 0, 0), message, did_you_mean(name, known)))
         if not self.properties:
             hint = "add one, such as `safety no_crash: never crash`"
-            self.mistakes.append(
-                Mistake("no-property", Span(0, 0), "the spec has no property, so it checks nothing", hint)
+            self.issues.append(
+                Issue("no-property", Span(self.source, 0, 0), "the spec has no property, so it checks nothing", hint)
             )
 
     def _statement(self, statement: tree.Statement) -> None:
         if isinstance(statement, tree.Unreadable):
             for name in statement.names:
-                self.scope.symbols.setdefault(name, Symbol("", statement.mistake.span, usable_from=0, faulty=True))
-            raise statement.mistake
+                self.scope.symbols.setdefault(name, Symbol("", statement.issue.span, usable_from=0, faulty=True))
+            raise statement.issue
         if isinstance(statement, tree.Labels):
             self._declare(statement)
         elif isinstance(statement, tree.Assume):
             value = self._value(statement.body)
-            forbid(value, "an assumption", *TEMPORAL, Mark.PROBABILITY, *_NOT_OF_LABELS)
+            forbid(value, "an assumption", *TEMPORAL, Attribute.PROBABILITY, *_NOT_OF_LABELS)
             self.assumptions.append(Assumption(as_formula(value), statement.body.span))
         else:
             symbol = self.scope.define(statement.name)
             self.expressions.triggers.clear()
             try:
                 self._define(statement, symbol)
-            except (Mistake, Reported):
+            except (Issue, Reported):
                 symbol.faulty = True
                 raise
             finally:
@@ -138,10 +150,12 @@ class _Lowering:
         for name in statement.names:
             try:
                 symbol = self.scope.define(name)
-            except Mistake as mistake:
-                self.mistakes.append(mistake)
+            except Issue as issue:
+                self.issues.append(issue)
                 continue
-            symbol.value = Value(label(name.value), dict.fromkeys((Mark.BARE, Mark.DECLARED), name.span), name.span)
+            symbol.value = Value(
+                label(name.value), dict.fromkeys((Attribute.BARE, Attribute.DECLARED), name.span), name.span
+            )
             symbol.usable_from = name.span.end
             self.labels.append(name.value)
 
@@ -151,7 +165,7 @@ class _Lowering:
                 names = tuple(parameter.value for parameter in parameters)
                 for i, parameter in enumerate(parameters):
                     if parameter.value in names[:i]:
-                        raise Mistake("defined-twice", parameter.span, f"two parameters are named `{parameter.value}`")
+                        raise Issue("defined-twice", parameter.span, f"two parameters are named `{parameter.value}`")
                 self.scope.check(body, parameters=names)
                 symbol.macro = statement
             case tree.Definition("safety" | "recovering safety" | "task"):
@@ -160,11 +174,11 @@ class _Lowering:
                 symbol.value = self._definition(statement)
             case tree.ReachAvoid():
                 self._reach_avoid(statement)
-            case tree.Budget():
+            case tree.BudgetStatement():
                 self.properties[statement.name.value] = lower_budget(statement, self.expressions)
             case tree.Pctl():
                 self._pctl(statement)
-            case tree.Test():
+            case tree.TestStatement():
                 self._test(statement)
 
     def _value(self, expr: Expr) -> Value:
@@ -177,37 +191,37 @@ class _Lowering:
             return Value(constant(self.consts.get(name, as_constant(value, "a `const`"))), {}, span)
         if statement.keyword == "cost":
             forbid(value, "a cost", *_NOT_OF_LABELS)
-            return Value(as_number(value), value.marks, span)
+            return Value(as_number(value), value.attributes, span)
         forbid(value, f"a {statement.keyword}'s definition", *_NOT_OF_READINGS)
         if statement.keyword == "signal":
             if statement.range is not None:
                 self.ranges[name] = self._range(statement.range)
-            self.signals[name] = readings.signal(name, as_number(value), ranged=name in self.ranges)
-            return Value(self.signals[name], {Mark.SIGNAL: span}, span)
+            self.signals[name] = predicates.signal(name, as_number(value), ranged=name in self.ranges)
+            return Value(self.signals[name], {Attribute.SIGNAL: span}, span)
         self.definitions[name] = as_formula(value)
         self.labels.append(name)
-        return Value(label(name), {Mark.BARE: span}, span)
+        return Value(label(name), {Attribute.BARE: span}, span)
 
     def _range(self, expr: Expr) -> Range:
         least, most = (as_constant(self._value(end), "the end of a range") for end in expr.args)
         declared = Range(float(least), float(most))
         if least > most:
-            raise Mistake("bound", expr.span, "this range holds no number", f"did you mean `{Range(*declared[::-1])}`?")
+            raise Issue("bound", expr.span, "this range holds no number", f"did you mean `{Range(*declared[::-1])}`?")
         return declared
 
     def _rule(self, statement: tree.Definition) -> Value | None:
         name, span, value = statement.name.value, statement.name.span, self._value(statement.body)
         finite, recovering = statement.keyword == "task", statement.keyword == "recovering safety"
         formula = as_formula(value)
-        forbid(value, "a formula", Mark.PROBABILITY)
-        self.mistakes += fragments.position_zero(self.source, statement.body, value, task=finite)
+        forbid(value, "a formula", Attribute.PROBABILITY)
+        self.issues += fragments.position_zero(statement.body, value, task=finite)
         forbid(value, "a formula", *_NOT_OF_LABELS)
         if not finite:
-            self.mistakes += fragments.safety(self.source, statement.body, value)
+            self.issues += fragments.safety(statement.body, value)
         self.properties[name] = Rule(
             name, statement.keyword, span, formula, finite=finite, recovering=recovering, triggers=self._triggers()
         )
-        return Value(linear.indicator(make(Op.BROKEN, (), name)), {Mark.RULE: span}, span) if recovering else None
+        return Value(linear.indicator(make(Op.BROKEN, (), name)), {Attribute.RULE: span}, span) if recovering else None
 
     def _triggers(self) -> tuple[Trigger, ...]:
         return tuple(self.expressions.triggers.values())[:100]
@@ -222,7 +236,7 @@ class _Lowering:
         clear = Value(negation(as_formula(avoid)), {}, span)
         arrived = Value(conjunction([as_formula(reach), clear.node]), merged([reach, avoid]), span)
         value = operators.temporal("U", [clear, arrived], (0, deadline), span, span)
-        forbid(value, "a formula", Mark.PROBABILITY, *_NOT_OF_LABELS)
+        forbid(value, "a formula", Attribute.PROBABILITY, *_NOT_OF_LABELS)
         self.properties[name] = Rule(name, "reach_avoid", span, value.node, finite=True)
 
     def _pctl(self, statement: tree.Pctl) -> None:
@@ -230,14 +244,14 @@ class _Lowering:
         self.scope.check(statement.bound, statement.path)
         path = self.expressions.lower(statement.path)
         formula = as_formula(path)
-        self.mistakes += fragments.probability_path(self.source, statement.path, path)
+        self.issues += fragments.probability_path(statement.path, path)
         forbid(path, "a formula", *_NOT_OF_LABELS)
         bound = None if statement.bound is None else as_probability(self.expressions.lower(statement.bound))
-        unwanted = statement.comparison in ("<=", "<")
-        negated = (Mark.ALWAYS if unwanted else Mark.EVENTUALLY) in path.marks
+        probability = Bound(statement.operator, statement.comparison, bound)
+        unwanted = probability.is_upper
+        negated = (Attribute.ALWAYS if unwanted else Attribute.EVENTUALLY) in path.attributes
         watched = negation(formula) if unwanted != negated else formula
-        probability = Probability(statement.operator, statement.comparison, bound)
-        warnings = tuple(islice(fragments.probability_warnings(self.source, statement.path), MAX_MISTAKES))
+        warnings = tuple(islice(fragments.probability_warnings(statement.path), MAX_ISSUES))
         self.properties[name] = Rule(
             name,
             "pctl",
@@ -249,7 +263,7 @@ class _Lowering:
             warnings=warnings,
         )
 
-    def _test(self, statement: tree.Test) -> None:
+    def _test(self, statement: tree.TestStatement) -> None:
         trace = []
         for labels, repeat in statement.trace:
             for name in labels:
@@ -261,7 +275,7 @@ class _Lowering:
             symbol = self.scope.find(name.value, name.span)
             if name.value not in self.properties and not (symbol and symbol.faulty):
                 message = f"no property above is named `{name.value}`"
-                raise Mistake("unknown-name", name.span, message, did_you_mean(name.value, self.properties))
+                raise Issue("unknown-name", name.span, message, did_you_mean(name.value, self.properties))
             claims.append(
                 Claim(name.value, outcome, None if at is None else operators.steps(self._value(at), "a position"))
             )
@@ -270,6 +284,6 @@ class _Lowering:
     def _check_test_label(self, name: Expr) -> None:
         symbol = self.scope.find(name.value, name.span)
         if symbol is not None and not symbol.faulty and symbol.kind not in ("labels", "label"):
-            raise Mistake("type", name.span, f"`{name.value}` is not a label")
+            raise Issue("type", name.span, f"`{name.value}` is not a label")
         if symbol is None and (not self.open or fold(name.value) in map(fold, self.labels)):
             raise self.scope.unknown(name.value, name.span)

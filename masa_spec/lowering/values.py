@@ -5,12 +5,12 @@ from enum import Enum, auto
 from fractions import Fraction
 from typing import NamedTuple
 
-from masa_spec.diagnostics import Mistake, Span
-from masa_spec.ir import linear, readings
+from masa_spec.diagnostics import Issue, Span
+from masa_spec.ir import linear, predicates
 from masa_spec.ir.nodes import NUMBER_OPS, Node, Op, constant, constant_value
 
 
-class Mark(Enum):
+class Attribute(Enum):
     """Something that an expression holds."""
 
     FUTURE = auto()
@@ -29,88 +29,93 @@ class Mark(Enum):
     __hash__ = object.__hash__
 
 
-Marks = dict[Mark, Span]
+Attributes = dict[Attribute, Span]
 
-TEMPORAL = (Mark.FUTURE, Mark.PAST, Mark.INITIALLY)
+TEMPORAL = (Attribute.FUTURE, Attribute.PAST, Attribute.INITIALLY)
 
 _NAMES = {
-    Mark.FUTURE: "a future operator",
-    Mark.PAST: "a past operator",
-    Mark.INITIALLY: "`initially`",
-    Mark.PROBABILITY: "a probability",
-    Mark.DECLARED: "a declared label",
-    Mark.READING: "a reading",
-    Mark.SIGNAL: "a signal",
-    Mark.RULE: "a rule's name",
-    Mark.INEXACT: "this operation on labels",
+    Attribute.FUTURE: "a future operator",
+    Attribute.PAST: "a past operator",
+    Attribute.INITIALLY: "`initially`",
+    Attribute.PROBABILITY: "a probability",
+    Attribute.DECLARED: "a declared label",
+    Attribute.READING: "a reading",
+    Attribute.SIGNAL: "a signal",
+    Attribute.RULE: "a rule's name",
+    Attribute.INEXACT: "this operation on labels",
 }
 _HINTS = {
-    Mark.PROBABILITY: "`P` belongs in a `pctl` property",
-    Mark.DECLARED: "combine declared labels in a `def` or a `cost`",
-    Mark.READING: "name it first, as in `label fast = obs[0] > 1` or `signal speed = obs[0]`",
-    Mark.SIGNAL: "define a label from it, as in `label fast = speed > 1`, or use it directly in a budget",
-    Mark.RULE: "only a budget can use it, as in `sum(rule) <= 3`; to share a formula, use `def`",
-    Mark.INEXACT: "costs use `+ - *` and division by a constant",
+    Attribute.PROBABILITY: "`P` belongs in a `pctl` property",
+    Attribute.DECLARED: "combine declared labels in a `def` or a `cost`",
+    Attribute.READING: "name it first, as in `label fast = obs[0] > 1` or `signal speed = obs[0]`",
+    Attribute.SIGNAL: "define a label from it, as in `label fast = speed > 1`, or use it directly in a budget",
+    Attribute.RULE: "only a budget can use it, as in `sum(rule) <= 3`; to share a formula, use `def`",
+    Attribute.INEXACT: "costs use `+ - *` and division by a constant",
 }
 
 
 class Value(NamedTuple):
-    """`marks` holds the first place of each mark, and is never changed once made."""
+    """`attributes` holds the first place of each attribute, and is never changed once made."""
 
     node: Node
-    marks: Marks
+    attributes: Attributes
     span: Span
 
 
-def merged(values: Iterable[Value]) -> Marks:
-    marks: Marks = {}
+def merged(values: Iterable[Value]) -> Attributes:
+    attributes: Attributes = {}
     for value in values:
-        if value.marks:
-            marks = value.marks | marks
-    return marks
+        if value.attributes:
+            attributes = value.attributes | attributes
+    return attributes
 
 
-def without(marks: Marks, *unwanted: Mark) -> Marks:
-    return {mark: span for mark, span in marks.items() if mark not in unwanted}
+def without(attributes: Attributes, *unwanted: Attribute) -> Attributes:
+    return {attribute: span for attribute, span in attributes.items() if attribute not in unwanted}
 
 
-def negated(marks: Marks) -> Marks:
-    swap = {Mark.EVENTUALLY: Mark.ALWAYS, Mark.ALWAYS: Mark.EVENTUALLY}
-    return {swap.get(mark, mark): span for mark, span in marks.items()}
+def negated(attributes: Attributes) -> Attributes:
+    swap = {Attribute.EVENTUALLY: Attribute.ALWAYS, Attribute.ALWAYS: Attribute.EVENTUALLY}
+    return {swap.get(attribute, attribute): span for attribute, span in attributes.items()}
 
 
-def forbid(value: Value, place: str, *marks: Mark) -> None:
-    for mark in marks:
-        if mark in value.marks:
-            raise Mistake("misplaced", value.marks[mark], f"{place} cannot hold {_NAMES[mark]}", _HINTS.get(mark, ""))
+def forbid(value: Value, place: str, *attributes: Attribute) -> None:
+    for attribute in attributes:
+        if attribute in value.attributes:
+            raise Issue(
+                "misplaced",
+                value.attributes[attribute],
+                f"{place} cannot hold {_NAMES[attribute]}",
+                _HINTS.get(attribute, ""),
+            )
 
 
 def as_formula(value: Value) -> Node:
     if value.node.op in (Op.READ, Op.SIGNAL):
-        return readings.comparison("!=", value.node, constant(0))
+        return predicates.comparison("!=", value.node, constant(0))
     if value.node.op in NUMBER_OPS:
-        raise Mistake("type", value.span, "this is a number, where a formula is needed", "compare it, as in `x > 0`")
+        raise Issue("type", value.span, "this is a number, where a formula is needed", "compare it, as in `x > 0`")
     return value.node
 
 
 def as_number(value: Value) -> Node:
     if value.node.op in NUMBER_OPS:
         return value.node
-    forbid(value, "a number", *TEMPORAL, Mark.PROBABILITY)
+    forbid(value, "a number", *TEMPORAL, Attribute.PROBABILITY)
     return linear.indicator(value.node)
 
 
 def as_constant(value: Value, what: str) -> Fraction:
     number = constant_value(value.node)
-    if number is None or value.marks:
-        raise Mistake("type", value.span, f"{what} must be a constant number", "use numbers and `const` names")
+    if number is None or value.attributes:
+        raise Issue("type", value.span, f"{what} must be a constant number", "use numbers and `const` names")
     return number
 
 
 def as_whole(value: Value, what: str) -> int:
     number = as_constant(value, what)
     if number.denominator != 1:
-        raise Mistake("type", value.span, f"{what} must be a whole number, not {float(number):g}")
+        raise Issue("type", value.span, f"{what} must be a whole number, not {float(number):g}")
     return int(number)
 
 
@@ -118,5 +123,5 @@ def as_probability(value: Value) -> Fraction:
     bound = as_constant(value, "a probability")
     if not 0 <= bound <= 1:
         hint = f"for {float(bound):g}%, write {float(bound / 100):g}" if 1 < bound <= 100 else ""
-        raise Mistake("probability", value.span, f"a probability is between 0 and 1, not {float(bound):g}", hint)
+        raise Issue("probability", value.span, f"a probability is between 0 and 1, not {float(bound):g}", hint)
     return bound

@@ -41,7 +41,7 @@ class Belief:
             value = self._forced.get(bdd.level[condition])
             return None if value is None else value == (bdd.high[condition] == TRUE)
         context = self._context(condition)
-        both = bdd.both(context, condition)
+        both = bdd.and_(context, condition)
         return True if both == context else False if both == FALSE else None
 
     def learn(self, condition: int) -> bool:
@@ -50,7 +50,7 @@ class Belief:
             assert known, "the true world is always thought possible"
             return False
         context = self._context(condition)
-        narrowed = self.bdd.both(context, condition)
+        narrowed = self.bdd.and_(context, condition)
         for diagram, now in ((context, TRUE), (narrowed, narrowed)):  # a fact that drops out is free from here on
             for level in levels_of(self.bdd, diagram):
                 self._about[level] = now
@@ -59,16 +59,16 @@ class Belief:
 
     @property
     def is_cluttered(self) -> bool:
-        return self.bdd.room < self._tidy_below
+        return self.bdd.node_budget < self._tidy_below
 
     def tidy(self, conditions: list[int]) -> dict[int, int]:
         """Moves to a fresh manager, and returns what `conditions` are there."""
         fresh = Bdd(sys.maxsize)
         twin = copied(self.bdd, self._about + conditions, fresh)
         self.bdd, self._about = fresh, [twin[diagram] for diagram in self._about]
-        fresh.spend(fresh.room - MAX_WORK - len(twin))
-        self._tidy_below = fresh.room - _SPARE_NODES - len(twin)
+        fresh.spend(fresh.node_budget - MAX_WORK - len(twin))
+        self._tidy_below = fresh.node_budget - _SPARE_NODES - len(twin)
         return twin
 
     def _context(self, condition: int) -> int:
-        return self.bdd.all(sorted({self._about[level] for level in levels_of(self.bdd, condition)}))
+        return self.bdd.conjoin(sorted({self._about[level] for level in levels_of(self.bdd, condition)}))

@@ -10,12 +10,13 @@ from typing import Any
 
 from unified_planning.environment import Environment
 from unified_planning.model import Fluent, FNode, Type
-from unified_planning.model.walkers import ExpressionQuantifiersRemover
+
+from masa_spec.planning.simulator import QuantifierRemover
 
 Arguments = tuple[FNode, ...]
 
 
-class Binder(ExpressionQuantifiersRemover):
+class Binder(QuantifierRemover):
     """`domain` numbers a type's values, and `true_facts` are all that hold of the `fixed` fluents."""
 
     def __init__(
@@ -54,9 +55,8 @@ class Binder(ExpressionQuantifiersRemover):
         }
         return [dict(zip(names, found[place], strict=True)) for place in sorted(found)]
 
-    def _help_walk_quantifiers(self, expression: FNode, args: list[FNode]) -> list[FNode]:
+    def instances(self, expression: FNode, body: FNode) -> list[FNode]:
         """The instances of a quantifier's body, but for those that cannot affect its value."""
-        (body,) = args
         needs = [body] if expression.is_exists() else [body.arg(0)] if body.is_implies() else []
         return [body.substitute(values) for values in self.bindings(expression.variables(), needs)]
 

@@ -1,17 +1,18 @@
 """Lets a selector act and observe until the goal, under a spec's eye."""
 
-import numbers
 from dataclasses import dataclass
 from typing import Literal, Protocol, runtime_checkable
 
 from unified_planning.plans import ActionInstance
 
+from masa_spec.arguments import whole_number
 from masa_spec.diagnostics import UsageError
 from masa_spec.planning.errors import InapplicableActionError
 from masa_spec.planning.execution import ExecutionEnvironment, Observation
-from masa_spec.runtime.status import ByName, Status
+from masa_spec.results import ByName, NoTruthValue
+from masa_spec.runtime.status import Status
 from masa_spec.spec import Spec, SpecLike, as_spec
-from masa_spec.wording import listed, shorten
+from masa_spec.util.text import listed, shorten
 
 
 @runtime_checkable
@@ -26,7 +27,7 @@ class ActionSelector(Protocol):
 
 
 @dataclass(frozen=True)
-class Execution:
+class Execution(NoTruthValue):
     """One episode. `execution[name]` is a property's status at its end."""
 
     goal_reached: bool
@@ -37,9 +38,6 @@ class Execution:
 
     def __getitem__(self, name: str) -> Status:
         return self.properties[name]
-
-    def __bool__(self) -> bool:
-        raise TypeError("an execution is neither true nor false: read `.goal_reached`, or a property's `.satisfied`")
 
     def __str__(self) -> str:
         rows = [f"{name}: {status.verdict.name}" for name, status in self.properties.items()]
@@ -59,8 +57,7 @@ def run_closed_loop(
         raise UsageError(f"environment={shorten(repr(environment))} is not an ExecutionEnvironment")
     if not isinstance(selector, ActionSelector):
         raise UsageError(f"selector={shorten(repr(selector))} does not have both `get_action` and `update`")
-    if not isinstance(max_steps, numbers.Integral) or max_steps < 0:
-        raise UsageError(f"max_steps={max_steps!r} is not a whole number of at least 0")
+    whole_number("max_steps", max_steps)
     monitor = None if spec is None else _checked(as_spec(spec), environment).monitor()
     actions: list[ActionInstance] = []
     observations: list[Observation] = []
@@ -87,7 +84,7 @@ def run_closed_loop(
 
 
 def _checked(spec: Spec, environment: ExecutionEnvironment) -> Spec:
-    if computed := [*spec.program.module.definitions, *spec.signals]:
+    if computed := [*spec.module.definitions, *spec.signals]:
         raise UsageError(
             f"the spec defines {listed(computed)} from readings, and a closed loop has only facts: "
             "write it with `def`, or attach the spec to a ContingentEnv"

@@ -21,7 +21,7 @@ _CONNECTIVES: dict[OperatorKind, Callable[[list[Node]], Node]] = {
 }
 
 
-class Constraint(NamedTuple):
+class InitialConstraint(NamedTuple):
     """`kind` and `members` are how the problem puts it."""
 
     formula: Node
@@ -32,7 +32,7 @@ class Constraint(NamedTuple):
         return f"{self.kind}({', '.join(map(str, self.members))})"
 
 
-def initial_constraints(problem: GroundProblem, simulator: Simulator) -> Iterator[Constraint]:
+def initial_constraints(problem: GroundProblem, simulator: Simulator) -> Iterator[InitialConstraint]:
     def formula(expression: FNode) -> Node:
         return trampoline(translated(expression))
 
@@ -51,15 +51,17 @@ def initial_constraints(problem: GroundProblem, simulator: Simulator) -> Iterato
 
     for members in problem.oneofs:
         options = tuple(dict.fromkeys(map(formula, members)))
-        yield Constraint(nodes.conjunction([nodes.disjunction(options), nodes.at_most_one(options)]), "oneof", members)
+        yield InitialConstraint(
+            nodes.conjunction([nodes.disjunction(options), nodes.at_most_one(options)]), "oneof", members
+        )
     for members in problem.ors:
-        yield Constraint(nodes.disjunction(map(formula, members)), "or", members)
+        yield InitialConstraint(nodes.disjunction(map(formula, members)), "or", members)
     for fact in _stated_hidden_facts(problem):
         literal = fact if problem.stated[fact].is_true() else problem.expressions.Not(fact)
-        yield Constraint(formula(literal), "initially", [literal])
+        yield InitialConstraint(formula(literal), "initially", [literal])
     for invariant in simulator.invariants:
         for part in problem.conjuncts(invariant):
-            yield Constraint(formula(part), "always", [invariant if part.is_false() else part])
+            yield InitialConstraint(formula(part), "always", [invariant if part.is_false() else part])
 
 
 def _has_no_choice(problem: GroundProblem, expression: FNode) -> bool:

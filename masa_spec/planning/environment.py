@@ -15,8 +15,9 @@ from masa_spec.planning.execution import SimulatedExecutionEnvironment
 from masa_spec.planning.knowledge import Knowledge
 from masa_spec.planning.locking import planning_lock
 from masa_spec.planning.observations import Layout
-from masa_spec.wording import did_you_mean, shorten
-from masa_spec.wrappers.single import Info, NoEpisodeError
+from masa_spec.runtime.info import Info
+from masa_spec.util.text import did_you_mean, shorten
+from masa_spec.wrappers.single import NoEpisodeError
 
 _REACTIONS = ("warn", "raise", "ignore")
 

@@ -1,7 +1,6 @@
 """Executes actions in a world that the agent cannot fully see."""
 
 import copy
-import numbers
 import random
 from abc import ABC, abstractmethod
 from itertools import compress
@@ -11,6 +10,7 @@ import numpy as np
 from unified_planning.model import ContingentProblem, FNode
 from unified_planning.plans import ActionInstance
 
+from masa_spec.arguments import whole_number
 from masa_spec.diagnostics import UsageError
 from masa_spec.planning.constraints import initial_constraints
 from masa_spec.planning.errors import InapplicableActionError
@@ -19,7 +19,7 @@ from masa_spec.planning.locking import planning_lock
 from masa_spec.planning.simulator import Simulator
 from masa_spec.planning.worlds import Worlds
 from masa_spec.spec import Spec, as_spec
-from masa_spec.wording import did_you_mean
+from masa_spec.util.text import did_you_mean
 
 Observation = dict[FNode, FNode]
 Seed = int | np.random.Generator | None
@@ -55,8 +55,8 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
     """
 
     def __init__(self, problem: ContingentProblem, seed: Seed = None, *, max_constraints: int | None = None) -> None:
-        if max_constraints is not None and not _is_whole(max_constraints):
-            raise UsageError(f"max_constraints={max_constraints!r} is not a whole number")
+        if max_constraints is not None:
+            whole_number("max_constraints", max_constraints)
         with planning_lock():
             self.ground = GroundProblem(problem)
             self.simulator = Simulator(self.ground.plain, self.ground.action)
@@ -85,9 +85,9 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
     def reset(self, seed: Seed = None) -> None:
         """Starts again with the hidden facts drawn anew. Without a seed, the draws go on from the last one."""
         if seed is not None:
-            if not isinstance(seed, np.random.Generator) and not _is_whole(seed):
-                raise UsageError(f"seed={seed!r} is not a whole number of at least 0")
-            self._rng = np.random.default_rng(seed)
+            self._rng = (
+                seed if isinstance(seed, np.random.Generator) else np.random.default_rng(whole_number("seed", seed))
+            )
         world = self.worlds.draw(random.Random(self._rng.bytes(32)))  # numpy has no integers of any size
         self._values = dict.fromkeys(compress(self.worlds.facts, world), self.ground.expressions.TRUE())
         self._labels = self._known_labels.union(compress(self.worlds.names, world))
@@ -119,10 +119,10 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
     def check_labels(self, spec: Spec) -> None:
         """A misspelt fact would never hold, which a rule against it would take for safety."""
         spec, ground = as_spec(spec), self.ground
-        read = set(spec.program.labels_read)
+        read = set(spec.labels_read)
         fluents = {fluent.name: fluent for fluent in ground.plain.fluents if fluent.type.is_bool_type()}
         facts: dict[str, set[str]] = {}
-        for name in (name for name in spec.program.vocabulary.declared if name in read):
+        for name in (name for name in spec.vocabulary.declared if name in read):
             fluent = name if name in fluents else name.partition("(")[0]
             if fluent in fluents and fluent not in facts:
                 with planning_lock():
@@ -130,7 +130,3 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
             if name not in facts.get(fluent, ()):
                 hint = did_you_mean(name, sorted(facts[fluent])) if fluent in facts else did_you_mean(fluent, fluents)
                 raise UsageError(f"label `{name}` is not a Boolean fact of problem `{ground.name}`; {hint}")
-
-
-def _is_whole(number: Any) -> bool:
-    return isinstance(number, numbers.Integral) and int(number) >= 0

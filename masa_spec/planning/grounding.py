@@ -18,8 +18,8 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.planning.bindings import Binder
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.simulator import unsupported_features
+from masa_spec.util.text import did_you_mean, listed, shorten
 from masa_spec.util.threads import cached_property
-from masa_spec.wording import did_you_mean, listed, shorten
 
 
 class GroundAction(NamedTuple):

@@ -99,7 +99,7 @@ class Knowledge:
             return allowed
         changes, agree = state.changes(self._risky[index])
         kept = state.after(changes).all_hold(self._invariants[i] for i in self._invariants_on.of(changes))
-        return self._belief.bdd.all([allowed, agree, kept])
+        return self._belief.bdd.conjoin([allowed, agree, kept])
 
     def _is_risky(self, fact: FNode) -> bool:
         return not fact.type.is_bool_type() or bool(self._invariants_on.of([fact]))

@@ -2,7 +2,6 @@
 
 import os
 import re
-import traceback
 from pathlib import Path
 
 from pyparsing import nested_expr
@@ -12,7 +11,9 @@ from unified_planning.model import ContingentProblem, Problem
 from masa_spec.diagnostics import MissingFileError
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.locking import planning_lock
-from masa_spec.wording import shorten
+from masa_spec.util.text import shorten
+
+_HIDDEN = re.compile(r"\(\s*(oneof|or|unknown)\b", re.IGNORECASE)
 
 
 def read_pddl(domain: str | os.PathLike[str], problem: str | os.PathLike[str]) -> Problem:
@@ -22,11 +23,11 @@ def read_pddl(domain: str | os.PathLike[str], problem: str | os.PathLike[str]) -
         try:
             return _with_denials(PDDLReader().parse_problem_string(*texts), texts[1])
         except Exception as error:  # the reader has no one class for bad input
-            culprit, reason = problem, _reason(error)
+            culprit, reason = problem, _reason(error, *texts)
         try:
             PDDLReader().parse_problem_string(texts[0])
         except Exception as error:
-            culprit, reason = domain, _reason(error)
+            culprit, reason = domain, _reason(error, texts[0])
     raise ProblemError(f"{os.fspath(culprit)}: {reason}")
 
 
@@ -53,10 +54,9 @@ def _text(path: str | os.PathLike[str]) -> str:
         raise ProblemError(f"{os.fspath(path)} cannot be read: {error}") from None
 
 
-def _reason(error: Exception) -> str:
+def _reason(error: Exception, domain: str, problem: str = "") -> str:
     if isinstance(error, RecursionError):
         return "its brackets nest too deeply for the PDDL reader: write `(and a b c)`, not `(and a (and b c))`"
-    failed = traceback.extract_tb(error.__traceback__)[-1].line or ""
-    if isinstance(error, AssertionError) and "ContingentProblem" in failed:
+    if isinstance(error, AssertionError) and ":contingent" not in domain.lower() and _HIDDEN.search(problem):
         return "`oneof`, `or` and `unknown` need `:contingent` among the domain's `:requirements`"
-    return shorten(f"{type(error).__name__}: {' '.join(str(error).split()) or failed}", 400)
+    return shorten(f"{type(error).__name__}: {' '.join(str(error).split()) or 'the PDDL reader cannot read it'}", 400)

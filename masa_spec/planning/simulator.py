@@ -1,4 +1,7 @@
-"""Adapts unified-planning's sequential simulator to our ground actions and to states that change in place."""
+"""Adapts unified-planning's simulator to our ground actions and to states that change in place.
+
+All that this package uses of that library's private parts is here.
+"""
 
 from collections.abc import Mapping
 from typing import Any
@@ -6,10 +9,10 @@ from typing import Any
 from unified_planning.engines import UPSequentialSimulator
 from unified_planning.exceptions import UPConflictingEffectsException, UPInvalidActionError
 from unified_planning.model import FNode, Problem, UPState
-from unified_planning.model.walkers import StateEvaluator
+from unified_planning.model.walkers import ExpressionQuantifiersRemover, StateEvaluator
 
 from masa_spec.planning.errors import InapplicableActionError, ProblemError
-from masa_spec.wording import shorten
+from masa_spec.util.text import shorten
 
 Values = Mapping[FNode, FNode]
 
@@ -23,6 +26,16 @@ def initial_value(problem: Problem, fact: FNode) -> FNode:
     if value is None:
         raise ProblemError(f"`{fact}` is read, but is no fact of problem `{problem.name}`")
     return value
+
+
+class QuantifierRemover(ExpressionQuantifiersRemover):
+    """Expands each quantifier into the `instances` that a subclass gives."""
+
+    def instances(self, expression: FNode, body: FNode) -> list[FNode]:
+        raise NotImplementedError
+
+    def _help_walk_quantifiers(self, expression: FNode, args: list[FNode]) -> list[FNode]:
+        return self.instances(expression, args[0])
 
 
 class Simulator(UPSequentialSimulator):

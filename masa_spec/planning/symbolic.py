@@ -41,7 +41,7 @@ class SymbolicState:
             parts.append((yield self._holds(condition)))
             if parts[-1] == FALSE:
                 return FALSE
-        return self._bdd.all(parts)
+        return self._bdd.conjoin(parts)
 
     def _holds(self, condition: FNode) -> Recursion[int]:
         if condition.node_type not in _CONNECTIVES:
@@ -53,8 +53,8 @@ class SymbolicState:
         if condition.is_not():
             return parts[0] ^ 1
         if condition.is_or():
-            return self._bdd.all([part ^ 1 for part in parts]) ^ 1
-        return self._bdd.choose(parts[0], parts[1], TRUE if condition.is_implies() else parts[1] ^ 1)
+            return self._bdd.conjoin([part ^ 1 for part in parts]) ^ 1
+        return self._bdd.ite(parts[0], parts[1], TRUE if condition.is_implies() else parts[1] ^ 1)
 
     def _cases(self, expression: FNode) -> Recursion[Cases]:
         if (known := self._known_cases(expression)) is not None:
@@ -91,15 +91,15 @@ class SymbolicState:
                 changes[fact] = self._switched(fact, active)
             else:
                 changes[fact], conflict = self._updated(fact, active)
-                agree = self._bdd.both(agree, conflict ^ 1)
+                agree = self._bdd.and_(agree, conflict ^ 1)
         return changes, agree
 
     def _switched(self, fact: FNode, active: list[tuple[Effect, int]]) -> Cases:
         """Making a fact true wins over making it false."""
         bdd = self._bdd
-        untouched = bdd.all([condition ^ 1 for _, condition in active])
-        not_added = bdd.all([bdd.both(condition, self.holds(effect.value)) ^ 1 for effect, condition in active])
-        return self.either_way(bdd.choose(untouched, self.holds(fact), not_added ^ 1))
+        untouched = bdd.conjoin([condition ^ 1 for _, condition in active])
+        not_added = bdd.conjoin([bdd.and_(condition, self.holds(effect.value)) ^ 1 for effect, condition in active])
+        return self.either_way(bdd.ite(untouched, self.holds(fact), not_added ^ 1))
 
     def _updated(self, fact: FNode, active: list[tuple[Effect, int]]) -> tuple[Cases, int]:
         """Increases add up. An assignment conflicts with one of them, and with an assignment of another value."""
@@ -108,27 +108,27 @@ class SymbolicState:
         for effect, condition in active:
             new = self.cases(effect.value)
             if effect.is_assignment():
-                differs = bdd.all([bdd.both(where, new.get(value, FALSE)) ^ 1 for value, where in now.items()])
-                clash = bdd.either(shifted, bdd.both(assigned, differs))
-                assigned = bdd.either(assigned, condition)
+                differs = bdd.conjoin([bdd.and_(where, new.get(value, FALSE)) ^ 1 for value, where in now.items()])
+                clash = bdd.or_(shifted, bdd.and_(assigned, differs))
+                assigned = bdd.or_(assigned, condition)
             else:
                 new = self._combined(OperatorKind.PLUS if effect.is_increase() else OperatorKind.MINUS, [now, new])
-                clash, shifted = assigned, bdd.either(shifted, condition)
-            conflict = bdd.either(conflict, bdd.both(condition, clash))
+                clash, shifted = assigned, bdd.or_(shifted, condition)
+            conflict = bdd.or_(conflict, bdd.and_(condition, clash))
             branches = (new, condition), (now, condition ^ 1)
-            now = self._merged((v, bdd.both(where, when)) for cases, when in branches for v, where in cases.items())
+            now = self._merged((v, bdd.and_(where, when)) for cases, when in branches for v, where in cases.items())
         return now, conflict
 
     def _combined(self, operator: OperatorKind, operands: list[Cases], fluent_of: FNode | None = None) -> Cases:
         expressions, results = self._problem.expressions, []
         for choice in product(*(cases.items() for cases in operands)):
-            values, where = tuple(value for value, _ in choice), self._bdd.all([where for _, where in choice])
+            values, where = tuple(value for value, _ in choice), self._bdd.conjoin([where for _, where in choice])
             self._bdd.spend(len(choice) * (where != TRUE))
             if where == FALSE or (operator is OperatorKind.DIV and values[1].constant_value() == 0):
                 continue
             if operator is OperatorKind.FLUENT_EXP and fluent_of is not None:
                 chosen = self.cases(expressions.FluentExp(fluent_of.fluent(), values))
-                results += [(value, self._bdd.both(where, when)) for value, when in chosen.items()]
+                results += [(value, self._bdd.and_(where, when)) for value, when in chosen.items()]
             else:
                 results.append((self._canonical(expressions.create_node(operator, values).simplify()), where))
         return self._merged(results)
@@ -143,5 +143,5 @@ class SymbolicState:
         cases: Cases = {}
         for value, where in pairs:
             if where != FALSE:
-                cases[value] = self._bdd.either(cases.get(value, FALSE), where)
+                cases[value] = self._bdd.or_(cases.get(value, FALSE), where)
         return cases

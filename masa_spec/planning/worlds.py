@@ -13,14 +13,14 @@ from typing import Any, NamedTuple
 from unified_planning.model import FNode
 
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd, TooLarge
-from masa_spec.automata.propositions import encoder
-from masa_spec.ir.nodes import Op, label, labels_in
-from masa_spec.planning.constraints import Constraint
+from masa_spec.automata.propositions import label_encoder
+from masa_spec.ir.nodes import label, labels_in
+from masa_spec.planning.constraints import InitialConstraint
 from masa_spec.planning.diagrams import copied, nodes_of
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.grounding import GroundProblem
 from masa_spec.util.groups import connected
-from masa_spec.wording import shorten
+from masa_spec.util.text import shorten
 
 MAX_WORK = 400_000  # for one try at one group: about half a second
 _WORK_PER_MENTION = 100  # on top, so that a group that is large but simple stays exact
@@ -32,13 +32,13 @@ class Group(NamedTuple):
 
     levels: range
     diagram: int | None
-    constraints: list[Constraint]
+    constraints: list[InitialConstraint]
 
 
 class Worlds:
     """The initial states that the constraints allow. `facts[level]` is the hidden fact at a level of `bdd`."""
 
-    def __init__(self, problem: GroundProblem, constraints: Iterable[Constraint]) -> None:
+    def __init__(self, problem: GroundProblem, constraints: Iterable[InitialConstraint]) -> None:
         self._problem, self._by_name = problem, {str(fact): fact for fact in problem.hidden}
         self.bdd = Bdd(sys.maxsize)
         self.facts: list[FNode] = []
@@ -63,7 +63,7 @@ class Worlds:
             values += self._solved(group, rng) if group.diagram is None else self._uniform(group, group.diagram, rng)
         return values
 
-    def _add_group(self, constraints: list[Constraint]) -> None:
+    def _add_group(self, constraints: list[InitialConstraint]) -> None:
         mentions = [name for constraint in constraints for name in labels_in(constraint.formula)]
         as_written = [self._by_name[name] for name in dict.fromkeys(mentions)]
         # Facts about one object, such as a cell, tend to interact, and a diagram is small if those lie together.
@@ -84,14 +84,14 @@ class Worlds:
             self.facts += order
             self.groups.append(Group(levels, diagram, constraints))
 
-    def _diagram(self, constraints: list[Constraint], level_of: dict[str, int], work: int) -> int:
+    def _diagram(self, constraints: list[InitialConstraint], level_of: dict[str, int], work: int) -> int:
         scratch = Bdd(work)
-        encode = encoder(scratch, lambda node: scratch.variable(level_of[node.value]) if node.op is Op.LABEL else None)
+        encode = label_encoder(scratch, level_of)
         parts = sorted((encode(constraint.formula) for constraint in constraints), key=scratch.level.__getitem__)
-        root = scratch.all(parts)
+        root = scratch.conjoin(parts)
         return copied(scratch, [root], self.bdd)[root]
 
-    def _check_consistent(self, constraints: list[Constraint]) -> None:
+    def _check_consistent(self, constraints: list[InitialConstraint]) -> None:
         from masa_spec.smt.solver import contradiction
 
         if culprits := contradiction([constraint.formula for constraint in constraints]):

@@ -1,1 +1,1 @@
-"""Tables and accumulators, and the ways to run them."""
+"""DenseTables and accumulators, and the ways to run them."""

@@ -7,7 +7,7 @@ from fractions import Fraction
 from typing import Any
 
 from masa_spec.runtime.aggregates import Aggregate, Amount
-from masa_spec.runtime.batch.arrays import Array, Arrays
+from masa_spec.runtime.arrays import Array, Arrays
 
 LARGEST = 1 << 62  # that a whole total may reach in a batch
 
@@ -43,14 +43,14 @@ class Accumulator:
         return max(-LARGEST - 1, min(self.limit, LARGEST + 1)) if self.aggregate.whole else self.limit
 
     def within_arrays(self, arrays: Arrays, aggregate: Array, positions: Array) -> Array:
-        """As `Tally.within`, for episodes that have read this many positions."""
+        """As `AccumulatorState.within`, for episodes that have read this many positions."""
         limit = self.bounded_limit
         if self.aggregate.averaged:
             limit = limit * arrays.cast(positions, arrays.xp.int64)
         return is_under(aggregate, limit, self.strict) | (positions == 0) | (not self.enforced)
 
     def value_arrays(self, arrays: Arrays, aggregate: Array, positions: Array) -> Array:
-        """As `Tally.value`."""
+        """As `AccumulatorState.value`."""
         if not self.aggregate.averaged:
             return arrays.divide(aggregate, float(self.unit))
         return arrays.divide(
@@ -58,7 +58,7 @@ class Accumulator:
         )
 
 
-class Tally:
+class AccumulatorState:
     """An accumulator's state in one episode."""
 
     __slots__ = ("_is_total", "accumulator", "memory", "total")
@@ -94,8 +94,8 @@ class Tally:
         """Equal for tallies that no continuation tells apart."""
         return self.accumulator.aggregate.key(self.memory, self.total, position) if self.accumulator.enforced else None
 
-    def copy(self) -> "Tally":
-        twin = Tally.__new__(Tally)
+    def copy(self) -> "AccumulatorState":
+        twin = AccumulatorState.__new__(AccumulatorState)
         twin.accumulator, twin._is_total, twin.total = self.accumulator, self._is_total, self.total
         twin.memory = None if self.memory is None else copy.copy(self.memory)
         return twin

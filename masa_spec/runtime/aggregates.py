@@ -16,7 +16,7 @@ from fractions import Fraction
 from itertools import repeat
 from typing import Any
 
-from masa_spec.runtime.batch.arrays import Array, Arrays
+from masa_spec.runtime.arrays import Array, Arrays
 
 Amount = int | float
 Memory = tuple[Array, ...]

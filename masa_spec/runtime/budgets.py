@@ -8,33 +8,36 @@ from fractions import Fraction
 from typing import Any
 
 from masa_spec.automata.bdd import Bdd, TooLarge
-from masa_spec.automata.propositions import encoder, least_total
-from masa_spec.diagnostics import Mistake, UsageError
+from masa_spec.automata.propositions import label_encoder, least_total
+from masa_spec.diagnostics import Issue, UsageError
 from masa_spec.ir import linear
 from masa_spec.ir.nodes import Node, Op, postorder
-from masa_spec.ir.properties import Budget
-from masa_spec.ir.ranges import range_of
+from masa_spec.ir.properties import Bound, Budget
+from masa_spec.ir.ranges import Range, range_of
 from masa_spec.runtime.accumulators import Accumulator
 from masa_spec.runtime.aggregates import AGGREGATES, Amount
-from masa_spec.runtime.codegen import Code
-from masa_spec.runtime.scalars import SCALARS
+from masa_spec.runtime.arrays import Array, Arrays
+from masa_spec.runtime.interface import Property
+from masa_spec.runtime.predicates.codegen import Code
+from masa_spec.runtime.predicates.scalar_library import SCALARS
 from masa_spec.runtime.vocabulary import Vocabulary
 from masa_spec.util.threads import cached_property
 
-_MAX_WORK = 3_000_000
+_MOST_WORK, _MOST_WORK_FOR_A_LINT = 3_000_000, 20_000
 
 
-class BudgetProperty:
-    """A `budget` of a spec. `limit` is its limit, for learners."""
-
-    is_query, allowed_failures = False, None
+class BudgetProperty(Property):
+    """A `budget`. An *amount* is a position's cost in the aggregate's units, which are whole if the cost is `exact`."""
 
     def __init__(self, budget: Budget, vocabulary: Vocabulary) -> None:
-        self.definition, self._alphabet = budget, vocabulary.alphabet
-        self.name, self.kind, self.limit = budget.name, budget.kind, float(budget.limit)
-        self._whole = abs(self.limit) or 1.0
+        self.definition, self.vocabulary = budget, vocabulary
+        self.name, self.kind, self.span = budget.name, budget.kind, budget.span
+        self.within_limit = Bound("E", "<" if budget.strict else "<=", budget.limit)
+        self.bound = self.within_limit if budget.expected else None
+        self._limit = float(budget.limit)
+        self._whole = abs(self._limit) or 1.0
         nodes = postorder([budget.cost], lambda node: () if node.op is Op.SIGNAL else node.args)
-        self.labels, self.signals, self.rules = (
+        self.labels, self.signals, self.counted_rules = (
             tuple(node.value for node in nodes if node.op is op) for op in (Op.LABEL, Op.SIGNAL, Op.BROKEN)
         )
         self.exact = not self.signals
@@ -45,30 +48,47 @@ class BudgetProperty:
         self.aggregate = kind(self.exact, scale, budget.parameter)
         # The formulas that are charged, and for how much; an inexact cost is no such list.
         self.terms = [(f, int(weight * scale)) for f, weight in linear.terms(budget.cost)] if self.exact else []
-        declared = vocabulary.module.ranges
-        self.cost_range = range_of(budget.cost, declared)
-        if self.exact:
-            self.refunds = self._can_be_negative()
-        else:
-            # The language takes a cost on signals to be possibly negative, unless a declared range shows otherwise.
-            ranged = any(node.op is Op.SIGNAL and node.value in declared for node in postorder([budget.cost]))
-            self.refunds = not ranged or self.cost_range.least < 0
-        if not self.refunds:
-            self.cost_range = self.cost_range._replace(least=max(self.cost_range.least, 0.0))
-        self.accumulator = Accumulator(self.aggregate, budget.limit, budget.strict, self.refunds, not budget.expected)
-
-    def __repr__(self) -> str:
-        return f"<budget {self.name}>"
+        least, most = range_of(budget.cost, vocabulary.module.ranges)
+        self.can_be_negative = self._can_be_negative() if self.exact else least < 0 or not self._is_ranged()
+        self._one_cost = Range(least if self.can_be_negative else max(least, 0.0), most)
+        self.accumulator = Accumulator(
+            self.aggregate, budget.limit, budget.strict, self.can_be_negative, enforced=not budget.expected
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "amount"}
 
-    def count_states(self) -> float:
-        """About how many states an episode that keeps to it can be in; infinite if there is no bound."""
-        if not self.exact or not self.accumulator.monotone:
-            return math.inf
-        smallest_charge = math.gcd(*(weight for _, weight in self.terms)) or 1
-        return 1 + self.aggregate.count_states(max(0, int(self.accumulator.limit)) // smallest_charge)
+    @property
+    def limit(self) -> float:
+        return self._limit
+
+    def share_left(self, value: Any) -> Any:
+        """The share of the limit that a value, or each in an array, leaves. With a limit of 0, it is `-value`."""
+        return (self._limit - value) / self._whole
+
+    @property
+    def sole_rule(self) -> str | None:
+        """The rule whose name is the whole cost, if any."""
+        return next((name for name in self.counted_rules if self.definition.wording == f"{name!r}()"), None)
+
+    @cached_property
+    def amount(self) -> Callable[[int, tuple[str, ...], Mapping[str, float] | None], Amount]:
+        """From the letter, the rules just violated, and the signals. NaN if the arithmetic meets one."""
+        bit = self.vocabulary.alphabet.bit
+        code, amount = self._code(lambda name: f"letter & {bit[name]:#x} != 0", "{} in broken")
+        ending = [f"if {condition}: return nan" for condition in code.checks]
+        return code.finish("letter, broken, signals", [*ending, f"return {amount}"], SCALARS | {"nan": math.nan})
+
+    def amounts(self, arrays: Arrays) -> Callable[[Array, Mapping[str, Array], Mapping[str, Array]], Array]:
+        """As `amount`, for arrays of labels, and mappings of arrays."""
+        column = self.vocabulary.alphabet.column
+        code, amount = self._code(lambda name: f"labels[..., {column[name]}]", "broken[{}]")
+        amount = code.assign(f"{'count' if self.exact else 'number'}({amount})")
+        for condition in code.checks:
+            amount = code.assign(f"where({condition}, nan, {amount})")
+        ending = [f"return {amount} if {amount}.ndim else broadcast({amount}, labels.shape[:-1])"]
+        library = arrays.library | {"where": arrays.xp.where, "nan": math.nan, "broadcast": arrays.xp.broadcast_to}
+        return code.finish("labels, broken, signals", ending, library)
 
     @contextmanager
     def needing_memory(self, episodes: int) -> Iterator[None]:
@@ -83,54 +103,75 @@ class BudgetProperty:
                 "fit in memory: run fewer at once, or shorten its window"
             ) from None
 
-    def share_left(self, value: Any) -> Any:
-        """Unclipped, for a number or an array. With a limit of 0, it is what is left."""
-        return (self.limit - value) / self._whole
+    def can_fail_at_end(self) -> bool:
+        return self.count_states() == math.inf
 
-    @property
-    def counted_rule(self) -> str | None:
-        """The rule whose name is the whole cost, if any."""
-        return self.rules[0] if self.rules and self.definition.wording == f"{self.rules[0]!r}()" else None
+    def cost_range(self, positions: int) -> Range:
+        least, most = self._one_cost
+        return Range(min(least, least * positions), max(most, most * positions))
 
-    @cached_property
-    def amount(self) -> Callable[[int, tuple[str, ...], Mapping[str, float] | None], Amount]:
-        """From the letter, the rules just violated, and the signals. NaN if the arithmetic meets one."""
+    def value_range(self, positions: int) -> Range:
+        return Range(*self.aggregate.value_range(*self._one_cost, positions))
 
-        def leaf(node: Node, spread: bool) -> str | None:
+    def count_states(self) -> float:
+        if not self.exact or not self.accumulator.monotone:
+            return math.inf
+        smallest_charge = math.gcd(*(weight for _, weight in self.terms)) or 1
+        return 1 + self.aggregate.count_states(max(0, int(self.accumulator.limit)) // smallest_charge)
+
+    def size(self) -> tuple[str, dict[str, Any]]:
+        return f"1 accumulator, limit {self.limit:.15g}", {"limit": self.limit}
+
+    def distinctions(self, bdd: Bdd, levels: Mapping[str, int]) -> Iterator[int]:
+        if self.counted_rules:  # what is charged then depends on more than the labels, so each is told apart
+            return (bdd.variable(levels[name]) for name in self.labels)
+        return map(label_encoder(bdd, levels), (formula for formula, _ in self.terms))
+
+    def warnings(self) -> Iterator[Issue]:
+        if not self.can_be_negative and not self.within_limit.test(Fraction(0)):
+            yield Issue("never-holds", self.span, f"no episode can keep to `{self.name}`: its cost is never negative")
+        elif self.exact and (cost := self._greatest_cost()) is not None:
+            _, most = self.aggregate.value_range(cost, cost, math.inf)
+            if self.within_limit.test(most):
+                message = f"no episode can exceed `{self.name}`: its value is at most {float(most):g}"
+                yield Issue("always-holds", self.span, message, "lower the limit")
+
+    def _code(self, label: Callable[[str], str], broken: str) -> tuple[Code, str]:
+        """Code for the amount, and its variable. `label` gives the text for a label, and `broken` that for a rule."""
+
+        def leaf(node: Node, vector: bool) -> str | None:
             if node.op is Op.LABEL:
-                return f"letter & {self._alphabet.bit[node.value]:#x} != 0"
+                return label(node.value)
             if node.op is Op.BROKEN:
-                return f"{code.constant(node.value)} in broken"
+                return broken.format(code.constant(node.value))
             return f"signals[{code.constant(node.value)}]" if node.op is Op.SIGNAL else None
 
         code = Code(leaf)
-        amount = self.write(code)
-        ending = [f"if {condition}: return nan" for condition in code.checks]
-        return code.finish("letter, broken, signals", [*ending, f"return {amount}"], SCALARS | {"nan": math.nan})
-
-    def write(self, code: Code) -> str:
-        """Adds the amount to `code`, and gives its variable."""
         if self.exact:
-            return code.whole([formula for formula, _ in self.terms], [weight for _, weight in self.terms])
-        return code.value(self.definition.cost)
+            return code, code.whole([formula for formula, _ in self.terms], [weight for _, weight in self.terms])
+        return code, code.value(self.definition.cost)
 
-    def greatest_cost(self) -> Fraction | None:
+    def _is_ranged(self) -> bool:
+        """The language takes a cost on signals to be possibly negative, unless a declared range shows otherwise."""
+        ranges = self.vocabulary.module.ranges
+        return any(node.op is Op.SIGNAL and node.value in ranges for node in postorder([self.definition.cost]))
+
+    def _greatest_cost(self) -> Fraction | None:
         """Of one position; None if that takes long to work out."""
         try:
-            return Fraction(-self._least([(f, -w) for f, w in self.terms], 20_000), self.accumulator.scale)
+            least = self._least([(formula, -weight) for formula, weight in self.terms], _MOST_WORK_FOR_A_LINT)
         except TooLarge:
             return None
+        return Fraction(-least, self.aggregate.scale)
 
     def _can_be_negative(self) -> bool:
         try:
-            return any(weight < 0 for _, weight in self.terms) and self._least(self.terms, _MAX_WORK) < 0
+            return any(weight < 0 for _, weight in self.terms) and self._least(self.terms, _MOST_WORK) < 0
         except TooLarge:
             message = f"it takes too much work to decide whether the cost of `{self.name}` can be negative"
-            raise Mistake("limit", self.definition.span, message, "write it with fewer, or simpler, terms") from None
+            raise Issue("limit", self.span, message, "write it with fewer, or simpler, terms") from None
 
     def _least(self, terms: list[tuple[Node, int]], work: int) -> int:
-        bdd = Bdd(work)
-        levels = {name: level for level, name in enumerate([*self.labels, *self.rules])}
-        encode = encoder(bdd, lambda n: bdd.variable(levels[n.value]) if n.op in (Op.LABEL, Op.BROKEN) else None)
-        feasible = self._alphabet.feasible(self.labels, bdd, levels)
+        bdd, levels = Bdd(work), {name: level for level, name in enumerate([*self.labels, *self.counted_rules])}
+        encode, feasible = label_encoder(bdd, levels), self.vocabulary.alphabet.feasible(self.labels, bdd, levels)
         return least_total(bdd, [(encode(formula), weight) for formula, weight in terms], feasible)

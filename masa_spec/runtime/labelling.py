@@ -1,14 +1,17 @@
-"""Calling a user's `label_fn`."""
+"""Where the labels of a position come from."""
 
 import inspect
 from collections.abc import Callable
 from typing import Any
 
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.runtime.vocabulary import Vocabulary
-from masa_spec.wording import listed
+from masa_spec.runtime.info import LABELS
+from masa_spec.runtime.predicates.scalar_reader import Readout
+from masa_spec.runtime.vocabulary import NO_LABELS, Vocabulary
+from masa_spec.util.text import listed
 
 _EXTRAS = ("info", "action", "env")
+NOT_SUPPLIED = object()
 
 
 class LabelFunction:
@@ -27,7 +30,7 @@ class LabelFunction:
         self.takes_obs = not names or names[0] not in _EXTRAS
         try:
             if signature is not None:
-                signature.bind(*[None] * self.takes_obs, **dict.fromkeys(self.extras))
+                signature.bind(*self._leading(None), **dict.fromkeys(self.extras))
         except TypeError:
             raise UsageError(f"{what}{signature} must take `obs` first, and may also name {listed(_EXTRAS)}") from None
 
@@ -35,11 +38,61 @@ class LabelFunction:
         if not self.extras:
             return self.function(obs)
         known = {"info": info, "action": action, "env": env}
-        return self.function(*[obs] * self.takes_obs, **{name: known[name] for name in self.extras})
+        return self.function(*self._leading(obs), **{name: known[name] for name in self.extras})
+
+    def _leading(self, obs: Any) -> tuple[Any, ...]:
+        return (obs,) if self.takes_obs else ()
 
 
-def no_label_source(vocabulary: Vocabulary) -> LabelError:
-    return LabelError(
-        f"the spec declares the labels {listed(vocabulary.declared)}, but nothing supplies them: "
-        'pass a `label_fn`, or have the environment put them in info["labels"] at reset and on every step'
-    )
+def supplied_labels(function: LabelFunction | None, obs: Any, info: Any, action: Any, env: Any) -> Any:
+    """What the user's function gives, or else what the environment reported, or else `NOT_SUPPLIED`."""
+    return info.get(LABELS, NOT_SUPPLIED) if function is None else function(obs, info, action, env)
+
+
+class Labeller:
+    """Resolves a position's labels: the declared ones are supplied, and the spec defines the rest."""
+
+    def __init__(self, vocabulary: Vocabulary, function: LabelFunction | None) -> None:
+        self.vocabulary, self.function, self.defines = vocabulary, function, vocabulary.defines
+        #: Whether any labels come from outside the spec.
+        self.is_supplied = function is not None or bool(vocabulary.declared) or vocabulary.module.open
+        self._only_info = self.is_supplied and function is None and not self.defines
+
+    def shortcuts(self) -> tuple[Callable[..., Any] | None, Callable[..., Readout] | None]:
+        """A plain `label_fn(obs)`, or the spec's reader, if that alone does the work of `at_step`."""
+        if self.function is not None and not self.function.extras and not self.defines:
+            return self.function.function, None
+        return None, self.vocabulary.predicates.scalar.read if self.defines and not self.is_supplied else None
+
+    def at_reset(self, env: Any, obs: Any, info: Any) -> Readout:
+        labels = self.supplied(env, obs, info, None)
+        if not self.defines:
+            return labels, None
+        defined, signals = self.vocabulary.predicates.scalar.read_first(obs, info)
+        return labels | defined, signals
+
+    def at_step(
+        self, env: Any, obs: Any, info: Any, action: Any, reward: Any, terminated: bool, truncated: bool
+    ) -> Readout:
+        if self._only_info and type(labels := info.get(LABELS)) is frozenset:  # saves a fifth of such a step
+            return labels, None
+        labels = self.supplied(env, obs, info, action)
+        if not self.defines:
+            return labels, None
+        defined, signals = self.vocabulary.predicates.scalar.read(obs, info, action, reward, terminated, truncated)
+        return labels | defined, signals
+
+    def supplied(self, env: Any, obs: Any, info: Any, action: Any) -> frozenset[str]:
+        vocabulary = self.vocabulary
+        given = supplied_labels(self.function, obs, info, action, env) if self.is_supplied else NOT_SUPPLIED
+        if given is NOT_SUPPLIED:
+            if vocabulary.declared:
+                raise LabelError(
+                    f"the spec declares the labels {listed(vocabulary.declared)}, but nothing supplies them: "
+                    'pass a `label_fn`, or have the environment put them in info["labels"] at reset and on every step'
+                )
+            return NO_LABELS
+        labels = vocabulary.label_set(given)
+        if self.defines:
+            vocabulary.check_not_defined(labels)
+        return labels

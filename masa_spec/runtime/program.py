@@ -1,52 +1,83 @@
 """The compiled properties that are run together."""
 
 import zlib
-from collections.abc import Collection, Iterable, Sequence
-from typing import Any
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from typing import Any, Self
 
-from masa_spec.diagnostics import LabelError, UnknownNameError
+from masa_spec.automata.alphabet import Alphabet
+from masa_spec.automata.decompose import difficulty
+from masa_spec.diagnostics import Issue, LabelError
 from masa_spec.ir.nodes import Node, flattened
+from masa_spec.ir.properties import Budget, Module, Rule
+from masa_spec.results import unknown_property
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.interface import Property
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.vocabulary import Vocabulary
+from masa_spec.util.text import did_you_mean
 from masa_spec.util.threads import cached_property
-from masa_spec.wording import did_you_mean
 
-Property = RuleProperty | BudgetProperty
+_WORDING = ("span", "triggers", "warnings", "wording")  # the fields of a definition that do not change its meaning
 
-_WORDING = ("span", "triggers", "warnings", "wording")
+
+def build(module: Module, max_states: int) -> list[Property]:
+    """The automata and accumulators of a checked spec. Raises `SpecError` for what is too large or contradictory."""
+    try:
+        vocabulary = Vocabulary(module, Alphabet(module))
+        rules = [rule for rule in module.properties if isinstance(rule, Rule)]
+        rules.sort(key=lambda rule: difficulty(rule.formula), reverse=True)
+        built: dict[str, Property] = {rule.name: RuleProperty(rule, vocabulary, max_states) for rule in rules}
+        built |= {b.name: BudgetProperty(b, vocabulary) for b in module.properties if isinstance(b, Budget)}
+    except Issue as issue:
+        raise issue.as_error() from None
+    return [built[prop.name] for prop in module.properties]
 
 
 class Program:
-    """Reports on `names`. `rules` also has those of `compiled` that are left out but that a budget counts."""
+    """Those of the `compiled` properties that `names` picks. It never changes.
 
-    def __init__(self, vocabulary: Vocabulary, compiled: Sequence[Property], names: Iterable[str]) -> None:
-        self.vocabulary, self.module, self.compiled = vocabulary, vocabulary.module, compiled
+    `rules` have automata, and `budgets` accumulators. `all_rules` also has the rules that are left out but that a
+    budget counts. `index` has each property's place in `all_rules` or in `budgets`.
+    """
+
+    def __init__(self, compiled: Sequence[Property], names: Iterable[str]) -> None:
+        self.compiled, self.vocabulary = compiled, compiled[0].vocabulary
+        self.module = self.vocabulary.module
         by_name = {prop.name: prop for prop in compiled}
         self.properties = {name: by_name[name] for name in names}
         self.names = tuple(self.properties)
         self.budgets = [prop for prop in self.properties.values() if isinstance(prop, BudgetProperty)]
-        self.shown_rules = [prop for prop in self.properties.values() if isinstance(prop, RuleProperty)]
-        self.tasks = [rule for rule in self.shown_rules if rule.definition.finite]
-        self.budgeted = {name for budget in self.budgets for name in budget.rules}
-        hidden = self.budgeted - set(self.names)
-        self.rules = self.shown_rules + [p for p in compiled if p.name in hidden and isinstance(p, RuleProperty)]
-        self.index = {prop.name: i for i, prop in enumerate(self.rules)} | {
-            b.name: i for i, b in enumerate(self.budgets)
-        }
-        self.signals = tuple(dict.fromkeys(name for budget in self.budgets for name in budget.signals))
-        self.labels_read = tuple(dict.fromkeys(name for prop in self.rules + self.budgets for name in prop.labels))
-        self.expectations = tuple(budget.name for budget in self.budgets if budget.definition.expected)
-        # Those whose value is not just their total.
-        self.aggregated_expectations = [b for b in self.budgets if b.definition.expected and not b.aggregate.is_total]
+        self.rules = [prop for prop in self.properties.values() if isinstance(prop, RuleProperty)]
+        self.tasks = [rule for rule in self.rules if rule.is_task]
+        self.budgeted = dict.fromkeys(name for budget in self.budgets for name in budget.counted_rules)
+        hidden = self.budgeted.keys() - self.properties.keys()
+        self.all_rules = self.rules + [p for p in compiled if p.name in hidden and isinstance(p, RuleProperty)]
+        self.running: list[Property] = [*self.all_rules, *self.budgets]
+        self.index = {prop.name: i for group in (self.all_rules, self.budgets) for i, prop in enumerate(group)}
+        self.signals_read = tuple(dict.fromkeys(name for budget in self.budgets for name in budget.signals))
+        self.labels_read = tuple(dict.fromkeys(name for prop in self.running for name in prop.labels))
+        self.expectations = tuple(budget.name for budget in self.budgets if budget.is_expectation)
+        #: The expectations whose value is not just their total, so that `info` must carry it.
+        self.valued = [budget for budget in self.budgets if budget.is_expectation and not budget.aggregate.is_total]
         self.counted = self.without_repeats(self.names)
+
+    @classmethod
+    def of(cls, prop: Property) -> Self:
+        """With just one property, which counts no other."""
+        return cls([prop], [prop.name])
 
     def __getitem__(self, name: str) -> Property:
         if not isinstance(name, str) or name not in self.properties:
-            raise UnknownNameError(f"there is no property {name!r}; {did_you_mean(name, self.names)}")
+            raise unknown_property(name, self.names)
         return self.properties[name]
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Program":
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.names)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.compiled, self.names)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         return self
 
     @cached_property
@@ -54,7 +85,7 @@ class Program:
         """The same for programs whose properties and labels are defined alike, in any process."""
         module, described = self.module, list[Any]()
         roots = [*module.definitions.values(), *module.signals.values(), *(a.formula for a in module.assumptions)]
-        for definition in (prop.definition for prop in self.rules + self.budgets):
+        for definition in (prop.definition for prop in self.all_rules + self.budgets):
             fields = {name: value for name, value in vars(definition).items() if name not in _WORDING}
             roots += [value for value in fields.values() if isinstance(value, Node)]
             described.append(fields)
@@ -67,7 +98,7 @@ class Program:
         wordings: set[str] = set()
         for prop in (prop for prop in self.compiled if prop.name in chosen):
             if isinstance(prop, BudgetProperty):
-                if prop.counted_rule in chosen or prop.definition.wording in wordings:
+                if prop.sole_rule in chosen or prop.definition.wording in wordings:
                     continue
                 wordings.add(prop.definition.wording)
             kept.append(prop.name)
@@ -77,7 +108,7 @@ class Program:
         for name in given:
             if name not in self.module.signals:
                 raise LabelError(f"the spec has no signal `{name}`; {did_you_mean(name, self.module.signals)}")
-        for name in self.signals:
+        for name in self.signals_read:
             if name not in given:
                 raise LabelError(
                     f"a budget needs the signal `{name}`: pass `signals=`, as `Spec.signals_of` gives them"

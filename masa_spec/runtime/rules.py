@@ -1,126 +1,156 @@
-"""A compiled property that automata decide, and its public automaton."""
+"""A compiled property that DFAs decide."""
 
-from importlib import import_module
+import math
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-from masa_spec.automata import export
-from masa_spec.automata.canonical import Canonical
-from masa_spec.automata.machine import Machine
-from masa_spec.automata.parts import build_parts
+import numpy as np
+
+from masa_spec.automata import rule_lints
+from masa_spec.automata.bdd import Bdd
+from masa_spec.automata.context import BuildContext
+from masa_spec.automata.decompose import build_components
+from masa_spec.automata.distances import distances_to, distances_to_acceptance
+from masa_spec.automata.minimal_dfa import MinimalDFA
 from masa_spec.automata.product import smallest
-from masa_spec.automata.workshop import Workshop
-from masa_spec.diagnostics import Mistake, UsageError
+from masa_spec.automata.symbolic_dfa import SymbolicDFA
+from masa_spec.diagnostics import Issue
 from masa_spec.ir.nodes import Op, postorder
 from masa_spec.ir.properties import Rule, Verdict
-from masa_spec.runtime.vocabulary import Labels, Vocabulary
-from masa_spec.syntax.words import written
+from masa_spec.ir.ranges import Range
+from masa_spec.runtime.automaton import Automaton
+from masa_spec.runtime.interface import Property
+from masa_spec.runtime.vocabulary import Vocabulary
+from masa_spec.util.text import counted
 from masa_spec.util.threads import cached_property
 
-States = tuple[int, ...]
+States = tuple[int, ...]  # one for each component
 
 
-class RuleProperty:
-    """A `safety`, `recovering safety`, `task`, `reach_avoid` or `pctl` property of a spec."""
+class RuleState(NamedTuple):
+    """Where a rule is after a position. A recovering rule that is `VIOLATED` has already started anew."""
+
+    states: States
+    verdict: Verdict
+    satisfied: bool
+
+
+class RuleProperty(Property):
+    """A `safety`, `recovering safety`, `task`, `reach_avoid` or `pctl` property."""
 
     def __init__(self, rule: Rule, vocabulary: Vocabulary, max_states: int) -> None:
         self.definition, self.vocabulary = rule, vocabulary
-        self.name, self.kind = rule.name, rule.kind
-        self.workshop = Workshop(rule, vocabulary.alphabet, vocabulary.module.source, max_states)
-        self.starts_satisfied = not rule.finite and not rule.negated
-        self.is_query = rule.probability is not None and rule.probability.bound is None
-        self.allowed_failures = rule.probability and rule.probability.allowed_failures
-        self.labels = tuple(self.workshop.labels)
+        self.name, self.kind, self.span, self.bound = rule.name, rule.kind, rule.span, rule.probability
+        self.is_task, self.recovers, self.must_happen = rule.finite, rule.recovering, rule.finite or rule.negated
+        self.context = BuildContext(rule, vocabulary.alphabet, max_states)
+        self.labels = tuple(self.context.labels)
         self.nested = rule.probability is not None and any(n.op is Op.PROBABILITY for n in postorder([rule.formula]))
-        self._parts = [] if self.nested else build_parts(self.workshop)
+        self._components = [] if self.nested else build_components(self.context)
 
-    def __repr__(self) -> str:
-        return f"<{self.kind} {self.name}>"
+    def variant(self, vocabulary: Vocabulary | None = None, max_states: int = 0, **changes: Any) -> "RuleProperty":
+        """Compiled anew, with these fields of its definition changed."""
+        rule = replace(self.definition, **changes)
+        return RuleProperty(rule, vocabulary or self.vocabulary, max_states or self.context.max_states)
 
     @property
-    def parts(self) -> list[Machine]:
-        """The automata that run side by side: the rule holds when all do or, if it is negated, when one does not."""
+    def components(self) -> list[SymbolicDFA]:
+        """The DFAs that run side by side: the rule holds when all do or, if it is negated, when one does not."""
         if self.nested:
             message = f"`{self.name}` has a nested `P`, which no episode can decide, so it has no monitor"
             hint = "`verify` decides it from a model; to monitor the rest, leave it out with `spec.select(...)`"
-            raise self.workshop.source.error(Mistake("nested-probability", self.definition.span, message, hint))
-        return self._parts
+            raise Issue("nested-probability", self.span, message, hint).as_error()
+        return self._components
 
     @cached_property
-    def canonical(self) -> Canonical:
-        return Canonical(self.parts, self.workshop)
+    def minimal(self) -> MinimalDFA:
+        return MinimalDFA(self.components, self.context)
+
+    @property
+    def automaton(self) -> Automaton:
+        return self._automaton
 
     @cached_property
-    def automaton(self) -> "Automaton":
-        """The one minimal automaton, made on first use."""
-        return Automaton(self)
+    def _automaton(self) -> Automaton:
+        return Automaton(self.minimal, self.vocabulary, self)
 
-    def sizes(self) -> list[int]:
-        """How many states each of the separate automata has, once minimised."""
-        if len(self.parts) == 1:
-            return [self.canonical.size]
-        return [len(smallest(part, self.definition.finite)[0]) for part in self.parts]
+    def start(self) -> RuleState:
+        return RuleState((0,) * len(self.components), Verdict.PENDING, not self.must_happen)
 
-    def step(self, states: States, letter: int) -> tuple[States, Verdict, bool]:
-        """The parts' next states, the verdict and `satisfied`. A violated recovering rule has started anew."""
-        parts, bits = self._parts, self.workshop.bits
-        states = tuple([part.step(state, letter, bits) for part, state in zip(parts, states, strict=True)])
-        verdicts = {part.verdicts[state] for part, state in zip(parts, states, strict=True)}
+    def step(self, states: States, letter: int) -> RuleState:
+        dfas, bits = self._components, self.context.bits
+        states = tuple([dfa.step(state, letter, bits) for dfa, state in zip(dfas, states, strict=True)])
+        verdicts = {dfa.verdicts[state] for dfa, state in zip(dfas, states, strict=True)}
         verdict = Verdict.VIOLATED if Verdict.VIOLATED in verdicts else min(verdicts)
-        satisfied = all(part.satisfied[state] for part, state in zip(parts, states, strict=True))
+        satisfied = all(dfa.satisfied[state] for dfa, state in zip(dfas, states, strict=True))
         if self.definition.negated:
-            return states, verdict.opposite(), not satisfied
-        if self.definition.recovering and verdict is Verdict.VIOLATED:
-            states = tuple([(part.restarts or ())[state] for part, state in zip(parts, states, strict=True)])
-        return states, verdict, satisfied
+            return RuleState(states, verdict.opposite(), not satisfied)
+        if self.recovers and verdict is Verdict.VIOLATED:
+            states = tuple([(dfa.restarts or ())[state] for dfa, state in zip(dfas, states, strict=True)])
+        return RuleState(states, verdict, satisfied)
 
+    def representatives(self) -> list[RuleState]:
+        """One for each state of `automaton` that reading something can lead to, in the order of their numbers."""
+        minimal, context = self.minimal, self.context
+        found: dict[int, RuleState] = {}
+        with context.within_limits("the replay of", "attach its conjuncts as separate properties"):
+            bdd, feasible = context.new_manager(context.order)
+            conditions = minimal.dfa.conditions(bdd, range(len(context.order)))
+            waiting = [(0, self.start().states)]
+            for number, states in waiting:
+                for condition in conditions[minimal.dfa.roots[minimal.members[number]]].values():
+                    letter = sum(context.bits[level] for level in bdd.example(bdd.and_(condition, feasible)))
+                    arrived = self.step(states, letter)
+                    if (target := minimal.number(arrived.states)) not in found:
+                        found[target] = arrived
+                        waiting.append((target, arrived.states))
+        return [found[number] for number in sorted(found)]
 
-class Automaton:
-    """The smallest automaton of a property. Its state numbers follow from the property's meaning alone."""
+    def distance_to_violation(self) -> Callable[[States], float]:
+        """A function that gives the fewest positions after which a component can be violated."""
+        verdict = Verdict.SATISFIED if self.definition.negated else Verdict.VIOLATED
+        tables = [distances_to(dfa, verdict) for dfa in self.components]
+        return lambda states: min(map(list.__getitem__, tables, states))
 
-    def __init__(self, rule: RuleProperty) -> None:
-        self._workshop, self._vocabulary, self._canonical = rule.workshop, rule.vocabulary, rule.canonical
-        self.rule = rule
-        self.num_states = self._canonical.size
+    def shortfalls(self) -> list[list[float]]:
+        """For each component's states, the distance to acceptance, scaled so that their sum is under 1."""
+        distances = [distances_to_acceptance(dfa) for dfa in self.components]
+        longest = 1 + sum(own[np.isfinite(own)].max(initial=0) for own in distances)
+        return [(own / longest).tolist() for own in distances]
 
-    def __repr__(self) -> str:
-        return f"<automaton of {self._workshop.rule.name}: {self.num_states} states>"
+    def constant_verdict(self) -> Verdict:
+        """The verdict that every episode has from position 0 on; `PENDING` if there is none."""
+        return rule_lints.constant_verdict(self.definition, self.components)
 
-    def step(self, state: int, labels: Labels) -> int:
-        """The state after reading a label set. State 0 has read nothing."""
-        canonical, letter = self._canonical, self._vocabulary.letter(self._vocabulary.label_set(labels))
-        return canonical.numbers[
-            canonical.machine.step(canonical.members[self._checked(state)], letter, self._workshop.bits)
-        ]
+    def can_fail_at_end(self) -> bool:
+        return any(
+            verdict is Verdict.PENDING and satisfied == self.definition.negated
+            for dfa in self.components
+            for verdict, satisfied in zip(dfa.verdicts, dfa.satisfied, strict=True)
+        )
 
-    def verdict(self, state: int) -> Verdict:
-        """Always `PENDING` for a recovering rule, whose violations are transitions."""
-        return self._canonical.verdict(self._checked(state))
+    def cost_range(self, positions: int) -> Range:
+        return Range(0, positions if self.recovers else 1)
 
-    def accepts(self, state: int) -> bool:
-        """As `to_hoa` marks it."""
-        return export.is_accepting(self._canonical, self._workshop.rule, self._checked(state))
+    def count_states(self) -> float:
+        return math.prod(map(len, self.components))
 
-    def edges(self) -> list[list[export.Edge]]:
-        """Each state's (guard, target, whether it costs)."""
-        with self._workshop.within_limits("the drawing of", "draw its conjuncts as separate properties"):
-            names = [written(name) for name in self._workshop.order]
-            return list(export.edges_of(self._canonical, self._workshop, names, "true", disjoint=False))
+    def size(self) -> tuple[str, dict[str, Any]]:
+        if self.nested:
+            return "no monitor (nested P)", {"states": []}
+        if len(self.components) == 1:
+            return counted(self.minimal.size, "state"), {"states": [self.minimal.size]}
+        sizes = [len(smallest(dfa, self.is_task)[0]) for dfa in self.components]
+        groups = ", ".join(f"{count} of {size} states" for size, count in Counter(sizes).items())
+        return f"{len(sizes)} automata: {groups}", {"states": sizes}
 
-    def _repr_svg_(self) -> str | None:
-        """For notebooks. Drawing lives above this layer, so it is found by name."""
-        drawing = import_module("masa_spec.analysis.drawing")
-        return drawing.as_svg(drawing.draw(self)) if self.num_states <= drawing.MOST_STATES else None
+    def distinctions(self, bdd: Bdd, levels: Mapping[str, int]) -> Iterator[int]:
+        for dfa in self.components:
+            guards = dfa.conditions(bdd, [levels[name] for name in self.context.order])
+            yield from (guard | 1 for root in dfa.roots for guard in guards[root].values())
 
-    def to_dot(self) -> str:
-        """For Graphviz. Violated states are pink, satisfied ones green, and accepting ones have a double circle."""
-        with self._workshop.within_limits("the drawing of", "export its conjuncts as separate properties"):
-            return export.to_dot(self._canonical, self._workshop)
-
-    def to_hoa(self) -> str:
-        """For Spot and other tools. The `meaning` header says what acceptance means."""
-        with self._workshop.within_limits("the HOA text of", "export its conjuncts as separate properties"):
-            return export.to_hoa(self._canonical, self._workshop)
-
-    def _checked(self, state: int) -> int:
-        if not 0 <= state < self.num_states:
-            raise UsageError(f"state={state!r} is not one of this automaton's {self.num_states} states")
-        return state
+    def warnings(self) -> Iterator[Issue]:
+        yield from self.definition.warnings
+        if not self.nested:
+            yield from rule_lints.cheap_lints(self.context, self.components)

@@ -1,18 +1,22 @@
 """Checks the label sets that arrive at run time."""
 
-import warnings
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from masa_spec.automata.alphabet import Alphabet
-from masa_spec.diagnostics import LabelError, SpecWarning
+from masa_spec.diagnostics import LabelError
 from masa_spec.ir.nodes import labels_in
 from masa_spec.ir.properties import Module
-from masa_spec.syntax.words import written
+from masa_spec.runtime.predicates.readers import Predicates
+from masa_spec.runtime.spelling import Spelling, check_strings
+from masa_spec.syntax.keywords import written
+from masa_spec.util.text import closest, listed, shorten, unseen_difference
 from masa_spec.util.threads import cached_property
-from masa_spec.wording import closest, fold, listed, mistyped, near_misses, printable, shorten, unseen_difference
 
 Labels = Iterable[str] | Mapping[str, Any]
+
+Trace = list[frozenset[str]]
 
 NO_LABELS: frozenset[str] = frozenset()
 
@@ -33,37 +37,8 @@ def label_set(labels: Any) -> frozenset[str]:
         names = frozenset(labels)
     except TypeError:
         raise LabelError(f"a label set is a collection of strings, not {shorten(repr(labels))}") from None
-    _check_strings(names)
+    check_strings(names)
     return names
-
-
-def check_slips(others: Collection[Any], by_fold: Mapping[str, str]) -> None:
-    """Labels that nothing looks for may pass, unless one is a slip for a label that something does look for."""
-    _check_strings(others)
-    for name in sorted(others):
-        if (meant := by_fold.get(fold(name))) is not None:
-            how = unseen_difference(name, meant) or "case, spaces, `-` or `_`"
-            raise LabelError(
-                f"label `{name}` differs from `{meant}` only in {how}: spell both the same way {_or_declare(name)}"
-            )
-
-
-def suspected_typo(read: Iterable[str], seen: Collection[str], known: Collection[str]) -> str:
-    """After many steps, a label that never held beside an undeclared twin that did. Empty if there is none."""
-    undeclared = [name for name in seen if name not in known]
-    for name in read:
-        if name not in seen and (twin := mistyped(name, undeclared)):
-            return f"`{name}` never held, and undeclared `{twin}` did: fix the spelling {_or_declare(twin)}"
-    return ""
-
-
-def _or_declare(name: str) -> str:
-    return f"or, if it is another label, declare it (`labels {written(name)}`)"
-
-
-def _check_strings(names: Iterable[Any]) -> None:
-    if odd := [repr(name) for name in names if not isinstance(name, str)]:
-        raise LabelError(f"a label is a string, not {shorten(min(odd))}")
 
 
 def _truth(name: Any, value: Any) -> bool:
@@ -81,24 +56,37 @@ class Vocabulary:
     def __init__(self, module: Module, alphabet: Alphabet) -> None:
         self.module, self.alphabet = module, alphabet
         self.declared = tuple(name for name in module.labels if name not in module.definitions)
-        self._known, self._passed = frozenset(module.labels), set(module.labels)
-        self._by_fold = {fold(name): name for name in module.labels} if module.open else {}
+        self.spelling = Spelling(module.labels, self.declared, f" in {module.source.name}")
+        self._known = self.spelling.known
+        #: Whether the spec works out any label or signal from readings.
+        self.defines = bool(module.definitions or module.signals)
+
+    @cached_property
+    def predicates(self) -> Predicates:
+        return Predicates(self.module)
+
+    def with_label(self, name: str) -> "Vocabulary":
+        module = replace(self.module, labels=(*self.module.labels, name))
+        return Vocabulary(module, Alphabet(module))
+
+    def with_free_labels(self, labels: Iterable[str]) -> "Vocabulary":
+        """With just these labels, of which any set is feasible."""
+        module = replace(self.module, labels=tuple(labels), definitions={}, assumptions=())
+        return Vocabulary(module, Alphabet(module))
 
     def label_set(self, labels: Any) -> frozenset[str]:
-        """Also checks the names that a mapping holds to be false."""
+        """The labels that hold. The names that a mapping holds to be false are checked here, since they are dropped."""
+        if type(labels) is set or type(labels) is frozenset:  # `letter` checks their names
+            return frozenset(labels)
         if type(labels) not in _PLAIN and isinstance(labels, Mapping) and not labels.keys() <= self._known:
             self.check_names(labels)
         return label_set(labels)
 
     def check_names(self, names: Iterable[Any]) -> None:
-        others = [name for name in names if name not in self._known]
         if self.module.open:
-            check_slips(others, self._by_fold)
-            for name in sorted(others):
-                if meant := mistyped(name, (twin for miss in near_misses(name) for twin in self._near.get(miss, ()))):
-                    self._warn(name, meant)
-        elif others:
-            _check_strings(others)
+            self.spelling.check(names)
+        elif others := [name for name in names if name not in self._known]:
+            check_strings(others)
             raise LabelError(self._undeclared(min(others)))
 
     def check_not_defined(self, supplied: Iterable[str]) -> None:
@@ -106,9 +94,8 @@ class Vocabulary:
             raise LabelError(f"label `{min(clash)}` is defined in the spec, so it cannot be supplied too: rename one")
 
     def letter(self, labels: frozenset[str]) -> int:
-        if not labels <= self._passed:
+        if not labels <= self.spelling.passed:
             self.check_names(labels)
-            self._passed.update(labels if len(self._passed) < 100_000 else ())
         letter = sum(map(self.alphabet.bit.__getitem__, labels & self._known))
         if self.alphabet.constraints and (problem := self.infeasibility(letter)):
             raise LabelError(problem)
@@ -123,29 +110,13 @@ class Vocabulary:
         for (formula, span), diagram in zip(self.module.assumptions, alphabet.assumptions, strict=True):
             if not alphabet.holds(diagram, letter):
                 return (
-                    f"the labels {self._shown(labels_in(formula), letter)} break `assume {source.quote(span)}` "
-                    f"({source.name}, line {source.line_of(span)})"
+                    f"the labels {self._shown(labels_in(formula), letter)} break `assume {span.quote()}` "
+                    f"({source.name}, line {span.line})"
                 )
         return (
             f"the labels {self._shown(broken.labels, letter)} are infeasible: "
             f"no readings make just these true among {listed(broken.labels)}"
         )
-
-    @cached_property
-    def _near(self) -> dict[str, list[str]]:
-        near: dict[str, list[str]] = {}
-        for name in self.declared:
-            for miss in near_misses(name):
-                near.setdefault(miss, []).append(name)
-        return near
-
-    def _warn(self, name: str, meant: str) -> None:
-        """The language lets it pass, so this cannot be an error."""
-        message = (
-            f"undeclared label `{name}` is a letter away from `{meant}` in {self.module.source.name}: "
-            f"fix the spelling {_or_declare(name)}"
-        )
-        warnings.warn(printable(message), SpecWarning, stacklevel=2)
 
     def _shown(self, names: Iterable[str], letter: int) -> str:
         return shorten("{" + ", ".join(written(name) for name in names if letter & self.alphabet.bit[name]) + "}", 200)

@@ -5,33 +5,30 @@ from decimal import Decimal, InvalidOperation
 from fractions import Fraction
 from typing import Any
 
-from lark import Token, Transformer
+from lark import Transformer
 
-from masa_spec.diagnostics import Mistake, Span
+from masa_spec.diagnostics import Issue, Span
 from masa_spec.syntax import tree
+from masa_spec.syntax.keywords import BOUNDED, REPEATED, SHORT_SPELLING
 from masa_spec.syntax.tree import Expr
-from masa_spec.syntax.words import BOUNDED, REPEATED, SHORT_SPELLING
-from masa_spec.wording import did_you_mean, shorten
+from masa_spec.syntax.words import Word
+from masa_spec.util.text import did_you_mean, shorten
 
 MAX_DIGITS = 300  # on either side of the point, so that every number is a finite float too
 
 _LOOK_ALIKES = {"≤": "<=", "≥": ">=", "≠": "!=", "−": "-", "–": "-", "×": "*", "“": '"', "”": '"', "□": "G", "◇": "F"}
 
 
-def span_of(item: Token | Expr) -> Span:
-    return item.span if isinstance(item, Expr) else Span(item.start_pos or 0, item.end_pos or 0)
-
-
-def check_name(token: Token) -> None:
+def check_name(token: Word) -> None:
     """The lexer takes any character beyond ASCII into a name; this refuses those that no identifier has."""
     if token.isidentifier():
         return
     at = next(i for i, c in enumerate(token) if not (c if i == 0 else "a" + c).isidentifier())
-    start, character = span_of(token).start + at, token[at]
+    start, character = token.span.start + at, token[at]
     plain = _LOOK_ALIKES.get(character)
     hint = f"write `{plain}`" if plain else "a name that holds it goes in double quotes"
     message = f"unexpected character `{character}` ({unicodedata.name(character, 'unnamed').lower()})"
-    raise Mistake("syntax", Span(start, start + 1), message, hint)
+    raise Issue("syntax", Span(token.span.source, start, start + 1), message, hint)
 
 
 def exact(text: str) -> Fraction | None:
@@ -45,12 +42,12 @@ def exact(text: str) -> Fraction | None:
     return Fraction(number)
 
 
-def _expr(kind: str, value: Any, args: Any, first: Token | Expr, last: Token | Expr, head: Token | Expr) -> Expr:
-    return Expr(kind, value, tuple(args), Span(span_of(first).start, span_of(last).end), span_of(head))
+def _expr(kind: str, value: Any, args: Any, first: Word | Expr, last: Word | Expr, head: Word | Expr) -> Expr:
+    return Expr(kind, value, tuple(args), first.span.through(last.span), head.span)
 
 
-def _leaf(kind: str, value: Any, token: Token) -> Expr:
-    span = span_of(token)
+def _leaf(kind: str, value: Any, token: Word) -> Expr:
+    span = token.span
     return Expr(kind, value, (), span, span)
 
 
@@ -58,16 +55,16 @@ def _exprs(items: list[Any]) -> tuple[Expr, ...]:
     return tuple(item for item in items if isinstance(item, Expr))
 
 
-def _operator(token: Token, operands: list[Expr], bounds: list[Expr], first: Token | Expr) -> Expr:
+def _operator(token: Word, operands: list[Expr], bounds: list[Expr], first: Word | Expr) -> Expr:
     name = SHORT_SPELLING.get(token, str(token))
     for bound in bounds:
         if name in REPEATED and bound.value != "repeat":
-            raise Mistake("bound", bound.span, f"`{token}` takes a count, not a range", f"write `{token}[3]`")
+            raise Issue("bound", bound.span, f"`{token}` takes a count, not a range", f"write `{token}[3]`")
         if name in BOUNDED and bound.value == "repeat":
             hint = f"write `{token}[0:3]` for within 3 steps, or `{token}[3:3]` for in exactly 3"
-            raise Mistake("bound", bound.span, f"`{token}` takes a range, not a count", hint)
+            raise Issue("bound", bound.span, f"`{token}` takes a range, not a count", hint)
         if name not in REPEATED and name not in BOUNDED:
-            raise Mistake("bound", bound.span, f"`{token}` takes no bound")
+            raise Issue("bound", bound.span, f"`{token}` takes no bound")
     return _expr("operator", name, operands + bounds, first, operands[-1], token)
 
 
@@ -119,54 +116,50 @@ class TreeBuilder(Transformer):
 
     def aggregate(self, items: list[Any]) -> tuple[Expr, bool]:
         if len(items) > 1 and items[0] != "E":
-            raise Mistake("syntax", span_of(items[0]), f"unknown operator `{items[0]}`", "write `E[sum(COST)]`")
+            raise Issue("syntax", items[0].span, f"unknown operator `{items[0]}`", "write `E[sum(COST)]`")
         return _exprs(items)[0], len(items) > 1
 
-    def budget(self, items: list[Any]) -> tree.Budget:
+    def budget(self, items: list[Any]) -> tree.BudgetStatement:
         _, name, (call, expected), comparison, limit = items
         if comparison not in ("<=", "<"):
             hint = "write `<=` or `<`; for a lower bound, negate the cost and the limit"
-            raise Mistake("budget", span_of(comparison), "a budget is an upper bound", hint)
-        return tree.Budget(name, call, expected, comparison == "<", limit)
+            raise Issue("budget", comparison.span, "a budget is an upper bound", hint)
+        return tree.BudgetStatement(name, call, expected, comparison == "<", limit)
 
     def pctl(self, items: list[Any]) -> tree.Pctl:
         _, name, operator, comparison, *bound, _, path, _ = items
         if operator not in (operators := ("P", "Pmin", "Pmax")):
-            raise Mistake(
-                "syntax", span_of(operator), f"unknown operator `{operator}`", did_you_mean(operator, operators)
-            )
+            raise Issue("syntax", operator.span, f"unknown operator `{operator}`", did_you_mean(operator, operators))
         if not bound:
             return tree.Pctl(name, str(operator), "=?", None, path)
         if operator != "P":
             hint = f"write `{operator}=?`, or `P{comparison}`, which must hold under every policy"
-            raise Mistake("probability", span_of(operator), f"`{operator}` is only for queries", hint)
+            raise Issue("probability", operator.span, f"`{operator}` is only for queries", hint)
         return tree.Pctl(name, "P", self._probability_comparison(comparison), bound[0], path)
 
     def probability(self, items: list[Any]) -> Expr:
         operator, comparison, bound, opening, path, closing = items
         if (operator.kind, operator.value) != ("name", "P"):
-            raise Mistake(
-                "syntax", span_of(opening), "unexpected `[`", "only `obs`, `info` and `action` can be indexed"
-            )
+            raise Issue("syntax", opening.span, "unexpected `[`", "only `obs`, `info` and `action` can be indexed")
         return _expr(
             "probability", self._probability_comparison(comparison), [bound, path], operator, closing, operator
         )
 
-    def _probability_comparison(self, token: Token) -> str:
+    def _probability_comparison(self, token: Word) -> str:
         if token in ("==", "!="):
             hint = "write `>=`, `>`, `<=` or `<`, or `P=?` to ask for the value"
-            raise Mistake("probability", span_of(token), f"a probability cannot be tested with `{token}`", hint)
+            raise Issue("probability", token.span, f"a probability cannot be tested with `{token}`", hint)
         return str(token)
 
-    def test(self, items: list[Any]) -> tree.Test:
-        trace = tuple(item for item in items if isinstance(item, tree.Position))
-        return tree.Test(items[1], trace, tuple(item for item in items if isinstance(item, tree.Claim)))
+    def test(self, items: list[Any]) -> tree.TestStatement:
+        trace = tuple(item for item in items if isinstance(item, tree.TracePosition))
+        return tree.TestStatement(items[1], trace, tuple(item for item in items if isinstance(item, tree.ClaimSyntax)))
 
-    def position(self, items: list[Any]) -> tree.Position:
-        return tree.Position(_exprs(items[:-1]), items[-1])
+    def position(self, items: list[Any]) -> tree.TracePosition:
+        return tree.TracePosition(_exprs(items[:-1]), items[-1])
 
-    def claim(self, items: list[Any]) -> tree.Claim:
-        return tree.Claim(items[0], str(items[1]), items[-1] if isinstance(items[-1], Expr) else None)
+    def claim(self, items: list[Any]) -> tree.ClaimSyntax:
+        return tree.ClaimSyntax(items[0], str(items[1]), items[-1] if isinstance(items[-1], Expr) else None)
 
     def infix(self, items: list[Any]) -> Expr:
         left, token, *bounds, right = items
@@ -193,18 +186,18 @@ class TreeBuilder(Transformer):
     def group(self, items: list[Any]) -> Expr:
         return _expr("group", None, [items[1]], items[0], items[2], items[0])
 
-    def truth(self, items: list[Token]) -> Expr:
+    def truth(self, items: list[Word]) -> Expr:
         return _leaf("truth", items[0] == "true", items[0])
 
-    def number(self, items: list[Token]) -> Expr:
+    def number(self, items: list[Word]) -> Expr:
         (token,) = items
         value = exact(token)
         if value is None:
             message = f"the number {shorten(token, 30)} is past the limit of {MAX_DIGITS} digits around the point"
-            raise Mistake("limit", span_of(token), message)
+            raise Issue("limit", token.span, message)
         return _leaf("number", value, token)
 
-    def name(self, items: list[Token]) -> Expr:
+    def name(self, items: list[Word]) -> Expr:
         (token,) = items
         if token.type == "QUOTED":
             return _leaf("quoted", token[1:-1], token)
@@ -213,7 +206,7 @@ class TreeBuilder(Transformer):
 
     def call(self, items: list[Any]) -> Expr:
         name = items[0].value if isinstance(items[0], Expr) else str(items[0])
-        kind = "choice" if isinstance(items[0], Token) else "call"
+        kind = "choice" if isinstance(items[0], Word) else "call"
         return _expr(kind, name, _exprs(items[1:]), items[0], items[-1], items[0])
 
     def option(self, items: list[Any]) -> Expr:
@@ -229,19 +222,19 @@ class TreeBuilder(Transformer):
         comparison, limit = items
         if comparison not in ("<=", "<"):
             hint = "write `<=3`, `<3`, or a range such as `[3:]` or `[3:3]`"
-            raise Mistake("bound", span_of(comparison), f"a bound cannot start with `{comparison}`", hint)
+            raise Issue("bound", comparison.span, f"a bound cannot start with `{comparison}`", hint)
         return _expr("bound", str(comparison), [limit], comparison, limit, comparison)
 
     def reading(self, items: list[Any]) -> Expr:
         return _expr("reading", str(items[0]), items[1:], items[0], items[-1], items[0])
 
-    def field(self, items: list[Token]) -> Expr:
+    def field(self, items: list[Word]) -> Expr:
         return _leaf("field", items[0][1:], items[0])
 
     def get(self, items: list[Any]) -> Expr:
         method, _, key, default, closing = items
         if method != ".get":
-            raise Mistake("syntax", span_of(method), f"`{method}` cannot be called", 'only `.get("key", default)` can')
+            raise Issue("syntax", method.span, f"`{method}` cannot be called", 'only `.get("key", default)` can')
         return _expr("get", None, [key, default], method, closing, method)
 
     def index(self, items: list[Any]) -> Expr:

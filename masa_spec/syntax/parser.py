@@ -3,51 +3,58 @@
 from functools import cache
 from importlib.resources import files
 
-from lark import Lark, Token, UnexpectedToken
+from lark import Lark, UnexpectedToken
 
-from masa_spec.diagnostics import Mistake, Source, Span
-from masa_spec.syntax.builder import TreeBuilder, span_of
-from masa_spec.syntax.errors import explain, starts_line
-from masa_spec.syntax.slips import floor_division
+from masa_spec.diagnostics import Issue, Source, Span
+from masa_spec.syntax.builder import TreeBuilder
+from masa_spec.syntax.hints import floor_division
+from masa_spec.syntax.keywords import STATEMENT_FORMS
+from masa_spec.syntax.syntax_errors import explain, starts_line
 from masa_spec.syntax.tree import Statement, Unreadable
-from masa_spec.syntax.words import STATEMENT_FORMS
+from masa_spec.syntax.words import Word
 
 MAX_BYTES = 1 << 20
 MAX_NESTING = 200
-MAX_MISTAKES = 100
+MAX_ISSUES = 100
 
 _KEYWORDS = frozenset(map(str.upper, STATEMENT_FORMS))
 _NAMES = ("NAME", "QUOTED")
 
 
-def too_long() -> Mistake:
-    return Mistake("limit", Span(0, 1), "the spec is past the limit of 1 MB of text", "shorten it with `def` macros")
+def too_long(source: Source) -> Issue:
+    return Issue(
+        "limit", Span(source, 0, 1), "the spec is past the limit of 1 MB of text", "shorten it with `def` macros"
+    )
 
 
-def too_deep(span: Span) -> Mistake:
+def too_deep(span: Span) -> Issue:
     hint = "chains of `&`, `|` and `+` and counts such as `X[300]` do not nest"
-    return Mistake("limit", span, f"this is nested past the limit of {MAX_NESTING} deep", hint)
+    return Issue("limit", span, f"this is nested past the limit of {MAX_NESTING} deep", hint)
 
 
 def parse(source: Source) -> list[Statement]:
+    """Never raises: what cannot be read becomes an `Unreadable` statement."""
     if len(source.text.encode(errors="replace")) > MAX_BYTES:
-        raise source.error(too_long())
-    tokens = list(_lark().parse_interactive(source.text, "start").lexer_thread.lex(None))
+        return [Unreadable(too_long(source), ())]
+    tokens = [
+        Word.of(token, source) for token in _lark().parse_interactive(source.text, "start").lexer_thread.lex(None)
+    ]
     statements: list[Statement] = []
     consts: set[str] = set()
     start = failures = 0
     commented = "//" in source.text
-    while start < len(tokens) and failures < MAX_MISTAKES:
+    while start < len(tokens) and failures < MAX_ISSUES:
         end = _statement_end(tokens, start)
-        consts.update(tokens[start + 1 : start + 2] if tokens[start] == "const" else ())
+        if tokens[start] == "const":
+            consts.update(tokens[start + 1 : start + 2])
         try:
-            if commented and (slip := floor_division(source.text, tokens[start:end], consts)):
+            if commented and (slip := floor_division(tokens[start:end], consts)):
                 raise slip
             statements += _parse_statement(tokens, start, end)
-        except Mistake as mistake:
+        except Issue as issue:
             while end < len(tokens) and not _surely_starts_statement(tokens, end):
                 end += 1
-            statements.append(Unreadable(mistake, _names_meant(tokens[start:end])))
+            statements.append(Unreadable(issue, _names_meant(tokens[start:end])))
             failures += 1
         start = end
     return statements
@@ -59,7 +66,7 @@ def _lark() -> Lark:
     return Lark(grammar, parser="lalr", lexer="basic", start=["start", "stray"], transformer=TreeBuilder())
 
 
-def _statement_end(tokens: list[Token], start: int) -> int:
+def _statement_end(tokens: list[Word], start: int) -> int:
     end = start + 1
     if tokens[start].type == "RECOVERING" and tokens[end : end + 1] == ["safety"]:
         end += 1
@@ -68,7 +75,7 @@ def _statement_end(tokens: list[Token], start: int) -> int:
     return end
 
 
-def _parse_statement(tokens: list[Token], start: int, end: int) -> list[Statement]:
+def _parse_statement(tokens: list[Word], start: int, end: int) -> list[Statement]:
     parser = _lark().parse_interactive("", "start")
     at, depth = start, 0
     try:
@@ -76,7 +83,7 @@ def _parse_statement(tokens: list[Token], start: int, end: int) -> list[Statemen
             token = tokens[at]
             depth += (token.type == "LPAR") - (token.type == "RPAR")
             if depth > MAX_NESTING:
-                raise too_deep(span_of(token))
+                raise too_deep(token.span)
             parser.feed_token(token)
         at = end
         return parser.feed_eof(tokens[end - 1])
@@ -84,7 +91,7 @@ def _parse_statement(tokens: list[Token], start: int, end: int) -> list[Statemen
         raise explain(tokens[start:at], tokens[at : at + 3], error.expected, ended=at == end) from None
 
 
-def _surely_starts_statement(tokens: list[Token], at: int) -> bool:
+def _surely_starts_statement(tokens: list[Word], at: int) -> bool:
     """After an error, a keyword may be a misused name. It is not if it leads its line or is followed by a name."""
     if tokens[at].type not in _KEYWORDS or at + 1 == len(tokens) or tokens[at - 1].type == "RECOVERING":
         return False
@@ -94,7 +101,7 @@ def _surely_starts_statement(tokens: list[Token], at: int) -> bool:
     return following.type in _NAMES and not starts_line(tokens[at], following)
 
 
-def _names_meant(tokens: list[Token]) -> tuple[str, ...]:
+def _names_meant(tokens: list[Word]) -> tuple[str, ...]:
     names = [token.strip('"') for token in tokens if token.type in _NAMES]
     defines_one = tokens[0].type in _KEYWORDS - {"LABELS", "LABEL"} and len(tokens) > 1 and tokens[1].type in _NAMES
     return tuple(names[:1] if defines_one else names)

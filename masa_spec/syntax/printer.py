@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from masa_spec.ir.nodes import TRUE, Node, Op, negation
-from masa_spec.syntax.words import written
+from masa_spec.syntax.keywords import written
 from masa_spec.util.recursion import Recursion, trampoline
 
 _IFF, _IMPLIES, _OR, _AND, _INFIX, _PREFIX, _ATOM = range(7)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from masa_spec.diagnostics import Mistake, Span
+from masa_spec.diagnostics import Issue, Span
 
 
 class Expr(NamedTuple):
@@ -74,7 +74,7 @@ class ReachAvoid:
 
 
 @dataclass(frozen=True)
-class Budget:
+class BudgetStatement:
     name: Expr
     aggregate: Expr
     expected: bool
@@ -91,30 +91,30 @@ class Pctl:
     path: Expr
 
 
-class Position(NamedTuple):
+class TracePosition(NamedTuple):
     labels: tuple[Expr, ...]
     repeat: Expr | None
 
 
-class Claim(NamedTuple):
+class ClaimSyntax(NamedTuple):
     name: Expr
     outcome: str
     at: Expr | None
 
 
 @dataclass(frozen=True)
-class Test:
+class TestStatement:
     name: Expr
-    trace: tuple[Position, ...]
-    claims: tuple[Claim, ...]
+    trace: tuple[TracePosition, ...]
+    claims: tuple[ClaimSyntax, ...]
 
 
 @dataclass(frozen=True)
 class Unreadable:
     """A statement with a syntax error. Later uses of the `names` that it meant to define are not errors too."""
 
-    mistake: Mistake
+    issue: Issue
     names: tuple[str, ...]
 
 
-Statement = Labels | Definition | Macro | Assume | ReachAvoid | Budget | Pctl | Test | Unreadable
+Statement = Labels | Definition | Macro | Assume | ReachAvoid | BudgetStatement | Pctl | TestStatement | Unreadable

@@ -7,13 +7,15 @@ from itertools import count, islice, product
 
 import numpy as np
 
-from masa_spec.analysis.behaviours import Behaviours, Trace
-from masa_spec.analysis.explaining import explain, show_trace
-from masa_spec.constraints.dfa import DFA
+from masa_spec.analysis.explaining import explain
+from masa_spec.analysis.state_graph import StateGraph
+from masa_spec.analysis.timeline import show_trace
+from masa_spec.compat.dfa import DFA
 from masa_spec.diagnostics import UsageError
+from masa_spec.runtime.vocabulary import Trace
 from masa_spec.spec import SpecLike, as_spec
 from masa_spec.testing.shrinking import shrunk
-from masa_spec.wording import printable
+from masa_spec.util.text import printable
 
 _RANDOM_TRACES, _SHORT_TRACES, _LISTED_LABELS = 300, 5000, 4
 
@@ -26,8 +28,8 @@ def check_monitor(is_violated: Callable[[Trace], bool] | DFA, spec: SpecLike, na
     """
     spec = as_spec(spec)
     spec, prop = spec.select(name), spec[name]
-    unbounded = prop.kind == "budget" and prop.count_states() == math.inf
-    graph = Behaviours(spec, [name], depth=12 if unbounded else None)
+    unbounded = prop.count_states() == math.inf
+    graph = StateGraph(spec, [name], depth=12 if unbounded else None)
     theirs = is_violated.check if isinstance(is_violated, DFA) else is_violated
     letters = _letters(graph)
 
@@ -52,7 +54,7 @@ def check_monitor(is_violated: Callable[[Trace], bool] | DFA, spec: SpecLike, na
         raise error
 
 
-def _letters(graph: Behaviours) -> list[tuple[frozenset[str], int]]:
+def _letters(graph: StateGraph) -> list[tuple[frozenset[str], int]]:
     """Label sets, with their classes. A faulty monitor may tell apart what the property does not."""
     classes, size, rng = graph.letters, len(graph.spec.labels), random.Random(0)
     wishes = (
@@ -62,11 +64,13 @@ def _letters(graph: Behaviours) -> list[tuple[frozenset[str], int]]:
     return sorted(found.items(), key=lambda item: (len(item[0]), sorted(item[0])))
 
 
-def _against_dfa(dfa: DFA, graph: Behaviours, letters: list[tuple[frozenset[str], int]]) -> Trace | None:
+def _against_dfa(dfa: DFA, graph: StateGraph, letters: list[tuple[frozenset[str], int]]) -> Trace | None:
     queue: list[tuple[int, object, Trace]] = [(0, dfa.initial, [])]
     seen = set()
     for state, theirs, trace in queue:
-        for labels, letter in letters if graph.moves[state, 0] >= 0 else ():
+        if graph.moves[state, 0] < 0:
+            continue
+        for labels, letter in letters:
             pair = int(graph.moves[state, letter]), dfa.transition(theirs, labels)
             if bool(graph.failed[pair[0]]) != (pair[1] in dfa.accepting):
                 return [*trace, labels]
@@ -76,7 +80,7 @@ def _against_dfa(dfa: DFA, graph: Behaviours, letters: list[tuple[frozenset[str]
     return None
 
 
-def _covering(graph: Behaviours, letters: list[tuple[frozenset[str], int]]) -> Iterator[Trace]:
+def _covering(graph: StateGraph, letters: list[tuple[frozenset[str], int]]) -> Iterator[Trace]:
     ways = [_ways_to(graph, graph.meeting(goal)) for goal in (bool, lambda failed: not failed)]
     for state in np.flatnonzero(graph.moves[:, 0] >= 0).tolist():
         prefix = graph.trace_to(state)
@@ -87,7 +91,7 @@ def _covering(graph: Behaviours, letters: list[tuple[frozenset[str], int]]) -> I
                     yield from ([*prefix, labels, *suffix], [*prefix, labels, *suffix[:-1]])
 
 
-def _ways_to(graph: Behaviours, goals: np.ndarray) -> dict[int, Trace]:
+def _ways_to(graph: StateGraph, goals: np.ndarray) -> dict[int, Trace]:
     """A shortest way on from each state."""
     ways: dict[int, Trace] = {state: [] for state in np.flatnonzero(goals).tolist()}
     reached = goals.copy()
@@ -99,7 +103,7 @@ def _ways_to(graph: Behaviours, goals: np.ndarray) -> dict[int, Trace]:
     return ways
 
 
-def _random_walks(graph: Behaviours, letters: list[tuple[frozenset[str], int]]) -> Iterator[Trace]:
+def _random_walks(graph: StateGraph, letters: list[tuple[frozenset[str], int]]) -> Iterator[Trace]:
     """Each favours some label sets, and puts failing off, so that it gets deep into the automaton."""
     rng = random.Random(0)
     for _ in range(_RANDOM_TRACES):

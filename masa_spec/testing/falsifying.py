@@ -8,15 +8,13 @@ from typing import Any, NamedTuple
 import gymnasium as gym
 import numpy as np
 
-from masa_spec.automata.verdicts import distances_to
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.ir.properties import Verdict
-from masa_spec.runtime.vocabulary import suspected_typo
+from masa_spec.runtime.info import EPISODE_SPEC, LABELS
 from masa_spec.spec import SpecLike, as_spec
 from masa_spec.testing.shrinking import shrunk
-from masa_spec.wrappers.layers import time_limits
 from masa_spec.wrappers.making import check_max_steps, make_single
 from masa_spec.wrappers.single import MonitoredEnv
+from masa_spec.wrappers.stack import time_limits
 
 _FAR = 1e6
 
@@ -59,7 +57,7 @@ def falsify(
     if not (effort >= 1 and (max_steps is None or max_steps >= 1)):
         raise UsageError(f"max_steps={max_steps} and effort={effort} must be at least 1")
     spec = as_spec(spec)
-    if len(spec.program.expectations) == len(spec.names):
+    if len(spec.expectations) == len(spec.names):
         raise UsageError("no one episode can violate this spec: `evaluate` decides a bound on an expectation")
     # With `max_steps`, an id's own time limit gives way to it.
     made = env if isinstance(env, gym.Env) else make_single(env, max_episode_steps=max_steps and -1)
@@ -77,14 +75,8 @@ class _Search:
         self.env, self.max_steps, self.rng, self.steps = env, max_steps, random.Random(seed), 0
         env.action_space.seed(seed)
         env.abandonment.is_due = False  # the search drops episodes on purpose
-        self.program, self.space = env.masa_spec.program, env.action_space
-        self.distances = [
-            [
-                distances_to(part, Verdict.SATISFIED if rule.definition.negated else Verdict.VIOLATED)
-                for part in rule.parts
-            ]
-            for rule in self.program.rules
-        ]
+        self.spec, self.space = env.masa_spec, env.action_space
+        self.distances = {rule.name: rule.distance_to_violation() for rule in self.spec.all_rules}
         self.known: dict[Hashable, _Start] = {}
         self.situations: list[Hashable] = []
         self.tried: dict[Hashable, int] = {}
@@ -97,7 +89,7 @@ class _Search:
             start = self._pick()
             if (actions := self._explore(start)) is not None:
                 return self._shrink(start.seed, actions, cut=False)
-        if typo := suspected_typo(self.program.labels_read, self.seen, self.env.masa_spec.labels):
+        if typo := self.spec.vocabulary.spelling.doubt(self.spec.labels_read, self.seen):
             raise LabelError(typo)
         return self.fails_if_cut and self._shrink(*self.fails_if_cut, cut=True)
 
@@ -117,16 +109,16 @@ class _Search:
         (obs, info), stickiness = self.env.reset(seed=start.seed), self.rng.random()
         actions: list[Any] = []
         self.steps += 1
-        self.seen |= info["labels"]
+        self.seen |= info[LABELS]
         for at in range(min(self.max_steps, len(start.actions) + self.rng.choice((5, 20, self.max_steps)))):
-            if self.env.monitor.violated or "episode_spec" in info:
+            if self.env.monitor.violated or EPISODE_SPEC in info:
                 break
             keep = actions[-1:] if self.rng.random() < stickiness else []
             actions.append(start.actions[at] if at < len(start.actions) else self._action(info, keep))
             obs, *_, info = self.env.step(actions[-1])
             self.steps += 1
-            self.seen |= info["labels"]
-            if at >= len(start.actions) and "episode_spec" not in info:
+            self.seen |= info[LABELS]
+            if at >= len(start.actions) and EPISODE_SPEC not in info:
                 self._remember(obs, info, start.seed, actions)
         if self.env.monitor.violated:
             return actions
@@ -137,7 +129,7 @@ class _Search:
     def _cut(self, info: dict[str, Any]) -> bool:
         """Ends an episode that has reached `max_steps`, and says whether that violates."""
         monitor = self.env.monitor
-        if monitor.violated or monitor.position < self.max_steps or "episode_spec" in info:
+        if monitor.violated or monitor.position < self.max_steps or EPISODE_SPEC in info:
             return False
         monitor.finish()
         return monitor.violated
@@ -153,17 +145,13 @@ class _Search:
         return keep[0] if keep else space.sample()
 
     def _remember(self, obs: Any, info: dict[str, Any], seed: int, actions: list[Any]) -> None:
-        monitor, distance = self.env.monitor, _FAR
-        for tables, place in zip(self.distances, monitor.move.places, strict=True):
-            distance = min(distance, *(table[state] for table, state in zip(tables, place.states, strict=True)))
-        shares = [
-            b.share_left(t.value(monitor.position)) for b, t in zip(self.program.budgets, monitor.tallies, strict=True)
-        ]
-        distance = min([distance, *(20 * share for share in shares)])
-        places = tuple(place.states for place in monitor.move.places)
+        monitor = self.env.monitor
+        states = {name: monitor.state_of(name).states for name in self.distances}
+        shares = [monitor.share_left(index) for index in range(len(self.spec.budgets))]
+        distance = min([_FAR, *(self.distances[name](own) for name, own in states.items()), *(20 * x for x in shares)])
         situation = (
-            places,
-            info["labels"],
+            tuple(states.values()),
+            info[LABELS],
             tuple(round(50 * share) for share in shares if abs(share) < _FAR),
             _cell(obs),
         )
@@ -178,14 +166,14 @@ class _Search:
 
     def _replay(self, seed: int, actions: list[Any], cut: bool) -> Counterexample | None:
         info = self.env.reset(seed=seed)[1]
-        trace = [info["labels"]]
+        trace = [info[LABELS]]
         for action in actions:
-            if self.env.monitor.violated or "episode_spec" in info:
+            if self.env.monitor.violated or EPISODE_SPEC in info:
                 break
             info = self.env.step(action)[4]
-            trace.append(info["labels"])
+            trace.append(info[LABELS])
         cut = cut and self._cut(info)
-        violated = tuple(name for name in self.program.names if name in self.env.monitor.violated_at)
+        violated = tuple(name for name in self.spec.names if name in self.env.monitor.violated_at)
         return Counterexample(seed, actions[: len(trace) - 1], violated, trace, cut) if violated else None
 
     def _shrink(self, seed: int, actions: list[Any], cut: bool) -> Counterexample:

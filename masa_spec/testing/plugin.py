@@ -9,7 +9,7 @@ import pytest
 from masa_spec.diagnostics import SpecError
 from masa_spec.ir.properties import Test
 from masa_spec.spec import Spec, load
-from masa_spec.testing.statements import run_test
+from masa_spec.testing.recorded_tests import run_test
 
 
 def pytest_collect_file(parent: pytest.Collector, file_path: Path) -> pytest.File | None:
@@ -22,7 +22,7 @@ class _SpecFile(pytest.File):
             spec = load(self.path)
         except SpecError as error:
             raise self.CollectError(str(error)) from None
-        for test in spec.program.module.tests:
+        for test in spec.module.tests:
             yield _Statement.from_parent(self, name=test.name, spec=spec, test=test)
 
 
@@ -36,5 +36,5 @@ class _Statement(pytest.Item):
             pytest.fail(problem, pytrace=False)
 
     def reportinfo(self) -> tuple[Path, int, str]:
-        module = self.spec.program.module
-        return self.path, module.source.line_of(module.spans[self.name]) - 1, self.name
+        module = self.spec.module
+        return self.path, module.spans[self.name].line - 1, self.name

@@ -23,8 +23,8 @@ from masa_spec.ir.nodes import (
     postorder,
     until,
 )  # fmt: skip
+from masa_spec.ir.predicates import STEPPED
 from masa_spec.ir.properties import Module
-from masa_spec.ir.readings import STEPPED
 from masa_spec.smt.solver import Solver
 from masa_spec.util.threads import cached_property
 

@@ -19,7 +19,7 @@ Signals = Sequence[Mapping[str, float]]
 def reference(spec: SpecLike, trace: Iterable[Iterable[str]], signals: Signals | None = None) -> dict[str, bool]:
     """Whether a whole episode satisfies each property. `signals` has a mapping for each position."""
     spec = as_spec(spec)
-    module = spec.program.module
+    module = spec.module
     feasibility, properties = Feasibility(module), {prop.name: prop for prop in module.properties}
     episode = [_letter(module, feasibility, labels) for labels in trace]
     if not episode:

@@ -6,11 +6,11 @@ from typing import Any, NamedTuple
 from hypothesis import strategies as st
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.syntax import words
-from masa_spec.syntax.words import REPEATED, SHORT_SPELLING, written
+from masa_spec.syntax import keywords
+from masa_spec.syntax.keywords import REPEATED, SHORT_SPELLING, written
 
 BOOLEAN = ("!", "&", "|", "->", "<->", "oneof", "atmostone", "count")
-PAST, FUTURE = tuple(sorted(words.PAST)), tuple(sorted(words.FUTURE))
+PAST, FUTURE = tuple(sorted(keywords.PAST)), tuple(sorted(keywords.FUTURE))
 _BINARY = (*BOOLEAN[1:], "S", "U", "W", "R")
 _SPELLINGS = {"&": ["&&", "and", "∧"], "|": ["||", "or", "∨"]}
 _KINDS = ("safety", "recovering safety", "task", "reach_avoid", "pctl", "budget", "budget")

@@ -7,10 +7,11 @@ from functools import lru_cache
 import numpy as np
 from hypothesis import strategies as st
 
-from masa_spec.analysis.behaviours import Behaviours, Trace
+from masa_spec.analysis.state_graph import StateGraph
 from masa_spec.diagnostics import UsageError
+from masa_spec.runtime.vocabulary import Trace
 from masa_spec.spec import Spec, SpecLike, as_spec
-from masa_spec.wording import listed
+from masa_spec.util.text import listed
 
 Names = str | Iterable[str] | None
 
@@ -35,7 +36,7 @@ class _Walker:
     """Each position gets the label set wished for, unless the goal would then be out of reach in the steps left."""
 
     def __init__(self, spec: Spec, good: tuple[str, ...], bad: tuple[str, ...], min_size: int, max_size: int) -> None:
-        self.graph = graph = Behaviours(spec, good + bad, depth=max_size)
+        self.graph = graph = StateGraph(spec, good + bad, depth=max_size)
         # able[k] is where the goal can be met by exactly k more positions.
         self.able = [graph.meeting(lambda failed: failed.isdisjoint(good) and failed.issuperset(bad))]
         for _ in range(max_size):

@@ -4,7 +4,7 @@ import warnings
 from collections.abc import Sequence
 
 from masa_spec.diagnostics import SpecWarning
-from masa_spec.wording import listed, printable
+from masa_spec.util.text import listed, printable
 
 
 class AbandonmentWarning:

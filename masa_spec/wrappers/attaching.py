@@ -9,7 +9,7 @@ import gymnasium as gym
 import masa_spec.envs  # noqa: F401  (so that a worker process that attaches also knows the bundled environments)
 from masa_spec.diagnostics import OptionError, UsageError
 from masa_spec.spec import SpecLike, as_spec
-from masa_spec.wording import shorten
+from masa_spec.util.text import shorten
 from masa_spec.wrappers.single import MonitoredEnv
 
 

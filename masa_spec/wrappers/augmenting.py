@@ -10,7 +10,9 @@ import numpy as np
 from gymnasium import spaces
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.wording import did_you_mean
+from masa_spec.envs.flattening import flat_space
+from masa_spec.spec import Spec
+from masa_spec.util.text import did_you_mean
 
 
 class StateView:
@@ -80,16 +82,6 @@ class _AsDict(Augmenter):
         if self.budgets:
             result["budget"] = shares.astype(np.float32)
         return result
-
-
-def flat_space(space: spaces.Space, advice: str) -> spaces.Box:
-    try:
-        flat = spaces.flatten_space(space)
-    except NotImplementedError:
-        flat = None
-    if not isinstance(flat, spaces.Box):
-        raise UsageError(f"Gymnasium cannot flatten the observation space {space} to a vector of fixed size: {advice}")
-    return flat
 
 
 class _AsBox(Augmenter):
@@ -172,3 +164,8 @@ def augmenter(obs_type: Any, original: Any, sizes: Sequence[int], budgets: int) 
     if not isinstance(obs_type, str) or obs_type not in _KINDS:
         raise UsageError(f"unknown obs_type={obs_type!r}; {did_you_mean(obs_type, _KINDS)}")
     return _KINDS[obs_type](original, sizes, budgets)
+
+
+def shown_sizes(spec: Spec) -> tuple[list[int], int]:
+    """The number of states of each automaton, and the number of budgets."""
+    return [rule.automaton.num_states for rule in spec.rules], len(spec.budgets)

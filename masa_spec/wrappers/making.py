@@ -7,8 +7,8 @@ import gymnasium as gym
 
 from masa_spec import envs
 from masa_spec.diagnostics import UsageError
-from masa_spec.wording import shorten
-from masa_spec.wrappers.layers import time_limits
+from masa_spec.util.text import shorten
+from masa_spec.wrappers.stack import time_limits
 
 
 def make_single(source: str | Callable[[], Any], **options: Any) -> gym.Env:

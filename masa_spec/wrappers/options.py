@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from masa_spec.diagnostics import OptionError, UsageError
-from masa_spec.runtime.program import Program
-from masa_spec.wording import did_you_mean
+from masa_spec.spec import Spec
+from masa_spec.util.text import did_you_mean
 
 Names = str | Iterable[str]
 
@@ -23,46 +23,48 @@ DEFAULTS = {
 class Options:
     """Every option as names, or as a weight for each name.
 
-    `cost` makes up `info["cost"]`. The episode ends when any of `fatal` is violated, or all of `goals` are satisfied.
+    `cost` makes up `info["cost"]`. The episode ends when any of `ending_violations` is violated, or all of
+    `ending_tasks` are satisfied.
     """
 
-    def __init__(self, program: Program, given: Mapping[str, Any]) -> None:
+    def __init__(self, spec: Spec, given: Mapping[str, Any]) -> None:
         for name in given:
             if name not in DEFAULTS:
                 known = [*DEFAULTS, "label_fn", "batch_label_fn", "obs_type", "team_spec"]
                 raise OptionError(f"attach has no option `{name}`; {did_you_mean(name, known)}")
         self.given = options = DEFAULTS | dict(given)
-        tasks = [task.name for task in program.tasks]
-        self.cost = program.counted
+        tasks = [task.name for task in spec.tasks]
+        self.cost = spec.counted
         if options["cost"] is not None:
-            self.cost = program.without_repeats(names_of(program, "cost", options["cost"]))
-        self.penalties = _weights(program, "penalty", options["penalty"], self.cost)
-        self.rewards = _weights(program, "task_reward", options["task_reward"], tasks)
-        unbudgeted = [name for name in program.names if name not in program.budgeted]
-        self.fatal = _chosen(program, "terminate_on_violation", options["terminate_on_violation"], unbudgeted)
-        self.goals = _chosen(program, "terminate_on_success", options["terminate_on_success"], tasks)
-        for option, names in (("task_reward", self.rewards), ("terminate_on_success", self.goals)):
+            self.cost = spec.without_repeats(names_of(spec, "cost", options["cost"]))
+        self.penalties = _weights(spec, "penalty", options["penalty"], self.cost)
+        self.rewards = _weights(spec, "task_reward", options["task_reward"], tasks)
+        unbudgeted = [name for name in spec.names if name not in spec.budgeted]
+        self.ending_violations = _chosen(spec, "terminate_on_violation", options["terminate_on_violation"], unbudgeted)
+        self.ending_tasks = _chosen(spec, "terminate_on_success", options["terminate_on_success"], tasks)
+        for option, names in (("task_reward", self.rewards), ("terminate_on_success", self.ending_tasks)):
             if options[option] and not tasks:
                 raise UsageError(f"{option} needs a `task` or `reach_avoid` property, and the spec has none")
             if other := next((name for name in names if name not in tasks), None):
                 raise UsageError(f"{option} names `{other}`, which is not a `task` or `reach_avoid` property")
         self.pays = bool(self.penalties or self.rewards)
-        self.plain = self.cost == program.counted and not (self.penalties or self.rewards or self.fatal or self.goals)
+        self.terminates = bool(self.ending_violations or self.ending_tasks)
+        self.plain = self.cost == spec.counted and not (self.pays or self.terminates)
 
 
-def names_of(program: Program, option: str, value: Any) -> tuple[str, ...]:
+def names_of(spec: Spec, option: str, value: Any) -> tuple[str, ...]:
     if not isinstance(value, Iterable) or isinstance(value, Mapping):
         raise UsageError(f"{option}={value!r} is not a list of property names")
-    return tuple(program[name].name for name in ([value] if isinstance(value, str) else value))
+    return tuple(spec[name].name for name in ([value] if isinstance(value, str) else value))
 
 
-def _chosen(program: Program, option: str, value: Any, everything: Iterable[str]) -> tuple[str, ...]:
+def _chosen(spec: Spec, option: str, value: Any, everything: Iterable[str]) -> tuple[str, ...]:
     if value is None or isinstance(value, bool):
         return tuple(everything) if value else ()
-    return names_of(program, option, value)
+    return names_of(spec, option, value)
 
 
-def _weights(program: Program, option: str, value: Any, everything: Iterable[str]) -> dict[str, float]:
+def _weights(spec: Spec, option: str, value: Any, everything: Iterable[str]) -> dict[str, float]:
     for weight in value.values() if isinstance(value, Mapping) else [value]:
         if not isinstance(weight, numbers.Real) or not math.isfinite(weight):
             raise UsageError(f"{option}={value!r} is not a finite number, or a mapping from property names to such")
@@ -70,7 +72,7 @@ def _weights(program: Program, option: str, value: Any, everything: Iterable[str
             raise UsageError(
                 f"penalty={value!r} would pay for violations: a penalty is subtracted, so give a positive one"
             )
-    weights = {program[name].name: w for name, w in value.items()} if isinstance(value, Mapping) else None
+    weights = {spec[name].name: w for name, w in value.items()} if isinstance(value, Mapping) else None
     return {
         name: float(w) for name, w in (dict.fromkeys(everything, value) if weights is None else weights).items() if w
     }

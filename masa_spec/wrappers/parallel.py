@@ -6,28 +6,19 @@ from typing import Any
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.runtime.labelling import LabelFunction
-from masa_spec.runtime.monitor import Monitor
+from masa_spec.runtime.info import LABELS, TEAM, TEAM_KEYS, Info
+from masa_spec.runtime.labelling import NOT_SUPPLIED, LabelFunction, supplied_labels
+from masa_spec.runtime.scalar.monitor import Monitor
 from masa_spec.runtime.vocabulary import label_set
 from masa_spec.spec import Spec, as_spec
-from masa_spec.wording import did_you_mean
+from masa_spec.util.text import did_you_mean
 from masa_spec.wrappers.abandoning import AbandonmentWarning
-from masa_spec.wrappers.layers import layers
 from masa_spec.wrappers.options import Options
-from masa_spec.wrappers.relay import Relay, relayed
-from masa_spec.wrappers.single import Info, MonitoredEnv, NoEpisodeError
+from masa_spec.wrappers.single import MonitoredEnv, NoEpisodeError
+from masa_spec.wrappers.stack import wrapper_chain
+from masa_spec.wrappers.stub_env import StubEnv, fed
 
 ByAgent = dict[Any, Any]
-
-
-class _WithEnv:
-    """A `label_fn` whose `env` is the whole environment, and not a relay."""
-
-    def __init__(self, function: Callable[..., Any], env: Any) -> None:
-        self.function, self.env = LabelFunction(function), env
-
-    def __call__(self, obs: Any, info: Any, action: Any) -> Any:
-        return self.function(obs, info, action, self.env)
 
 
 class MonitoredParallelEnv(BaseParallelWrapper):
@@ -45,22 +36,22 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         super().__init__(env)
         if spec is None and (team_spec is None or obs_type is not None or options):
             raise UsageError("with spec=None, give a team_spec and no other option: those apply to each agent's spec")
-        if any(isinstance(layer, MonitoredParallelEnv) for layer in layers(env)):
+        if any(isinstance(layer, MonitoredParallelEnv) for layer in wrapper_chain(env)):
             raise UsageError("this environment has a spec already: give `spec` and `team_spec` in one call")
         self.masa_spec, self._obs_type, self._options = spec, obs_type, options
-        self._label_fn = None if label_fn is None else _WithEnv(label_fn, env)
-        self._defined = tuple(f".{name}" for name in (spec.program.module.definitions if spec else ()))
+        self._label_fn = None if label_fn is None else LabelFunction(label_fn)
+        self._defined = tuple(f".{name}" for name in (spec.module.definitions if spec else ()))
         self._members: dict[Any, MonitoredEnv] = {}
         self._playing, self._finished = set[Any](), set[Any]()
         self._team, self._team_labels = None, frozenset[str]()
         self._running = self._stopped = False
         self._abandonment = AbandonmentWarning()
         if spec is not None:
-            Options(spec.program, options)  # so that a mistake shows now, even if agents only come later
+            Options(spec, options)  # so that a issue shows now, even if agents only come later
             for agent in getattr(env, "possible_agents", ()):
                 self._member(agent)
         if team_spec is not None:
-            self._team = MonitoredEnv(Relay(None), as_spec(team_spec), self._labels_of_team)
+            self._team = MonitoredEnv(StubEnv(None), as_spec(team_spec), self._labels_of_team)
             self._team.abandonment = self._abandonment
             self._check_team_labels(self._team.masa_spec)
 
@@ -88,7 +79,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             obs[agent], infos[agent] = self._begin(agent, obs[agent], infos.get(agent, {}))
         if self._team is not None:
             self._gather(agents, infos, raw_infos)
-            _share(relayed(self._team, raw_obs, raw_infos).reset()[1], agents, infos)
+            _share(fed(self._team, raw_obs, raw_infos).reset()[1], agents, infos)
         self._running = True
         return obs, infos
 
@@ -115,9 +106,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             elif self.masa_spec is None:
                 infos[agent] = self._labelled(obs[agent], info, actions.get(agent))
             else:
-                member = relayed(
-                    self._member(agent), obs[agent], rewards[agent], terminated[agent], truncated[agent], info
-                )
+                member = fed(self._member(agent), obs[agent], rewards[agent], terminated[agent], truncated[agent], info)
                 obs[agent], rewards[agent], terminated[agent], _, infos[agent] = member.step(actions.get(agent))
                 self._stopped |= bool(terminated[agent] and not (raw[2][agent] or raw[3][agent]))
         for agent in agents:
@@ -126,12 +115,12 @@ class MonitoredParallelEnv(BaseParallelWrapper):
             if terminated[agent] or truncated[agent]:
                 self._playing.remove(agent)
                 self._finished.add(agent)
-                if self.masa_spec is not None and not (member := self._member(agent)).monitor.move.ended:
+                if self.masa_spec is not None and not (member := self._member(agent)).monitor.ended:
                     rewards[agent], infos[agent] = member.cut_short(rewards[agent], infos[agent])
         if self._team is not None:
             self._gather(agents, infos, raw[4])
             over, cut = not self._playing, any(truncated.values())
-            team = relayed(self._team, raw[0], raw[1], over and not cut, over and cut, raw[4])
+            team = fed(self._team, raw[0], raw[1], over and not cut, over and cut, raw[4])
             _share(team.step(actions)[4], agents, infos)
         self._running = bool(self._playing)
         return obs, rewards, terminated, truncated, infos
@@ -139,32 +128,36 @@ class MonitoredParallelEnv(BaseParallelWrapper):
     def _member(self, agent: Any) -> MonitoredEnv:
         if agent not in self._members:
             assert self.masa_spec is not None
-            relay = Relay(None if self._obs_type is None else self.env.observation_space(agent))
-            self._members[agent] = MonitoredEnv(relay, self.masa_spec, self._label_fn, self._obs_type, **self._options)
+            stub = StubEnv(None if self._obs_type is None else self.env.observation_space(agent))
+            label_fn = None if self._label_fn is None else self._labels_of_agent
+            self._members[agent] = MonitoredEnv(stub, self.masa_spec, label_fn, self._obs_type, **self._options)
             self._members[agent].abandonment = self._abandonment
         return self._members[agent]
 
     def _begin(self, agent: Any, obs: Any, info: Info) -> tuple[Any, Info]:
         if self.masa_spec is None:
             return obs, self._labelled(obs, info, None)
-        return relayed(self._member(agent), obs, info).reset()
+        return fed(self._member(agent), obs, info).reset()
 
     def _labelled(self, obs: Any, info: Info, action: Any) -> Info:
         """For an agent with no spec of its own."""
-        if self._label_fn is not None:
-            return info | {"labels": label_set(self._label_fn(obs, info, action))}
-        return info | {"labels": label_set(info["labels"])} if "labels" in info else dict(info)
+        labels = supplied_labels(self._label_fn, obs, info, action, self.env)
+        return dict(info) if labels is NOT_SUPPLIED else info | {LABELS: label_set(labels)}
 
     def _gather(self, agents: list[Any], infos: ByAgent, raw_infos: ByAgent) -> None:
         assert self._team is not None
-        vocabulary = self._team.masa_spec.program.vocabulary
-        unlabelled = self._label_fn is None and any("labels" not in raw_infos.get(agent, ()) for agent in agents)
+        vocabulary = self._team.masa_spec.vocabulary
+        unlabelled = self._label_fn is None and any(LABELS not in raw_infos.get(agent, ()) for agent in agents)
         if unlabelled and not all(name.endswith(self._defined) for name in vocabulary.declared):
             raise LabelError(
                 'the team spec declares labels, but there is no `label_fn` or info["labels"] to supply them'
             )
-        named = (f"{agent}.{name}" for agent in agents for name in infos[agent].get("labels", ()))
+        named = (f"{agent}.{name}" for agent in agents for name in infos[agent].get(LABELS, ()))
         self._team_labels = frozenset(named if vocabulary.declared else ())
+
+    def _labels_of_agent(self, obs: Any, info: Info, action: Any) -> Any:
+        """The user's `label_fn`, whose `env` is the whole environment and not a stub."""
+        return supplied_labels(self._label_fn, obs, info, action, self.env)
 
     def _labels_of_team(self, obs: Any) -> frozenset[str]:
         return self._team_labels
@@ -172,8 +165,8 @@ class MonitoredParallelEnv(BaseParallelWrapper):
     def _check_team_labels(self, team: Spec) -> None:
         """With `labels ...`, a misspelt agent or label would otherwise never hold."""
         agents = [str(agent) for agent in getattr(self.env, "possible_agents", ())]
-        own = None if self.masa_spec is None or self.masa_spec.program.module.open else self.masa_spec.labels
-        for name in team.program.vocabulary.declared if agents else ():
+        own = None if self.masa_spec is None or self.masa_spec.module.open else self.masa_spec.labels
+        for name in team.vocabulary.declared if agents else ():
             suffixes = own or [name.split(".", dots)[-1] for dots in range(1, name.count(".") + 2)]
             possible = [f"{agent}.{suffix}" for agent in agents for suffix in suffixes]
             if name not in possible:
@@ -181,6 +174,5 @@ class MonitoredParallelEnv(BaseParallelWrapper):
 
 
 def _share(report: Mapping[str, Any], agents: list[Any], infos: ByAgent) -> None:
-    keys = ("labels", "cost", "costs", "violated", "episode_spec")
     for agent in agents:
-        infos[agent]["team"] = {key: report[key] for key in keys if key in report}
+        infos[agent][TEAM] = {key: report[key] for key in TEAM_KEYS if key in report}

@@ -9,16 +9,17 @@ import numpy as np
 from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.runtime.batch.labelling import BatchLabeller
-from masa_spec.runtime.batch.readings import Position
+from masa_spec.runtime.batch.batch_labelling import BatchLabeller
+from masa_spec.runtime.info import COST, COSTS, ENV_COST, VIOLATED, Info, mask_of
+from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.spec import Spec
-from masa_spec.wrappers import batched
+from masa_spec.wrappers import vector_infos
 from masa_spec.wrappers.abandoning import AbandonmentWarning
-from masa_spec.wrappers.batched import Infos
-from masa_spec.wrappers.layers import check_labels_survive, check_raw_readings, is_stateless, layers
+from masa_spec.wrappers.gymnasium_internals import before_batching_info
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.single import NoEpisodeError
 from masa_spec.wrappers.splitting import Splitter
+from masa_spec.wrappers.stack import check_labels_survive, check_raw_readings, is_stateless, wrapper_chain
 from masa_spec.wrappers.vector_monitor import VectorMonitor
 
 
@@ -39,22 +40,22 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
     ) -> None:
         super().__init__(env)
         base: Any = env.unwrapped
-        self.masa_spec, self.options = spec, Options(spec.program, options)
+        self.masa_spec, self.options = spec, Options(spec, options)
         self._mode = _autoreset_mode(env)
-        if any(isinstance(layer, MonitoredVectorEnv) for layer in layers(env)):
+        if any(isinstance(layer, MonitoredVectorEnv) for layer in wrapper_chain(env)):
             raise UsageError("this vector environment has a spec already: put all the properties in one")
-        if unfit := [name for layer in layers(env) if (name := type(layer).__name__) in _GO_OUTSIDE]:
+        if unfit := [name for layer in wrapper_chain(env) if (name := type(layer).__name__) in _GO_OUTSIDE]:
             raise UsageError(f"monitors read numpy arrays and batched infos: attach first, and put {unfit[0]} outside")
         self._native = not isinstance(base, SyncVectorEnv | AsyncVectorEnv)
-        if self._native and (self.options.fatal or self.options.goals):
+        if self._native and (self.options.terminates):
             raise UsageError(_CANNOT_RESET_ONE.format("the terminate_on options"))
-        if self.options.fatal or self.options.goals:
+        if self.options.terminates:
             _check_partial_resets(env)
         self._obs = Splitter(env.single_observation_space, self.num_envs)
         self._actions = Splitter(env.single_action_space, self.num_envs)
         members = base.envs if isinstance(base, SyncVectorEnv) and self._mode is not AutoresetMode.SAME_STEP else None
         layouts = {"obs": self._obs, "action": self._actions}
-        labeller = BatchLabeller(spec.engine, label_fn, batch_label_fn, env, members, layouts)
+        labeller = BatchLabeller(spec.vocabulary, label_fn, batch_label_fn, env, members, layouts)
         self._watcher = VectorMonitor(env, spec, labeller, obs_type, self.options)
         check_raw_readings(env, spec, labeller.each or labeller.whole)
         if label_fn is None and batch_label_fn is None:
@@ -66,13 +67,13 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         self._seen = Splitter(self.single_observation_space, self.num_envs)
         self._abandonment = AbandonmentWarning()
         if not self._native:
-            base._add_info = batched.WideningBatcher(base)
+            before_batching_info(base, vector_infos.widen)
         self._nobody = np.zeros(self.num_envs, bool)
         self._finished = self._nobody  # and not yet reset
         self._stopped: np.ndarray | None = None  # those of them that the options ended, unknown to the environment
         self._running = False
 
-    def reset(self, *, seed: Any = None, options: Infos | None = None) -> tuple[Any, Infos]:
+    def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         mask = None if options is None else options.get("reset_mask")
         if mask is not None and self._native and not np.all(mask):
             raise UsageError(_CANNOT_RESET_ONE.format("reset_mask"))
@@ -89,7 +90,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         self._running = True
         return self._watcher.observe(obs), _with(infos, added)
 
-    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Infos]:
+    def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         if not self._running:
             raise NoEpisodeError
         if self._mode is AutoresetMode.DISABLED and self._finished.any():
@@ -120,13 +121,13 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
             obs, rewards, terminated, truncated, infos = result
         return Position(obs, infos, self._actions.normalised(actions), rewards, terminated, truncated)
 
-    def _with_costs(self, infos: Infos, costs: np.ndarray, done: np.ndarray) -> Infos:
+    def _with_costs(self, infos: Info, costs: np.ndarray, done: np.ndarray) -> Info:
         """As if each member had put its cost in its `info`."""
-        stepped = batched.only({"cost": costs}, ~self._finished)
+        stepped = vector_infos.only({COST: costs}, ~self._finished)
         if self._mode is not AutoresetMode.SAME_STEP or not done.any():
             return infos | stepped
-        final = infos.get("final_info", {}) | batched.only(stepped, done)
-        return infos | batched.only(stepped, ~done) | {"final_info": final}
+        final = infos.get("final_info", {}) | vector_infos.only(stepped, done)
+        return infos | vector_infos.only(stepped, ~done) | {"final_info": final}
 
     def _step_stopped(self, actions: Any, rows: np.ndarray) -> Position:
         """No step can leave a member out, so the stopped ones take it, get their generators back, and are reset."""
@@ -139,13 +140,13 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         obs, infos = self._reset_rows(obs, infos, rows)
         return Position(obs, infos, actions, np.where(rows, 0.0, rewards), terminated & ~rows, truncated & ~rows)
 
-    def _reset_rows(self, obs: Any, infos: Infos, rows: np.ndarray) -> tuple[Any, Infos]:
+    def _reset_rows(self, obs: Any, infos: Info, rows: np.ndarray) -> tuple[Any, Info]:
         obs = copy.deepcopy(obs)  # the reset may write into the same arrays
         fresh_obs, fresh_infos = self.env.reset(options={"reset_mask": rows.copy()})
         obs = self._obs.spliced(obs, rows, self._obs.rows(fresh_obs))
-        return obs, batched.joined(batched.only(infos, ~rows), fresh_infos)
+        return obs, vector_infos.joined(vector_infos.only(infos, ~rows), fresh_infos)
 
-    def _arrive_and_reset(self, position: Position) -> tuple[Any, Any, Any, Any, Infos]:
+    def _arrive_and_reset(self, position: Position) -> tuple[Any, Any, Any, Any, Info]:
         """An environment that finished has already been reset: its last position is in `final_obs` and `final_info`."""
         watcher, obs, done = self._watcher, position.obs, position.terminated | position.truncated
         infos = {
@@ -155,19 +156,19 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
             if "final_obs" not in position.info:
                 raise UsageError('in the SAME_STEP mode, the environment must give info["final_obs"]')
             arrived = self._obs.spliced(obs, done, position.info["final_obs"])
-            reported = batched.joined(
-                batched.only(infos, ~done), batched.only(position.info.get("final_info", {}), done)
+            reported = vector_infos.joined(
+                vector_infos.only(infos, ~done), vector_infos.only(position.info.get("final_info", {}), done)
             )
             position = position._replace(obs=arrived, info=reported)
         added, rewards, terminated, stopped = watcher.arrive(position, self._nobody)
         seen, reported, done = watcher.observe(position.obs), _with(position.info, added), self.monitor.ended
         if not done.any():
             return seen, rewards, terminated, position.truncated, reported
-        final = {"final_obs": self._seen.boxed(seen, done), "final_info": batched.only(reported, done)}
+        final = {"final_obs": self._seen.boxed(seen, done), "final_info": vector_infos.only(reported, done)}
         if stopped is not None:
             obs, infos = self._reset_rows(obs, infos, stopped)
-        infos = batched.joined(
-            batched.only(reported, ~done), _with(batched.only(infos, done), watcher.start(obs, infos, done))
+        infos = vector_infos.joined(
+            vector_infos.only(reported, ~done), _with(vector_infos.only(infos, done), watcher.start(obs, infos, done))
         )
         infos |= final | {"_final_obs": done.copy(), "_final_info": done.copy()}
         return watcher.observe(obs), rewards, terminated, position.truncated, infos
@@ -187,7 +188,7 @@ def _autoreset_mode(env: gym.vector.VectorEnv) -> AutoresetMode:
 
 def _check_partial_resets(env: gym.vector.VectorEnv) -> None:
     """Gymnasium's own wrappers take the reset of one member for a reset of all."""
-    for layer in layers(env):
+    for layer in wrapper_chain(env):
         if isinstance(layer, gym.vector.VectorWrapper) and not is_stateless(layer):
             name = type(layer).__name__
             raise UsageError(
@@ -202,10 +203,12 @@ _CANNOT_RESET_ONE = (
 )
 
 
-def _with(inner: Infos, added: Infos) -> Infos:
+def _with(inner: Info, added: Info) -> Info:
     if not inner:
         return added
-    moved = {f"{prefix}env_cost": inner[f"{prefix}cost"] for prefix in ("", "_") if f"{prefix}cost" in inner}
-    if "costs" in inner and "violated" in inner and "violated" in added:  # the members have a spec of their own
-        added = added | {"violated": added["violated"] | inner["violated"]}
+    moved = {mask_of(ENV_COST): inner[mask_of(COST)]} if mask_of(COST) in inner else {}
+    if COST in inner:
+        moved[ENV_COST] = inner[COST]
+    if COSTS in inner and VIOLATED in inner and VIOLATED in added:  # the members have a spec of their own
+        added = added | {VIOLATED: added[VIOLATED] | inner[VIOLATED]}
     return inner | moved | added

@@ -127,7 +127,7 @@ NUMBERS = st.recursive(
 @given(NUMBERS, st.floats(-1, 2), st.floats(0.5, 3))
 def test_a_range_holds_every_value(number, x, y):
     spec = ms.compile(f"signal x = obs[0] in [-1, 2] signal y = obs[1] in [0.5, 3] signal z = {number} task p: true")
-    module = spec.program.module
+    module = spec.module
     least, most = range_of(module.signals["z"], module.ranges)
     try:
         assert least <= spec.signals_of([x, y])["z"] <= most

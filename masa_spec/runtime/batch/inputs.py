@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from masa_spec.diagnostics import LabelError
-from masa_spec.runtime.batch.arrays import Array, Arrays
+from masa_spec.runtime.arrays import Array, Arrays, arrays_of
+from masa_spec.runtime.predicates.array_reader import Columns, Position, row_count
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.vocabulary import Vocabulary
-from masa_spec.wording import listed
+from masa_spec.util.text import listed
 
 
 def truths(what: str, value: Any, shape: tuple[int, ...], arrays: Arrays) -> Array:
@@ -54,11 +55,36 @@ def signal_columns(program: Program, given: Any, shape: tuple[int, ...], arrays:
         given = {name: given[..., i] for i, name in enumerate(names)}
     program.check_signal_names(given or {})
     ranged = [name for name in program.module.ranges if name in (given or ())]
-    columns = {name: arrays.array(given[name], arrays.xp.float64) for name in [*program.signals, *ranged]}
+    columns = {name: arrays.array(given[name], arrays.xp.float64) for name in [*program.signals_read, *ranged]}
     for name, column in columns.items():
         if column.shape != shape:
             raise LabelError(f"signal `{name}` must have the shape {tuple(shape)}, not {tuple(column.shape)}")
     return columns
+
+
+def read(vocabulary: Vocabulary, position: Position, first: Any) -> tuple[Arrays, int, Columns, Columns]:
+    """The array library, the number of rows, the defined labels and the signals. With no action, all rows are first."""
+    arrays, rows = arrays_of(*_leaves(position), first), row_count(position.obs)
+    if position.action is None and (first is not None or position.reward is not None):
+        raise LabelError("with no `action`, every row is at position 0 and has no reward: pass the action too")
+    first = position.action is None or (first is not None and truths("first", first, (rows,), arrays))
+    with arrays.wide():
+        return arrays, rows, *vocabulary.predicates.for_arrays(arrays).read(position, rows, first)
+
+
+def label_array(vocabulary: Vocabulary, position: Position, first: Any, supplied: Any) -> Array:
+    arrays, rows, labels, _ = read(vocabulary, position, first)
+    if supplied is None and vocabulary.declared:
+        raise LabelError(f"the spec declares {listed(vocabulary.declared)}: pass `labels=`, with an array for each")
+    arrays = arrays_of(*labels.values(), *_leaves(supplied), *_leaves(position))
+    labels |= label_columns(vocabulary, {} if supplied is None else supplied, vocabulary.declared, (rows,), arrays)
+    return stacked([labels[name] for name in vocabulary.module.labels], (rows,), arrays)
+
+
+def _leaves(value: Any) -> list[Any]:
+    if isinstance(value, Mapping | tuple):
+        return [leaf for item in (value.values() if isinstance(value, Mapping) else value) for leaf in _leaves(item)]
+    return [value]
 
 
 class LabelRows:
@@ -68,8 +94,7 @@ class LabelRows:
         self.vocabulary = vocabulary
         self._rows: dict[frozenset[str], bytes] = {}
 
-    def row(self, labels: Any) -> bytes:
-        labels = frozenset(labels) if type(labels) in (set, frozenset) else self.vocabulary.label_set(labels)
+    def row(self, labels: frozenset[str]) -> bytes:
         row = self._rows.get(labels)
         if row is None:
             self.vocabulary.check_names(labels)

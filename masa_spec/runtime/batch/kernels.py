@@ -15,8 +15,7 @@ from typing import Any
 from numba import int64, uint64
 
 from masa_spec.runtime.accumulators import is_under
-from masa_spec.runtime.batch import status
-from masa_spec.runtime.batch.tables import DEAD, FLAG_BITS, RESTART
+from masa_spec.runtime.batch.dense_tables import DEAD, FLAG_BITS, RESTART, is_unsatisfied, is_violated
 from masa_spec.runtime.jit import kernel, specialised_kernel
 
 # What a scan of a rule finds in an episode's rows: its flags after them, how often it is violated, whether it is at the
@@ -24,7 +23,7 @@ from masa_spec.runtime.jit import kernel, specialised_kernel
 FLAGS, _COUNT, _LATEST, _AFTER = FINDINGS = range(4)
 
 
-_is_violated, _is_unsatisfied = kernel(status.is_violated), kernel(status.is_unsatisfied)
+_is_violated, _is_unsatisfied = kernel(is_violated), kernel(is_unsatisfied)
 
 
 @kernel
@@ -35,8 +34,8 @@ def _span(spans: Any, e: Any) -> tuple[Any, Any]:
 
 
 @kernel
-def _scan_part(labels: Any, spans: Any, table: Any, columns: Any, entries: Any, found: Any) -> None:
-    """For the usual rule: one part, one stage, and nothing more to learn once it is violated."""
+def _scan_component(labels: Any, spans: Any, table: Any, columns: Any, entries: Any, found: Any) -> None:
+    """For the usual rule: one component, one stage, and nothing more to learn once it is violated."""
     width = uint64(columns[0])
     first, second, mask = uint64(columns[1]), uint64(columns[min(2, columns[0])]), uint64(min(3, 2 * columns[0] - 1))
     for e in range(uint64(len(entries))):
@@ -54,19 +53,19 @@ def _scan_part(labels: Any, spans: Any, table: Any, columns: Any, entries: Any, 
 
 
 @kernel
-def _scan_parts(
-    labels: Any, spans: Any, table: Any, rule: Any, parts: Any, columns: Any,
+def _scan_components(
+    labels: Any, spans: Any, table: Any, rule: Any, components: Any, columns: Any,
     entries: Any, found: Any, broken: Any,
 ) -> None:  # fmt: skip
-    first_part, end_part, recovering, negated, mark = uint64(rule[0]), uint64(rule[1]), rule[2], rule[3] != 0, rule[4]
+    first, end_component, recovering, negated, mark = uint64(rule[0]), uint64(rule[1]), rule[2], rule[3] != 0, rule[4]
     for e in range(uint64(entries.shape[1])):
         flags, count, after = found[FLAGS, e], 0, 0
         broke, (start, end) = False, _span(spans, e)
         for row in range(start, end):
             flags = 0
-            for p in range(first_part, end_part):
+            for p in range(first, end_component):
                 entry = entries[p, e]
-                for stage in range(uint64(parts[p, 0]), uint64(parts[p, 1])):
+                for stage in range(uint64(components[p, 0]), uint64(components[p, 1])):
                     at = uint64(entry >> FLAG_BITS)
                     for bit in range(uint64(columns[stage, 0])):
                         at += uint64(labels[row, uint64(columns[stage, bit + uint64(1)])]) << bit
@@ -79,7 +78,7 @@ def _scan_parts(
                     after = int64(end - row) - 1
                 count += 1
                 if recovering:
-                    for p in range(first_part, end_part):
+                    for p in range(first, end_component):
                         entries[p, e] = table[(entries[p, e] >> FLAG_BITS) + RESTART]
                 if mark >= 0:
                     broken[mark, row] = True
@@ -110,28 +109,28 @@ def _record(
 @kernel
 def read_rules(
     labels: Any, spans: Any, fresh: Any, last: Any,
-    table: Any, rules: Any, parts: Any, columns: Any,
+    table: Any, rules: Any, components: Any, columns: Any,
     read: Any, entries: Any, found: Any, violated_at: Any, cum_costs: Any, costs: Any, broken: Any,
 ) -> None:  # fmt: skip
-    """A row of `rules` is (first part, end part, recovering, negated, its row in `broken` or -1).
+    """A row of `rules` is (first component, end component, recovering, negated, its row in `broken` or -1).
 
-    A row of `parts` is (first stage, end stage, start entry), and one of `columns` is how many labels a stage has
+    A row of `components` is (first stage, end stage, start entry), and one of `columns` is how many labels a stage has
     and then their columns. `costs` gets the cost of each episode's latest position.
     """
     for e in range(uint64(len(read))):
         start, end = _span(spans, e)
         read[e] = read[e] * (not fresh[e]) + int64(end - start)
     for p in range(rules[-1, 1] if len(rules) else 0):
-        initial, own = parts[p, 2], entries[p]
+        initial, own = components[p, 2], entries[p]
         for e in range(uint64(len(read))):
             own[e] += (initial - own[e]) * fresh[e]
     for r in range(len(rules)):
-        part, end_part, recovering, negated = rules[r, 0], rules[r, 1], rules[r, 2] != 0, rules[r, 3] != 0
-        stage = parts[part, 0]
-        if parts[end_part - 1, 1] == stage + 1 and columns[stage, 0] and not recovering and not negated:
-            _scan_part(labels, spans, table, columns[stage], entries[part], found[r])
+        component, end_component, recovering, negated = rules[r, 0], rules[r, 1], rules[r, 2] != 0, rules[r, 3] != 0
+        stage = components[component, 0]
+        if components[end_component - 1, 1] == stage + 1 and columns[stage, 0] and not recovering and not negated:
+            _scan_component(labels, spans, table, columns[stage], entries[component], found[r])
         else:
-            _scan_parts(labels, spans, table, rules[r], parts, columns, entries, found[r], broken)
+            _scan_components(labels, spans, table, rules[r], components, columns, entries, found[r], broken)
         _record(fresh, last, read, found[r], recovering, negated, violated_at[r], cum_costs[r], costs[r])
 
 

@@ -1,0 +1,35 @@
+"""Shows what a long run is doing."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+from rich.console import Console
+from rich.text import Text
+
+from masa_spec.util.text import printable
+
+Progress = Callable[[str], object]
+
+_QUIET_SECONDS = 2
+
+
+@contextmanager
+def status_line() -> Iterator[Progress]:
+    start, line = time.monotonic(), Console(stderr=True).status("")
+    shown, watching = False, line.console.is_terminal
+
+    def show(text: str) -> None:
+        nonlocal shown
+        if watching and time.monotonic() - start > _QUIET_SECONDS:
+            line.update(Text(printable(text)))
+            if not shown:
+                line.start()
+                shown = True
+
+    try:
+        yield show
+    finally:
+        watching = False  # a policy is worked out later, unwatched
+        if shown:
+            line.stop()

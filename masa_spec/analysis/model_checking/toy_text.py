@@ -1,0 +1,66 @@
+"""Reads the table `P` of Gymnasium's toy-text environments, and of the bundled grids."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import breadth_first_order
+
+from masa_spec import envs
+from masa_spec.diagnostics import UsageError
+from masa_spec.envs.grid import GridWorld
+from masa_spec.runtime.arrays import first_true
+from masa_spec.runtime.labelling import LabelFunction
+from masa_spec.runtime.vocabulary import label_set
+from masa_spec.wrappers.stack import keeps_dynamics, time_limits, wrapper_chain
+
+
+def read_table(env: Any, label_fn: Callable[..., Any] | None) -> tuple[Any, ...]:
+    """The arguments of `Model`, with the horizon last."""
+    env = envs.make(env) if isinstance(env, str) else env
+    base = getattr(env, "unwrapped", env)
+    if not hasattr(base, "P") or not hasattr(base, "initial_state_distrib"):
+        raise UsageError(
+            f"{base} has no table `P` and `initial_state_distrib`: use `evaluate`, or build a Model yourself"
+        )
+    if getattr(base, "fickle_passenger", False):
+        raise UsageError("the table `P` leaves out the fickle passenger, so it is no model of this environment")
+    for layer in wrapper_chain(env):
+        if layer is not base and not keeps_dynamics(layer):
+            raise UsageError(
+                f"the table `P` leaves out what {type(layer).__name__} does, so it may not be this environment's: "
+                "build a Model yourself or, if the bare environment is meant, pass `env.unwrapped`"
+            )
+    size, actions = len(base.P), len(base.P[0])
+    moves = [(s, a, t, p, ends) for s in range(size) for a in range(actions) for p, t, _, ends in base.P[s][a] if p]
+    sources, taken, targets, probabilities, ends = map(np.array, zip(*moves, strict=True))
+    transitions = [
+        csr_array((probabilities[own], (sources[own], targets[own])), (size, size)) for own in taken == np.c_[:actions]
+    ]
+    initial, ends = np.asarray(base.initial_state_distrib), ends.astype(bool)
+    terminal = np.isin(np.arange(size), targets[ends])
+    running = _running_states(initial > 0, sources[~ends], targets[~ends])
+    if (state := first_true(running & np.isin(np.arange(size), targets[ends & running[sources]]))) is not None:
+        raise UsageError(
+            f"entering state {state} ends some episodes and not others: give their ends a state of their own"
+        )
+    return transitions, _labels(base, size, label_fn), initial, terminal & ~running, min(time_limits(env), default=None)
+
+
+def _running_states(starts: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+    """Those that an episode can be in without having ended."""
+    size = len(starts)
+    sources, targets = np.append(sources, np.full(starts.sum(), size)), np.append(targets, np.flatnonzero(starts))
+    reached = breadth_first_order(csr_array((np.ones(len(sources)), (sources, targets)), (size + 1,) * 2), size)[0]
+    return np.isin(np.arange(size), reached)
+
+
+def _labels(base: Any, size: int, label_fn: Callable[..., Any] | None) -> dict[str, np.ndarray]:
+    if label_fn is None:
+        sets = base.labels if isinstance(base, GridWorld) else []
+    elif LabelFunction(label_fn).extras:
+        raise UsageError("a model's labels depend on the state alone, so its label_fn takes only `obs`")
+    else:
+        sets = [label_set(label_fn(state)) for state in range(size)]
+    return {name: np.array([name in labels for labels in sets]) for name in sorted(frozenset().union(*sets))}

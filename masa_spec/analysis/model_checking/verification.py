@@ -1,0 +1,197 @@
+"""`verify`: a spec against a model."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from masa_spec.analysis.model_checking.costs import expected_costs
+from masa_spec.analysis.model_checking.mdp import TINY
+from masa_spec.analysis.model_checking.model import Model, checked_horizon
+from masa_spec.analysis.model_checking.objectives import (
+    Columns,
+    distinct_letters,
+    label_columns,
+    never_shown,
+    reachability_table,
+)
+from masa_spec.analysis.model_checking.pctl import WIDTH, Path
+from masa_spec.analysis.model_checking.product_model import under_policy
+from masa_spec.analysis.model_checking.progress import Progress, status_line
+from masa_spec.analysis.model_checking.reachability import widened
+from masa_spec.analysis.model_checking.topological import Objective, Pair, probabilities
+from masa_spec.analysis.model_checking.verification_results import Verified
+from masa_spec.diagnostics import UsageError
+from masa_spec.ir.nodes import look_ahead
+from masa_spec.ir.properties import Bound, Verdict
+from masa_spec.results import Results
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.rules import RuleProperty
+from masa_spec.spec import Spec, SpecLike, as_spec
+
+
+def verify(
+    spec: SpecLike,
+    model: Model,
+    policy: Any = None,
+    horizon: float | None = None,
+) -> Results[Verified]:
+    """The probability of each property, under `policy` or else under the extreme policies.
+
+    A policy is int[S] or float[S, A], or has a first axis for the automata's state. `horizon` is the time limit for all
+    but `pctl` properties: by default the model's, and `math.inf` for none. A long run shows its progress in a terminal.
+    """
+    spec = as_spec(spec)
+    if not isinstance(model, Model):
+        raise UsageError(f"model is a {type(model).__name__}: make one with Model(...) or Model.from_env(...)")
+    horizon = model.horizon if horizon is None else checked_horizon(horizon)
+    columns, starts = label_columns(spec, model), None
+    doubts = {name: never_shown(spec.select(name).labels_read, columns, model) for name in spec.names}
+    if policy is not None:
+        model, starts = under_policy(spec, model, columns, policy, horizon)
+        columns = model.labels
+    for prop in spec.properties.values():
+        if str(prop.bound) == "P=?" and model.num_actions > 1:
+            raise UsageError(
+                f"`{prop.name}` asks `P=?` of a model with choices: give a policy, or ask `Pmin=?` or `Pmax=?`"
+            )
+    with status_line() as show:
+
+        def checker(name: str) -> _Checker:
+            return _Checker(spec, model, columns, horizon, lambda text: show(f"{name}: {text}"))
+
+        found = {rule.name: checker(rule.name).rule(rule) for rule in spec.rules}
+        found |= {budget.name: checker(budget.name).budget(budget) for budget in spec.budgets}
+    results = Results[Verified]()
+    for name in spec.names:
+        result = _doubted(found[name], doubts[name]) if doubts[name] else found[name]
+        if starts is not None:
+            result = replace(result, values=result.values[starts], find_policy=lambda: None)
+        results[name] = result
+    return results
+
+
+def _doubted(result: Verified, doubt: str) -> Verified:
+    note = f"{doubt}, so the model may not show it" + (", and this is not established" if result.holds else "")
+    return replace(result, holds=None if result.holds else result.holds, note=_joined(note, result.note))
+
+
+def _joined(*notes: str) -> str:
+    return "; ".join(note for note in notes if note)
+
+
+@dataclass
+class _Checker:
+    spec: Spec
+    model: Model
+    columns: Columns
+    horizon: int | None
+    progress: Progress
+
+    def rule(self, prop: RuleProperty) -> Verified:
+        return self._every_episode(prop) if prop.bound is None else self._pctl(prop, prop.bound)
+
+    def budget(self, prop: BudgetProperty) -> Verified:
+        if self.horizon is None or prop.signals:
+            note = "a model has no signals" if prop.signals else "its expected cost needs a horizon"
+            return Verified(prop.kind, None, False, -np.inf, np.inf, np.full(self.model.num_states, np.nan), note=note)
+        model, additive = self.model, prop.aggregate.discount is not None
+        least, most = (
+            expected_costs(prop, self.spec, model, self.columns, self.horizon, maximise, self.progress)
+            for maximise in (False, True)
+        )
+        best, worst = float(model.initial @ least), float(model.initial @ most)
+        size = max(np.abs(least).max(), np.abs(most).max()) if prop.can_be_negative else worst
+        error = float(size * (self.horizon + 1) * model.rows.rounding)
+        holds = prop.within_limit.decide(worst - error, worst + error) if additive else None
+        if prop.is_expectation:
+            note = _TOO_CLOSE if additive else "a total cannot decide it: use `evaluate`"
+        else:
+            note = "an expected total cannot decide a limit on each episode: use `evaluate`"
+            if holds and (prop.can_be_negative or worst > 0):  # a mean within the limit proves nothing
+                holds = None
+        note = note if holds is None else ""
+        return Verified(prop.kind, holds, False, best - error, best + error, least, None, best, worst, note)
+
+    def _pctl(self, prop: RuleProperty, bound: Bound) -> Verified:
+        path = Path(prop, self.model, self.columns, self.progress)
+        bounds = path.bounds()
+        if not prop.is_query and bound.decide(*self._at_start(bounds)) is None:
+            bounds = path.sharpened(bounds)
+        lower, upper = self._at_start(bounds)
+        holds = bound.decide(lower, upper)
+
+        def find_policy() -> np.ndarray | None:
+            policy = self._policy(path.prop.automaton.num_states, path.bounds)
+            return None if prop.nested and policy.ndim > 1 else policy
+
+        note = _width_note(lower, upper, nested=len(path.labellings) > 1)
+        if holds is None and not prop.is_query:
+            note = note or _TOO_CLOSE
+        if self.horizon is not None and look_ahead(prop.definition.formula) > self.horizon:
+            note = _joined(note, f"its path goes on past the time limit of {self.horizon} steps, where episodes stop")
+        values, middle = _middle(bounds), (lower + upper) / 2
+        return Verified(
+            prop.kind, holds, prop.is_query, lower, upper, values, middle, note=note, find_policy=find_policy
+        )
+
+    def _every_episode(self, prop: RuleProperty) -> Verified:
+        model, finite = self.model, prop.is_task
+        letters = distinct_letters(prop.labels, self.columns, prop.vocabulary.alphabet.bit, model.terminal)
+        moves = prop.automaton.table(letters.codes)
+        endless = self.horizon is None and not model.terminal.any()
+        if finite and endless and (moves.satisfied & (moves.verdicts == Verdict.PENDING)).any():
+            note = "it can depend on where an episode ends, and none does: give a horizon"
+            return Verified(prop.kind, None, False, 0.0, 1.0, np.full(model.num_states, np.nan), 0.5, note=note)
+        # A task fails unless it is done in finite time, and a safety rule holds unless it is broken in finite time.
+        goal = Verdict.SATISFIED if finite else Verdict.VIOLATED
+        table = reachability_table(goal, moves, letters.terminal, self.horizon)
+
+        def violation(least: bool, policy: Any = None) -> Pair:
+            objective = Objective(table, letters.of_state, least == finite)
+            return probabilities(model, objective.opposite() if finite else objective, WIDTH, self.progress, policy)
+
+        def find_policy() -> np.ndarray:
+            if self.horizon is None:
+                return self._policy(len(table), lambda policy: violation(True, policy))
+            policy = np.zeros((len(table) + len(moves.targets), model.num_states), np.int32)
+            violation(True, policy)
+            return policy.reshape(self.horizon + 2, -1, model.num_states)[1:]
+
+        best = violation(least=True)
+        worst = self._at_start(best if model.num_actions == 1 else violation(least=False))
+        lower, upper = self._at_start(best)
+        return Verified(
+            prop.kind, worst[1] == 0, False, lower, upper, _middle(best), (lower + upper) / 2,
+            worst=sum(worst) / 2, note=_width_note(lower, upper), find_policy=find_policy,
+        )  # fmt: skip
+
+    def _at_start(self, bounds: Pair) -> tuple[float, float]:
+        starts = np.flatnonzero(self.model.initial)
+        lower, upper = (bound[starts] for bound in bounds)
+        error, weights = (len(starts) - 1) * 2 * np.finfo(float).eps, self.model.initial[starts]
+        common = (bound[0] if (bound == bound[0]).all() else np.array(0.5) for bound in (lower, upper))
+        low, high = map(widened, common, (weights @ lower * (1 - error), weights @ upper * (1 + error)))
+        return float(low), float(high)
+
+    def _policy(self, states: int, solve: Callable[[np.ndarray], object]) -> np.ndarray:
+        solve(policy := np.full((states, self.model.num_states), -1, np.min_scalar_type(-self.model.num_actions)))
+        chosen = policy.max(axis=0)
+        memoryless = ((policy == chosen) | (policy < 0)).all()
+        return np.maximum(chosen if memoryless else policy, 0)
+
+
+_TOO_CLOSE = "the value is too close to its bound to call"
+
+
+def _width_note(lower: float, upper: float, nested: bool = False) -> str:
+    if upper - lower <= 1e-6 * upper + 2 * TINY:
+        return ""
+    if nested:
+        return "a nested bound is too close to call in some states, which widens the result"
+    return "the model takes too many steps to decide it for the bounds to agree to six digits"
+
+
+def _middle(bounds: Pair) -> np.ndarray:
+    return (bounds[0] + bounds[1]) / 2

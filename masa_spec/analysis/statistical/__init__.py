@@ -1,0 +1,1 @@
+"""Statistical model checking: what sampled episodes say about a spec."""

@@ -1,0 +1,42 @@
+"""What all the automata of one property share: the order of their labels, and the limits on their size."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+from masa_spec.automata.alphabet import Alphabet
+from masa_spec.automata.bdd import Bdd, TooLarge
+from masa_spec.diagnostics import Issue
+from masa_spec.ir.nodes import labels_in
+from masa_spec.ir.properties import Rule
+
+MAX_STATES = 200_000
+_WORK_PER_STATE = 20  # at the default limit, a few seconds and under 1 GB
+
+
+class BuildContext:
+    def __init__(self, rule: Rule, alphabet: Alphabet, max_states: int) -> None:
+        self.rule, self.alphabet, self.max_states = rule, alphabet, max_states
+        self.labels = labels_in(rule.formula)
+        # Labels that are written together tend to interact, so their order in the formula keeps diagrams small.
+        self.order = alphabet.order(self.labels)
+        self.levels = {name: level for level, name in enumerate(self.order)}
+        self.bits = [alphabet.bit[name] for name in self.order]
+        # The limit is on the minimal automaton, so exploring may go somewhat past it.
+        self.explored = max(max_states, MAX_STATES // 10) * 5 // 4
+        self.work = _WORK_PER_STATE * max(max_states, MAX_STATES)
+
+    def new_manager(self, labels: Sequence[str], work: int | None = None) -> tuple[Bdd, int]:
+        """A fresh manager, and in it the feasible values of `labels`."""
+        bdd = Bdd(self.work if work is None else work)
+        return bdd, self.alphabet.feasible(labels, bdd, self.levels)
+
+    @contextmanager
+    def within_limits(self, what: str, advice: str) -> Iterator[None]:
+        """Turns `TooLarge` into a `SpecError` at the property."""
+        try:
+            yield
+            return
+        except TooLarge:
+            pass  # raised outside the handler, so that the error does not keep the tables alive
+        message = f"{what} `{self.rule.name}` is past the limit of {self.max_states:,} states, or the work they allow"
+        raise Issue("limit", self.rule.span, message, f"{advice}, or raise `max_states`").as_error()

@@ -1,0 +1,113 @@
+"""Splits a rule into conjuncts, and keeps their automata apart wherever that gives the same verdicts.
+
+The rule is satisfied when all of these *components* are, so only `VIOLATED` is in doubt: each may be able to go on
+while no continuation suits them all. That cannot happen among components that share no labels, nor among those that
+one label set, read for ever, satisfies from every state that is not yet violated.
+"""
+
+from collections.abc import Sequence
+
+from masa_spec.automata.bdd import FALSE, TooLarge
+from masa_spec.automata.construction import Construction
+from masa_spec.automata.context import BuildContext
+from masa_spec.automata.product import Product, smallest
+from masa_spec.automata.rewriting import conjuncts, looking_back, sharing_registers
+from masa_spec.automata.symbolic_dfa import SymbolicDFA
+from masa_spec.automata.verdicts import (
+    accepts_at_every_long_length,
+    judged_by_repetition,
+    repeating_into,
+    repeating_stays_satisfied,
+)
+from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, labels_in, negation, postorder
+from masa_spec.ir.properties import Verdict
+from masa_spec.util.groups import connected
+
+
+def build_components(context: BuildContext) -> list[SymbolicDFA]:
+    rule = context.rule
+    with context.within_limits("the automaton of", "use smaller bounds or shorter exact delays, split it up"):
+        groups = _related(conjuncts(rule.formula), context)
+        order = sorted(range(len(groups)), key=lambda i: difficulty(*groups[i]), reverse=True) if groups[1:] else [0]
+        built = {i: _dfas(groups[i], context) for i in order}
+        components = [dfa for i in range(len(groups)) for dfa in built[i]]
+        # A task's components also share the episode's length.
+        if rule.finite and components[1:] and not all(map(accepts_at_every_long_length, components)):
+            components = [Product(components, context).dfa]
+        components = [_within_limit(component, context) for component in components]
+        if rule.probability is not None:
+            components = [
+                judged_by_repetition(component, context.new_manager([])[0], 2 * len(component))
+                for component in components
+            ]
+    return components
+
+
+def difficulty(*formulas: Node) -> tuple[int, int]:
+    """The longest delay, then the longest bound. Built in this order, what is past the limit is refused soonest."""
+    nodes = postorder(formulas, lambda node: node.args if node.temporal else ())
+    bounds = [(0, 0), *(node.value for node in nodes if node.op in (Op.UNTIL, Op.SINCE))]
+    return max(low for low, _ in bounds), max(high or 0 for _, high in bounds)
+
+
+def _related(formulas: list[Node], context: BuildContext) -> list[list[Node]]:
+    """Groups that share no labels. Invariants are joined, as any number of them take two states together."""
+    if len(formulas) == 1:
+        return [formulas]
+    groups: list[list[Node]] = []
+    lone_invariants: list[Node] = []
+    for group in connected(formulas, lambda formula: map(context.alphabet.tie, labels_in(formula))):
+        invariants = [formula for formula in group if _is_invariant(formula)]
+        if others := [formula for formula in group if not _is_invariant(formula)]:
+            groups.append(_joined(invariants) + others)
+        else:
+            lone_invariants += invariants
+    return [*groups, _joined(lone_invariants)] if lone_invariants else groups
+
+
+def _is_invariant(formula: Node) -> bool:
+    inner = formula.args[0] if formula.op is Op.NOT else TRUE
+    return inner.op is Op.UNTIL and inner.value == (0, None) and inner.args[0] is TRUE and not inner.args[1].temporal
+
+
+def _joined(invariants: list[Node]) -> list[Node]:
+    return [always(conjunction(negation(formula.args[0].args[1]) for formula in invariants))] if invariants else []
+
+
+def _dfas(formulas: list[Node], context: BuildContext) -> list[SymbolicDFA]:
+    dfas = [_dfa(formula, context) for formula in formulas]
+    if dfas[1:] and not _one_label_set_suits_all(dfas, context, labels_in(*formulas)):
+        return [Product(dfas, context).dfa]
+    return dfas
+
+
+def _dfa(formula: Node, context: BuildContext) -> SymbolicDFA:
+    rule = context.rule
+    bdd, care = context.new_manager(context.labels if formula is rule.formula else labels_in(formula))
+    formula = sharing_registers(formula if rule.recovering else looking_back(formula))
+    return Construction(formula, bdd, context.levels, care).dfa(rule.finite, rule.recovering, context.explored)
+
+
+def _one_label_set_suits_all(dfas: Sequence[SymbolicDFA], context: BuildContext, labels: Sequence[str]) -> bool:
+    bdd, care = context.new_manager(labels)
+    try:
+        for dfa in dfas:
+            suits = repeating_stays_satisfied(dfa, bdd)
+            if context.rule.finite:
+                suits = repeating_into(dfa, bdd, suits)
+            needed = {f for f, verdict in zip(suits, dfa.verdicts, strict=True) if verdict is not Verdict.VIOLATED}
+            care = bdd.and_(care, bdd.conjoin(list(needed)))
+            if care == FALSE:
+                return False
+    except TooLarge:
+        return False
+    return True
+
+
+def _within_limit(dfa: SymbolicDFA, context: BuildContext) -> SymbolicDFA:
+    """Verdicts need no minimal automaton, so one is made here only to count its states."""
+    if len(dfa) > context.max_states:
+        dfa, _ = smallest(dfa, context.rule.finite)
+    if len(dfa) > context.max_states:
+        raise TooLarge
+    return dfa

@@ -1,0 +1,1 @@
+"""`make_env`, `DFA`, the wrappers and the other names of MASA-Safe-RL, on the same runtime as specs."""

@@ -1,0 +1,84 @@
+"""Lowers `budget` statements."""
+
+from collections.abc import Callable
+from fractions import Fraction
+
+from masa_spec.diagnostics import Issue
+from masa_spec.ir.properties import Budget
+from masa_spec.lowering.expressions import Expressions
+from masa_spec.lowering.operators import steps
+from masa_spec.lowering.values import Attribute, Value, as_constant, as_number, forbid
+from masa_spec.syntax import tree
+from masa_spec.syntax.tree import Expr
+from masa_spec.util.recursion import Recursion, trampoline
+from masa_spec.util.text import did_you_mean
+
+
+def _discount(value: Value) -> Fraction:
+    discount = as_constant(value, "a discount")
+    if not 0 < discount <= 1:
+        message = f"a discount is above 0 and at most 1, not {float(discount):g}"
+        raise Issue("budget", value.span, message, "a usual one is `discount=0.99`")
+    return discount
+
+
+def _window(value: Value) -> int:
+    return steps(value, "a window", least=1)
+
+
+# Each aggregate's options, and what checks their values.
+_OPTIONS: dict[str, dict[str, Callable[[Value], Fraction | int]]] = {
+    "sum": {"discount": _discount, "window": _window},
+    "mean": {},
+}
+
+
+def lower_budget(statement: tree.BudgetStatement, expressions: Expressions) -> Budget:
+    call = statement.aggregate
+    options = _options(call)
+    expressions.scope.check(*call.args, statement.limit)
+    cost = expressions.lower(call.args[0])
+    node = as_number(cost)
+    forbid(cost, "a budget", Attribute.READING, *(() if Attribute.SIGNAL in cost.attributes else (Attribute.INEXACT,)))
+    option, parameter = None, None
+    for option, expr in options.items():
+        parameter = _OPTIONS[call.value][option](expressions.lower(expr))
+    return Budget(
+        statement.name.value,
+        statement.name.span,
+        node,
+        trampoline(_wording(call.args[0])),
+        as_constant(expressions.lower(statement.limit), "a budget's limit"),
+        call.value,
+        option,
+        parameter,
+        strict=statement.strict,
+        expected=statement.expected,
+    )
+
+
+def _options(call: Expr) -> dict[str, Expr]:
+    if call.value == "E":
+        raise Issue("budget", call.head, "an expectation takes square brackets", "write `E[sum(COST)]`")
+    if call.value not in _OPTIONS:
+        raise Issue("budget", call.head, f"unknown aggregate `{call.value}`", did_you_mean(call.value, _OPTIONS))
+    if not call.args or call.args[0].kind == "option":
+        raise Issue("budget", call.span, f"`{call.value}` needs a cost first", f"write `{call.value}(COST)`")
+    known = _OPTIONS[call.value]
+    for option in call.args[1:]:
+        if option.kind != "option":
+            raise Issue("budget", option.span, f"`{call.value}` takes one cost", "add costs with `+`, and name options")
+        if option.value not in known:
+            hint = did_you_mean(option.value, known) if known else "`sum` has `discount` and `window`"
+            raise Issue("budget", option.head, f"`{call.value}` has no option `{option.value}`", hint)
+    if len(call.args) > 2:
+        raise Issue("budget", call.args[2].span, "a sum takes one `discount` or one `window`", "write two budgets")
+    return {option.value: option.args[0] for option in call.args[1:]}
+
+
+def _wording(expr: Expr) -> Recursion[str]:
+    """The same for expressions that differ only in layout, quotes, parentheses and spellings of an operator."""
+    if expr.kind == "group":
+        return (yield _wording(expr.args[0]))
+    operands = yield [_wording(arg) for arg in expr.args]
+    return f"{expr.value!r}({','.join(operands)})"

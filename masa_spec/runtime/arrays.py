@@ -1,0 +1,245 @@
+"""The few places where numpy, JAX and torch differ. All else is written once, against the array API."""
+
+import contextlib
+import operator
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from masa_spec.diagnostics import UsageError
+from masa_spec.runtime.predicates.scalar_library import unmasked
+from masa_spec.util.threads import cached_property
+
+Array = Any
+
+
+class Arrays:
+    """numpy, and the interface. Totals and readings are 64 bits wide in every library."""
+
+    xp: Any = np
+    index: Any = np.int64
+    result: Any = np.float64
+    device: Any = None
+    packs = False
+
+    def wide(self) -> contextlib.AbstractContextManager:
+        """Within this, 64-bit types exist and floats overflow quietly."""
+        return np.errstate(all="ignore")
+
+    def array(self, value: Any, dtype: Any = None) -> Array:
+        return np.asarray(value if type(value) is np.ndarray else unmasked(value), dtype)
+
+    def constant(self, value: np.ndarray, dtype: Any = None) -> Array:
+        """As `array`, for a table that is kept between calls."""
+        return self.array(value, dtype)
+
+    def cast(self, array: Array, dtype: Any) -> Array:
+        return array.astype(dtype, copy=False)
+
+    def look_up(self, table: Array, indices: Array) -> Array:
+        return table.take(indices)
+
+    def pack(self, wide: Array) -> Array:
+        """The form in which a 64-bit array is kept in a state."""
+        return wide
+
+    def unpack(self, packed: Array, dtype: Any) -> Array:
+        return packed
+
+    def divide(self, a: Array, b: Array) -> Array:
+        return self.array(a, self.xp.float64) / b
+
+    def reduce(self, name: str, values: Array) -> Array:
+        """`min`, `max` or `sum` over the last axis."""
+        return getattr(self.xp, name)(values, axis=-1)
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        """Rounded, even if it is then added to something."""
+        return a * b
+
+    def pick(self, rows: Array, columns: Array) -> Array:
+        """One item of each row."""
+        return self.xp.take_along_axis(rows, columns[..., None], axis=-1)[..., 0]
+
+    def replaced(self, rows: Array, *changes: tuple[Array, Array]) -> Array:
+        """A copy with, for each `(columns, values)`, one item of each row replaced."""
+        rows = rows.copy()
+        for columns, values in changes:
+            np.put_along_axis(rows, columns[..., None], values[..., None], axis=-1)
+        return rows
+
+    def refuse(self, mask: Array, error: Callable[[int, Any], Exception], values: Array) -> None:
+        """Raises `error(row, values[row])` for the first row that is marked, if any is."""
+        if np.count_nonzero(mask):
+            place = tuple(np.argwhere(mask)[0].tolist())
+            raise error(place[-1], values[place])
+
+    @cached_property
+    def library(self) -> dict[str, Any]:
+        """What generated code calls. A vector value has one more axis than the batch."""
+        xp = self.xp
+
+        def number(value: Any) -> Array:
+            return self.array(value, xp.float64)
+
+        def reduce(name: str, values: Array) -> Array:
+            values = number(values)
+            return xp.sqrt(xp.sum(values * values, axis=-1)) if name == "norm" else self.reduce(name, values)
+
+        each = {
+            "abs": abs,
+            "sqrt": lambda x: xp.sqrt(number(x)),
+            "min": lambda a, b: xp.minimum(number(a), number(b)),
+            "max": lambda a, b: xp.maximum(number(a), number(b)),
+            "divide": self.divide,
+        }
+        return (
+            {f"vector_{name}": function for name, function in each.items()}
+            | each
+            | {
+                "reduce": reduce,
+                "broadcast_last": lambda x: number(x)[..., None],
+                "count": lambda x: self.array(x, xp.int64),
+                "number": number,
+                "gate": lambda present, x: xp.where(self.array(present), number(x), 0.0),
+            }
+        )
+
+
+class _Jax(Arrays):
+    """JAX is 32-bit by default. Steps switch 64 bits on for themselves, and keep them as pairs of 32-bit words."""
+
+    packs = True
+
+    def __init__(self, x64: bool) -> None:
+        import jax
+
+        self.jax, self.xp = jax, jax.numpy
+        self.index, self.result = np.int32, np.float64 if x64 else np.float32
+
+    def wide(self) -> contextlib.AbstractContextManager:
+        return self.jax.enable_x64(True)
+
+    def array(self, value: Any, dtype: Any = None) -> Array:
+        return self.xp.asarray(value, dtype)
+
+    def constant(self, value: np.ndarray, dtype: Any = None) -> Array:
+        with self.jax.ensure_compile_time_eval():  # or a tracer would outlive its trace
+            return self.array(value, dtype)
+
+    def look_up(self, table: Array, indices: Array) -> Array:
+        return table[indices]
+
+    def pack(self, wide: Array) -> Array:
+        return self.jax.lax.bitcast_convert_type(wide, np.uint32)
+
+    def unpack(self, packed: Array, dtype: Any) -> Array:
+        return self.jax.lax.bitcast_convert_type(packed, dtype)
+
+    def divide(self, a: Array, b: Array) -> Array:
+        # XLA would multiply by the reciprocal, which rounds differently.
+        a, b = self.xp.broadcast_arrays(self.array(a, np.float64), self.array(b, np.float64))
+        return a / self.jax.lax.optimization_barrier(b)
+
+    def reduce(self, name: str, values: Array) -> Array:
+        # XLA's min and max drop a NaN once the array is large.
+        return self.xp.where(self.xp.isnan(values).any(axis=-1), np.nan, super().reduce(name, values))
+
+    def multiply(self, a: Array, b: Array) -> Array:
+        # XLA would fuse it with the sum, and round once. It cannot see through the choice.
+        product = a * b
+        return self.xp.where(product == product, product, np.nan)
+
+    def replaced(self, rows: Array, *changes: tuple[Array, Array]) -> Array:
+        for columns, values in changes:
+            rows = self.xp.put_along_axis(rows, columns[..., None], values[..., None], axis=-1, inplace=False)
+        return rows
+
+    def refuse(self, mask: Array, error: Callable[[int, Any], Exception], values: Array) -> None:
+        jax = self.jax
+
+        def on_host(mask: Array, words: Array) -> None:
+            Arrays.refuse(self, np.asarray(mask), error, np.ascontiguousarray(words).view(np.float64)[..., 0])
+
+        @jax.custom_batching.custom_vmap
+        def check(mask: Array, words: Array) -> None:
+            jax.lax.cond(mask.any(), lambda: jax.debug.callback(on_host, mask, words), lambda: None)
+
+        @check.def_vmap
+        def check_batch(size: int, batched: list[bool], *both: Array) -> tuple[None, None]:
+            # One test for the whole batch: `vmap` would make the `cond` a call to the host for every row.
+            pairs = zip(both, batched, strict=True)
+            check(*(x if has_axis else self.xp.broadcast_to(x, (size, *x.shape)) for x, has_axis in pairs))
+            return None, None
+
+        words = self.pack(jax.lax.stop_gradient(self.array(values, np.float64)))
+        (check if isinstance(mask, jax.core.Tracer) else on_host)(mask, words)
+
+
+class _Torch(Arrays):
+    def __init__(self, device: Any) -> None:
+        from array_api_compat import torch as xp
+
+        self.xp, self.device, self.index, self.result = xp, device, xp.int64, xp.float32
+
+    def array(self, value: Any, dtype: Any = None) -> Array:
+        return self.xp.as_tensor(value, dtype=dtype, device=self.device)
+
+    def cast(self, array: Array, dtype: Any) -> Array:
+        return array.to(dtype)
+
+    def look_up(self, table: Array, indices: Array) -> Array:
+        return table[indices]
+
+    def divide(self, a: Array, b: Array) -> Array:
+        return operator.truediv(*(self.array(x, self.xp.float64) for x in (a, b)))
+
+    def pick(self, rows: Array, columns: Array) -> Array:
+        return rows.gather(-1, columns[..., None])[..., 0]
+
+    def replaced(self, rows: Array, *changes: tuple[Array, Array]) -> Array:
+        columns, values = (self.xp.stack(part, axis=-1) for part in zip(*changes, strict=True))
+        return rows.scatter(-1, columns, values)
+
+    def refuse(self, mask: Array, error: Callable[[int, Any], Exception], values: Array) -> None:
+        if not mask.is_meta:
+            super().refuse(mask.cpu().numpy(), error, values)
+
+
+NUMPY = Arrays()
+_jax, _torch = cache(_Jax), cache(_Torch)
+
+
+def arrays_for(xp: Any, device: Any = None) -> Arrays:
+    """From a module: numpy, jax.numpy or torch."""
+    return _named(getattr(xp, "__name__", repr(xp)).removeprefix("array_api_compat."), device, xp)
+
+
+def arrays_of(*values: Any) -> Arrays:
+    """The library, and for torch the device, of the first of `values` that is a JAX or torch array; else numpy."""
+    for value in values:
+        if type(value) is not np.ndarray and (home := type(value).__module__).startswith(("jax", "torch")):
+            return _named(home, value.device if home.startswith("torch") else None, value)
+    return NUMPY
+
+
+def jax_arrays() -> Arrays:
+    import jax
+
+    return _jax(bool(jax.config.jax_enable_x64))
+
+
+def _named(name: str, device: Any, given: Any) -> Arrays:
+    if name.startswith("jax"):
+        return jax_arrays()
+    if name.startswith("torch"):
+        return _torch(device)
+    if name != "numpy":
+        raise UsageError(f"xp={given!r} is not numpy, jax.numpy or torch")
+    return NUMPY
+
+
+def first_true(mask: np.ndarray) -> int | None:
+    return int(mask.argmax()) if mask.any() else None

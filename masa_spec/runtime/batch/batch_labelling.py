@@ -1,0 +1,180 @@
+"""The labels and signals of a numpy batch of positions: those that are supplied, and those that the spec defines."""
+
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Protocol
+
+import numpy as np
+
+from masa_spec.diagnostics import LabelError, UsageError
+from masa_spec.ir.nodes import Reading
+from masa_spec.runtime.arrays import NUMPY
+from masa_spec.runtime.batch import inputs
+from masa_spec.runtime.info import LABELS, mask_of
+from masa_spec.runtime.labelling import LabelFunction, Labeller
+from masa_spec.runtime.predicates.array_reader import Columns, Position, Where, row_count
+from masa_spec.runtime.vocabulary import Vocabulary
+
+_WORTH_COMPILING = 128  # rows
+
+
+def row_of(batch: Any, row: int) -> Any:
+    """One observation, action or `info` of a batch. A key whose mask `_key` is off in this row is left out."""
+    if isinstance(batch, Mapping):
+        return {
+            key: row_of(value, row)
+            for key, value in batch.items()
+            if not is_mask(batch, key) and (f"_{key}" not in batch or batch[f"_{key}"][row])
+        }
+    if isinstance(batch, tuple) and not (batch and isinstance(batch[0], str)):  # a Text space batches as strings
+        return tuple(row_of(item, row) for item in batch)
+    return batch[row] if isinstance(batch, Sequence) or np.ndim(batch) else batch
+
+
+def is_mask(infos: Mapping[Any, Any], key: Any) -> bool:
+    return isinstance(key, str) and key.startswith("_") and key[1:] in infos and f"_{key}" not in infos
+
+
+class Rows(Protocol):
+    """How a batch of observations or of actions is laid out."""
+
+    def rows(self, batch: Any) -> Any:
+        """Each row's own, by index."""
+
+    def is_array(self, reading: Reading) -> bool:
+        """Whether all rows can be read at once."""
+
+
+class _Nested:
+    """Arrays, in mappings and tuples of any depth."""
+
+    def rows(self, batch: Any) -> Any:
+        return batch if isinstance(batch, np.ndarray) else [row_of(batch, row) for row in range(row_count(batch))]
+
+    def is_array(self, reading: Reading) -> bool:
+        return True
+
+
+class BatchLabeller:
+    """`env` is what `batch_label_fn` gets, and `members` has what `label_fn` gets for each row.
+
+    `layouts` has one for "obs" and one for "action".
+    """
+
+    def __init__(
+        self,
+        vocabulary: Vocabulary,
+        label_fn: Callable[..., Any] | None,
+        batch_label_fn: Callable[..., Any] | None,
+        env: Any = None,
+        members: Sequence[Any] | None = None,
+        layouts: Mapping[str, Rows] | None = None,
+    ) -> None:
+        if label_fn is not None and batch_label_fn is not None:
+            raise UsageError("give either label_fn or batch_label_fn, not both")
+        self._vocabulary, self.env, self.members = vocabulary, env, members
+        self.each = None if label_fn is None else LabelFunction(label_fn)
+        self.whole = None if batch_label_fn is None else LabelFunction(batch_label_fn, "batch_label_fn")
+        if self.each is not None and "env" in self.each.extras and members is None:
+            raise UsageError(
+                "label_fn cannot be given `env` here, as it would not be the environment at that position: "
+                "attach to each environment, or read what you need from `info`"
+            )
+        self._labeller, module = Labeller(vocabulary, self.each), vocabulary.module
+        self._rows = inputs.LabelRows(self._vocabulary)
+        self._columns = {name: i for i, name in enumerate(module.labels)}
+        self._layouts = layouts or dict.fromkeys(("obs", "action"), _Nested())
+        readings = [
+            need.reading
+            for need in vocabulary.predicates.for_arrays(NUMPY).inputs
+            if need.reading.source in self._layouts
+        ]
+        in_arrays = all(self._layouts[reading.source].is_array(reading) for reading in readings)
+        self._by_row = not in_arrays
+
+    def __call__(
+        self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
+    ) -> tuple[np.ndarray, Columns]:
+        """`first` marks the rows at position 0. If some are `active`, what the others get means nothing."""
+        vocabulary, rows = self._vocabulary, len(first)
+        signals: Columns = {}
+        columns: Columns = {}
+        if self.each is not None or (self.whole is None and vocabulary.declared):
+            labels = self._row_by_row(position, first, active, where)
+        else:
+            labels = np.empty((rows, len(self._columns)), bool)
+        if self.whole is not None:
+            given = self.whole(position.obs, position.info, position.action, self.env)
+            columns = inputs.label_columns(vocabulary, given, vocabulary.declared, (rows,), NUMPY)
+        if self._by_row:
+            defined, signals = self._read_each(position, first, active, where)
+            columns |= defined
+        elif vocabulary.defines and not (
+            len(first) >= _WORTH_COMPILING and vocabulary.predicates.compiled.filled(position.obs, labels)
+        ):
+            with NUMPY.wide():
+                at_start = True if position.action is None else first
+                defined, signals = vocabulary.predicates.for_arrays(NUMPY).read(position, rows, at_start, active, where)
+            columns |= defined
+        for name, column in columns.items():
+            labels[:, self._columns[name]] = column
+        return labels, signals
+
+    def _row_by_row(self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where) -> np.ndarray:
+        each, found, row = self.each, [bytes(len(self._columns))] * len(first), 0
+        obs, actions = self._split(position) if each is not None else ([None] * len(first), None)
+        plain = each.function if each is not None and not each.extras else None
+        # Only the part of `info` that will be looked at, since picking a row of it is slow.
+        infos = (
+            {key: position.info[key] for key in (LABELS, mask_of(LABELS)) if key in position.info}
+            if each is None
+            else {}
+        )
+        if each is not None and "info" in each.extras:
+            infos = position.info
+        label_set, as_row = self._vocabulary.label_set, self._rows.row
+        try:
+            for row in _marked(active, len(first)):
+                if plain is not None:
+                    labels = label_set(plain(obs[row]))
+                else:
+                    action = None if actions is None or first[row] else actions[row]
+                    env = self.members and self.members[row]
+                    labels = self._labeller.supplied(env, obs[row], row_of(infos, row), action)
+                found[row] = as_row(labels)
+        except LabelError as error:
+            raise LabelError(f"{error}{where(row)}") from None
+        return self._rows.array(found)
+
+    def _read_each(
+        self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
+    ) -> tuple[Columns, Columns]:
+        """The defined labels and the signals, one row at a time."""
+        (obs, actions), module, reader = (
+            self._split(position),
+            self._vocabulary.module,
+            self._vocabulary.predicates.scalar,
+        )
+        labels = {name: np.zeros(len(first), bool) for name in module.definitions}
+        signals = {name: np.zeros(len(first)) for name in module.signals}
+        for row in _marked(active, len(first)):
+            info, ends = row_of(position.info, row), (position.terminated[row], position.truncated[row])
+            try:
+                if actions is None or first[row]:
+                    held, values = reader.read_first(obs[row], info, *ends)
+                else:
+                    held, values = reader.read(obs[row], info, actions[row], position.reward[row], *ends)
+            except LabelError as error:
+                raise LabelError(f"{error}{where(row)}") from None
+            for name in held:
+                labels[name][row] = True
+            for name, value in (values or {}).items():
+                signals[name][row] = value
+        return labels, signals
+
+    def _split(self, position: Position) -> tuple[Any, Any]:
+        actions = None if position.action is None else self._layouts["action"].rows(position.action)
+        return self._layouts["obs"].rows(position.obs), actions
+
+
+def _marked(active: np.ndarray | None, rows: int) -> Sequence[int]:
+    return range(rows) if active is None else np.flatnonzero(active).tolist()

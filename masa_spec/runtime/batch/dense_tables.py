@@ -1,0 +1,139 @@
+"""A program's automata as one flat lookup table, which pure steps and the compiled loops both read.
+
+A component reads its labels a few at a time, in *stages*: `entry = table[(entry >> FLAG_BITS) + code]`, where `code` is
+the stage's labels as a binary number. Most components have one stage, and none needs a row for every label set. After
+the last stage, the entry is a state, and its low bits are flags that combine over a rule's components by `|`. Just
+before a state's row stand the entry at which a recovering rule starts anew, and before that the state's own index.
+"""
+
+from collections.abc import Sequence
+from itertools import accumulate
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from masa_spec.automata.alphabet import Alphabet, FeasibleSets
+from masa_spec.automata.bdd import Bdd
+from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
+from masa_spec.diagnostics import UsageError
+from masa_spec.ir.nodes import Op, postorder
+from masa_spec.ir.properties import Verdict
+from masa_spec.runtime.accumulators import LARGEST
+from masa_spec.runtime.arrays import Array
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.program import Program
+
+DEAD, OPEN, UNSATISFIED = 1, 2, 4  # violated; not yet satisfied for good; not satisfied if the episode ends here
+FLAG_BITS = 3
+RESTART, INDEX = -1, -2
+
+_FEWEST_POSITIONS = 100_000
+_WIDEST_STAGE = 8  # codes stay exact even when a matrix product is done in bfloat16
+_STAGE_ENTRIES = 1 << 18
+
+
+def is_violated(flags: Array, negated: Any) -> Array:
+    """From the flags of all a rule's components. A negated rule is violated when they are all satisfied for good."""
+    return (flags & (DEAD + (OPEN - DEAD) * negated) != 0) ^ negated
+
+
+def is_unsatisfied(flags: Array, negated: Any) -> Array:
+    return (flags & UNSATISFIED != 0) ^ negated
+
+
+class Component(NamedTuple):
+    rule: int
+    start: int
+    stages: list[list[int]]  # the label columns of each
+    rows: range  # where each state's row is, and last the start's
+
+
+class DenseTables:
+    """`components` are in order of their rules. One more rule comes last: that every label set is feasible.
+
+    `most_positions` is how long an episode can be before an exact total might overflow.
+    """
+
+    def __init__(self, program: Program) -> None:
+        self.program, alphabet = program, program.vocabulary.alphabet
+        self.components: list[Component] = []
+        self._pieces: list[np.ndarray] = []
+        self._size = 0
+        column = alphabet.column
+        for index, rule in enumerate(program.all_rules):
+            for dfa in rule.components:
+                self._add(index, dfa, [column[name] for name in rule.context.order], not rule.definition.finite)
+        for constraint in alphabet.constraints:
+            self._add(
+                len(program.all_rules), _feasibility(alphabet, constraint), [column[n] for n in constraint.labels], True
+            )
+        if self._size >= 1 << 31 - FLAG_BITS:
+            raise UsageError("these automata are too large for one batch table: select fewer properties")
+        self.table = np.concatenate([np.zeros(0), *self._pieces], dtype=np.int32, casting="unsafe")
+        del self._pieces
+        self.recovering = np.array([rule.definition.recovering for rule in program.all_rules], dtype=bool)
+        self.negated = np.array([rule.definition.negated for rule in program.all_rules], dtype=bool)
+        self.most_positions = min(map(_most_positions, program.budgets), default=LARGEST)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return DenseTables, (self.program,)
+
+    def _add(self, rule: int, dfa: SymbolicDFA, columns: Sequence[int], starts_satisfied: bool) -> None:
+        count = len(dfa)
+        # Indexed by reference: a state tests no label, and leads to itself.
+        level = np.array(dfa.level + [-1] * count)
+        low, high = (np.array(children + list(range(-count, 0))) for children in (dfa.low, dfa.high))
+        unread, references = sorted(set(dfa.level)), np.array(dfa.roots)
+        stages: list[list[int]] = []
+        blocks = []
+        while not stages or unread:
+            width = min(_WIDEST_STAGE, max(2, (_STAGE_ENTRIES // len(references)).bit_length() - 1))
+            at = references[:, None]
+            for tested in unread[:width]:
+                here = level[at] == tested
+                at = np.hstack([np.where(here, low[at], at), np.where(here, high[at], at)])
+            stages.append([columns[tested] for tested in unread[:width]])
+            unread = unread[width:]
+            references, at = np.unique(at, return_inverse=True) if unread else (references, ~at)
+            blocks.append(at.reshape(-1, 1 << len(stages[-1])))
+        # One more row for state 0, as it is before it has read anything.
+        blocks[0] = np.vstack([blocks[0], blocks[0][0]])
+        widths = [blocks[0].shape[1] + 2, *(block.shape[1] for block in blocks[1:])]
+        offsets = list(
+            accumulate((len(block) * w for block, w in zip(blocks, widths, strict=True)), initial=self._size)
+        )
+        verdicts = np.array([*dfa.verdicts, Verdict.PENDING])
+        flags = DEAD * (verdicts == Verdict.VIOLATED) + OPEN * (verdicts != Verdict.SATISFIED)
+        flags += UNSATISFIED * ~np.array([*dfa.satisfied, starts_satisfied])
+        states = (offsets[0] + 2 + widths[0] * np.arange(count + 1) << FLAG_BITS) + flags
+        entries = [offsets[i + 1] + widths[i + 1] * block << FLAG_BITS for i, block in enumerate(blocks[:-1])]
+        entries.append(states[blocks[-1]])
+        restarts = states[[*(dfa.restarts or range(count)), count]]
+        entries[0] = np.column_stack([[*range(count), 0], restarts, entries[0]])
+        self._pieces += [block.ravel() for block in entries]
+        self._size = offsets[-1]
+        self.components.append(Component(rule, int(states[-1]), stages, range(offsets[0] + 2, offsets[1], widths[0])))
+
+
+def _feasibility(alphabet: Alphabet, constraint: FeasibleSets) -> SymbolicDFA:
+    bdd = Bdd(LARGEST)
+    feasible = alphabet.feasible(constraint.labels, bdd, {name: i for i, name in enumerate(constraint.labels)})
+    sound, broken = bdd.leaf(True), bdd.leaf(False)
+    dfa, _ = explore(bdd, sound, {sound: bdd.ite(feasible, sound, broken), broken: broken}.__getitem__, 2)
+    dfa.verdicts, dfa.satisfied = [Verdict.PENDING, Verdict.VIOLATED], [True, False]
+    return dfa
+
+
+def _most_positions(budget: BudgetProperty) -> int:
+    accumulator = budget.accumulator
+    largest = sum(abs(weight) for _, weight in budget.terms)
+    if budget.aggregate.averaged:
+        largest = max(largest, abs(int(accumulator.limit)))
+    most = LARGEST // max(largest, 1)
+    counts = [node.value for node in postorder([budget.definition.cost]) if node.op is Op.AT_MOST]
+    if most < _FEWEST_POSITIONS or any(sum(map(abs, weights)) + abs(bound) > LARGEST for weights, bound in counts):
+        raise UsageError(
+            f"the numbers in budget `{budget.name}` have too many digits to add exactly in 64 bits: "
+            "round them, or write a fraction such as 1/3 as one"
+        )
+    return most

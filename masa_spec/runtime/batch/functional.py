@@ -1,0 +1,317 @@
+"""Pure steps, for numpy, JAX and torch: a state and labels in, a new state and costs out.
+
+Every array's leading axes are the batch, and may be none at all, as under `vmap`. Nothing branches on their values.
+"""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Mapping
+from itertools import groupby
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from masa_spec.diagnostics import UsageError
+from masa_spec.runtime.aggregates import Memory
+from masa_spec.runtime.arrays import NUMPY, Array, Arrays, arrays_of, jax_arrays
+from masa_spec.runtime.batch import inputs
+from masa_spec.runtime.batch.dense_tables import (
+    DEAD,
+    FLAG_BITS,
+    OPEN,
+    RESTART,
+    UNSATISFIED,
+    DenseTables,
+    is_unsatisfied,
+    is_violated,
+)
+from masa_spec.runtime.batch.state_numbers import StateNumbers
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.predicates.scalar_reader import is_outside
+from masa_spec.runtime.status import BatchStatus, status_arrays
+from masa_spec.util.threads import cached_property
+
+
+class BudgetState(NamedTuple):
+    total: Array
+    memory: Memory  # the aggregate's
+    clean: Array  # the positions before the first violation
+
+
+class State(NamedTuple):
+    """Treat it as opaque. It holds only arrays, so JAX takes it as a pytree."""
+
+    read: Array  # how many positions
+    ended: Array
+    invalid: Array
+    components: Array  # a table entry for each component
+    clean: Array  # for each rule, the positions before its first violation
+    violations: Array  # for each rule
+    tag: Array  # empty, with a shape that tells one spec from another
+    budgets: tuple[BudgetState, ...]
+
+
+def map_state(function: Callable[..., Array], *states: Any) -> Any:
+    """`function` on the corresponding arrays of `states`."""
+    first = states[0]
+    if not isinstance(first, tuple):
+        return function(*states)
+    items = [map_state(function, *group) for group in zip(*states, strict=True)]
+    return tuple(items) if type(first) is tuple else type(first)(*items)
+
+
+class FunctionalEngine:
+    """The tables as arrays of one library, on one device."""
+
+    def __init__(self, tables: DenseTables, arrays: Arrays) -> None:
+        self.tables, self.program, self.arrays, xp = tables, tables.program, arrays, arrays.xp
+        program, rules = self.program, len(tables.program.all_rules)
+        # Parts with equally many stages are stepped together.
+        self.components = sorted(tables.components, key=lambda component: len(component.stages))
+        self.groups = [
+            (stages, list(group)) for stages, group in groupby(self.components, lambda component: len(component.stages))
+        ]
+        stages = [component.stages[i] for count, group in self.groups for i in range(count) for component in group]
+        weights = np.zeros((len(program.module.labels), len(stages)))
+        for i, columns in enumerate(stages):
+            weights[columns, i] = 1 << np.arange(len(columns))
+        owners = np.array([component.rule for component in self.components], dtype=int)
+        self._places: list[list[int]] = [[] for _ in range(rules + 1)]  # of each rule's components, in the rule's order
+        for place in sorted(range(len(owners)), key=lambda place: self.components[place].start):
+            self._places[owners[place]].append(place)
+        self.one_part_a_rule = list(owners[:rules]) == list(range(rules)) and (owners[rules:] == rules).all()
+        self.checks_feasibility = rules in owners
+        self.recovers, self.negates = tables.recovering.any(), tables.negated.any()
+        self.table = arrays.constant(tables.table, arrays.index)
+        self.weights = arrays.constant(weights, xp.float32)
+        self.membership = arrays.constant(owners[:, None] == np.arange(rules + 1), xp.float32)
+        self.owners = arrays.constant(np.minimum(owners, rules - 1))
+        self.restarts = arrays.constant(np.append(tables.recovering, False)[owners])
+        self.recovering, self.negated = (
+            arrays.constant(tables.recovering),
+            arrays.constant(tables.negated),
+        )
+        self.tag = tuple(1 + component for component in divmod(program.fingerprint % (1 << 30), 1 << 15))
+        self.amounts = [budget.amounts(arrays) for budget in program.budgets]
+
+    def initial(self, shape: tuple[int, ...]) -> State:
+        arrays, xp, rules = self.arrays, self.arrays.xp, len(self.program.all_rules)
+
+        def filled(value: Any, dtype: Any, *axes: int) -> Array:
+            return arrays.array(np.broadcast_to(value, shape + axes).copy(), dtype)
+
+        def budget_state(budget: BudgetProperty) -> BudgetState:
+            with budget.needing_memory(math.prod(shape)):
+                dtype = self._memory_type(budget)
+                memory = budget.aggregate.start_arrays(lambda value, *axes: arrays.pack(filled(value, dtype, *axes)))
+            return BudgetState(arrays.pack(filled(0, self._amount_type(budget))), memory, filled(0, arrays.index))
+
+        with arrays.wide():
+            return State(
+                filled(0, arrays.index),
+                filled(False, xp.bool),
+                filled(False, xp.bool),
+                filled([component.start for component in self.components], arrays.index, len(self.components)),
+                filled(0, arrays.index, rules),
+                filled(0, arrays.index, rules),
+                filled(False, xp.bool, 0, *self.tag),  # the 0 first, or JAX walks through every empty row
+                tuple(map(budget_state, self.program.budgets)),
+            )
+
+    def reset(self, state: State, mask: Any) -> State:
+        return self.chosen(mask, self._blank if self.arrays is NUMPY else self.initial(()), state)
+
+    def chosen(self, mask: Any, new: Any, old: Any) -> Any:
+        """`new` in the marked rows, and `old` in the others."""
+        rows = old.read.shape if isinstance(old, State) else old.shape[:-1]
+        mask = inputs.truths("the mask", mask, rows, self.arrays)
+        return map_state(lambda a, b: self.arrays.xp.where(mask[(..., *[None] * (b.ndim - mask.ndim))], a, b), new, old)
+
+    def step(self, state: State, labels: Any, last: Any, signals: Any) -> tuple[State, Array]:
+        arrays, program, shape = self.arrays, self.program, state.read.shape
+        names = program.module.labels
+        if isinstance(labels, Mapping):
+            labels = inputs.stacked(
+                [*inputs.label_columns(program.vocabulary, labels, names, shape, arrays).values()], shape, arrays
+            )
+        labels = inputs.truths("labels", labels, (*shape, len(names)), arrays)
+        if last is not None:
+            last = arrays.xp.broadcast_to(arrays.array(last), shape) if isinstance(last, bool | np.bool_) else last
+            last = inputs.truths("last", last, shape, arrays)
+        read = state.read + 1
+        components, broke, invalid = self._step_rules(state, labels, last)
+        budgets, budget_costs = state.budgets, dict[str, Array]()
+        if program.budgets or signals is not None:
+            with arrays.wide():
+                signals = inputs.signal_columns(program, signals, shape, arrays)
+                budgets, budget_costs, invalid = self._step_budgets(state, labels, signals, broke, last, invalid)
+        broke = arrays.cast(broke | invalid[..., None], arrays.index)
+        violations = state.violations + broke
+        clean = state.clean + (violations == 0)
+        ended = state.ended if last is None else state.ended | last
+        costs = arrays.cast(broke[..., : len(program.rules)], arrays.result)
+        if budget_costs:
+            columns = {rule.name: costs[..., i] for i, rule in enumerate(program.rules)} | budget_costs
+            costs = arrays.xp.stack([columns[name] for name in program.names], axis=-1)
+        return State(read, ended, invalid, components, clean, violations, state.tag, budgets), costs
+
+    def status(self, state: State) -> BatchStatus:
+        arrays, program, flags, found = self.arrays, self.program, self._flags(state.components), {}
+
+        def violated_at(clean: Array) -> Array:
+            return arrays.xp.where(clean < state.read, clean, arrays.xp.where(state.invalid, state.read - 1, -1))
+
+        for i, rule in enumerate(program.rules):
+            negated, cum_cost = rule.definition.negated, arrays.cast(state.violations[..., i], arrays.result)
+            assured = state.ended | is_violated(flags[..., i], not negated)
+            satisfied = ~is_unsatisfied(flags[..., i], negated)
+            found[rule.name] = status_arrays(arrays, violated_at(state.clean[..., i]), assured, satisfied, cum_cost)
+        for budget, held in zip(program.budgets, state.budgets, strict=True):
+            with arrays.wide():
+                accumulator, aggregate = budget.accumulator, self._aggregate(budget, held, state.read)
+                satisfied = accumulator.within_arrays(arrays, aggregate, state.read)
+                total = arrays.unpack(held.total, self._amount_type(budget))
+                cum_cost = arrays.cast(arrays.divide(total, float(accumulator.scale)), arrays.result)
+                value = arrays.cast(accumulator.value_arrays(arrays, aggregate, state.read), arrays.result)
+            found[budget.name] = status_arrays(arrays, violated_at(held.clean), state.ended, satisfied, cum_cost, value)
+        return BatchStatus({name: found[name] for name in program.names}, state.invalid)
+
+    def features(self, state: State) -> Array:
+        arrays, xp, columns = self.arrays, self.arrays.xp, []
+        with arrays.wide():
+            for rule, numbers in enumerate(self._numbers):
+                entries = [state.components[..., place] for place in self._places[rule]]
+                number = numbers(self.table, entries) * (state.read > 0)
+                columns.append(number[..., None] == arrays.array(np.arange(numbers.size)))
+            for budget, held in zip(self.program.budgets, state.budgets, strict=True):
+                value = budget.accumulator.value_arrays(arrays, self._aggregate(budget, held, state.read), state.read)
+                columns.append(budget.share_left(value)[..., None])
+            return xp.concat([arrays.cast(column, xp.float32) for column in columns], axis=-1)
+
+    def checked(self, state: Any) -> State:
+        """`state`, on this stepper's device."""
+        if state.tag.shape[-2:] != self.tag:
+            raise UsageError("this state belongs to another spec")
+        at_home = type(state.read) is type(self.table) and getattr(state.read, "device", None) == self.table.device
+        return state if at_home else map_state(self.arrays.array, state)
+
+    @cached_property
+    def _blank(self) -> State:
+        return self.initial(())
+
+    @cached_property
+    def _numbers(self) -> list[StateNumbers]:
+        return [StateNumbers(rule, self.arrays) for rule in self.program.rules]
+
+    def _step_rules(self, state: State, labels: Array, last: Array) -> tuple[Array, Array, Array]:
+        """The components' new entries, where each rule costs 1, and the rows that are invalid."""
+        arrays, xp, rules = self.arrays, self.arrays.xp, len(self.program.all_rules)
+        components = self._advance(state.components, labels)
+        flags = self._flags(components)
+        invalid = state.invalid | state.ended  # a step after the last one
+        if self.checks_feasibility:
+            invalid, flags = invalid | xp.any(flags[..., rules:] & DEAD != 0, axis=-1), flags[..., :rules]
+        broke = is_violated(flags, self.negated) if self.negates else flags & DEAD != 0
+        if self.recovers:
+            anew = self.restarts & broke[..., self.owners]
+            components = xp.where(anew, arrays.look_up(self.table, (components >> FLAG_BITS) + RESTART), components)
+        if last is not None:
+            broke = broke | (is_unsatisfied(flags, self.negated) & last[..., None])
+        intact = state.violations == 0
+        return components, broke & (intact | self.recovering if self.recovers else intact), invalid
+
+    def _step_budgets(
+        self, state: State, labels: Array, signals: Mapping[str, Array], broke: Array, last: Array, invalid: Array
+    ) -> tuple[tuple[BudgetState, ...], dict[str, Array], Array]:
+        """Their new states, their costs, and the rows that are now invalid."""
+        arrays, program = self.arrays, self.program
+        broken = {name: broke[..., program.index[name]] for name in program.budgeted}
+        budgets, costs = [], {}
+        for budget, amounts, old in zip(program.budgets, self.amounts, state.budgets, strict=True):
+            amount = amounts(labels, broken, signals)
+            budgets.append(self._charge(budget, old, amount, state.read, last))
+            costs[budget.name] = arrays.cast(arrays.divide(amount, float(budget.accumulator.scale)), arrays.result)
+            invalid = invalid if budget.exact else invalid | (amount != amount)
+        for name, values in signals.items():
+            if name in program.module.ranges:
+                invalid = invalid | is_outside(program.module, name, values, state.read == 0)
+        if self.tables.most_positions < 1 << 31:
+            invalid = invalid | (state.read >= self.tables.most_positions)
+        return tuple(budgets), costs, invalid
+
+    def _advance(self, components: Array, labels: Array) -> Array:
+        arrays, results, component, stage = self.arrays, [], 0, 0
+        # In floats, since not every device multiplies integer matrices.
+        codes = arrays.cast(arrays.cast(labels, arrays.xp.float32) @ self.weights, arrays.index)
+        for count, group in self.groups:
+            entries = components[..., component : component + len(group)]
+            for _ in range(count):
+                entries = arrays.look_up(self.table, (entries >> FLAG_BITS) + codes[..., stage : stage + len(group)])
+                stage += len(group)
+            results.append(entries)
+            component += len(group)
+        return arrays.xp.concat(results, axis=-1) if results[1:] else results[0] if results else components
+
+    def _flags(self, components: Array) -> Array:
+        """A column for each rule, and then any about feasibility. Bits above the flags mean nothing."""
+        if self.one_part_a_rule:
+            return components
+        arrays = self.arrays
+        planes = (
+            arrays.cast(arrays.cast(components & bit, arrays.xp.float32) @ self.membership > 0, arrays.index) * bit
+            for bit in (DEAD, OPEN, UNSATISFIED)
+        )
+        return functools.reduce(operator.or_, planes)[..., : len(self.program.all_rules) + self.checks_feasibility]
+
+    def _charge(self, budget: BudgetProperty, old: BudgetState, amount: Array, at: Array, last: Array) -> BudgetState:
+        arrays, accumulator = self.arrays, budget.accumulator
+        total, memory = self._unpacked(budget, old)
+        total, read, intact = total + amount, at + 1, old.clean == at
+        if memory:
+            with budget.needing_memory(math.prod(at.shape)):
+                memory = budget.aggregate.add_arrays(arrays, memory, amount, at)
+        if accumulator.monotone or last is not None:
+            within = accumulator.within_arrays(arrays, budget.aggregate.read_arrays(arrays, memory, total, read), read)
+            intact = intact & (within if accumulator.monotone else within | ~last)
+        return BudgetState(
+            arrays.pack(total), tuple(map(arrays.pack, memory)), old.clean + arrays.cast(intact, arrays.index)
+        )
+
+    def _aggregate(self, budget: BudgetProperty, held: BudgetState, read: Array) -> Array:
+        total, memory = self._unpacked(budget, held)
+        return budget.aggregate.read_arrays(self.arrays, memory, total, read + (read == 0))
+
+    def _unpacked(self, budget: BudgetProperty, held: BudgetState) -> tuple[Array, Memory]:
+        unpack, dtype = self.arrays.unpack, self._memory_type(budget)
+        return unpack(held.total, self._amount_type(budget)), tuple([unpack(array, dtype) for array in held.memory])
+
+    def _amount_type(self, budget: BudgetProperty) -> Any:
+        return self.arrays.xp.int64 if budget.exact else self.arrays.xp.float64
+
+    def _memory_type(self, budget: BudgetProperty) -> Any:
+        return self.arrays.xp.int64 if budget.aggregate.whole else self.arrays.xp.float64
+
+
+class FunctionalEngines:
+    """A spec's engines, one for each library and device that it is used with."""
+
+    def __init__(self, tables: DenseTables) -> None:
+        self._tables, self._engines = tables, dict[Arrays, FunctionalEngine]()
+
+    def on(self, arrays: Arrays) -> FunctionalEngine:
+        if arrays not in self._engines:
+            self._engines[arrays] = FunctionalEngine(self._tables, arrays)
+        return self._engines[arrays]
+
+    def for_state(self, state: Any, other: Any = None) -> tuple[FunctionalEngine, State]:
+        """The engine for the library and device of `other`, or else of the state; and the state on that device."""
+        if not isinstance(state, State):
+            raise UsageError(f"state is a {type(state).__name__}: it must come from initial_state, step or reset")
+        arrays = arrays_of(*other.values() if type(other) is dict else [other], state.read)
+        if state.budgets and (state.budgets[0].total.ndim > state.read.ndim) != arrays.packs:
+            if arrays is not NUMPY:
+                raise UsageError("this state was made for another array library: pass this one as initial_state's `xp`")
+            arrays = jax_arrays()  # a JAX state that was copied to the host
+        engine = self.on(arrays)
+        return engine, engine.checked(state)

@@ -1,0 +1,223 @@
+"""Episodes that advance in place, through the compiled loops."""
+
+from collections.abc import Callable, Mapping
+from fractions import Fraction
+from typing import Any
+
+import numpy as np
+
+from masa_spec.diagnostics import LabelError, UsageError
+from masa_spec.runtime.arrays import NUMPY
+from masa_spec.runtime.batch import kernels
+from masa_spec.runtime.batch.dense_tables import FLAG_BITS, DenseTables, is_unsatisfied, is_violated
+from masa_spec.runtime.batch.state_numbers import StateNumbers
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.rules import RuleProperty
+from masa_spec.runtime.status import BatchStatus, StatusArrays, status_arrays
+from masa_spec.util.threads import cached_property
+
+_NO_MARKS = np.zeros((0, 0), bool)
+
+
+class KernelArguments:
+    """The tables in the form that the kernels take. `row[name]` is a property's row in a batch's arrays."""
+
+    def __init__(self, tables: DenseTables) -> None:
+        self.tables, self.program = tables, tables.program
+        program, stages = self.program, [stage for part in tables.components for stage in part.stages]
+        self.columns = np.zeros((len(stages), 1 + max(map(len, stages), default=0)), np.int64)
+        for row, stage in zip(self.columns, stages, strict=True):
+            row[: 1 + len(stage)] = len(stage), *stage
+        ends = np.cumsum([len(part.stages) for part in tables.components], dtype=np.int64)
+        components = [
+            (end - len(part.stages), end, part.start) for part, end in zip(tables.components, ends, strict=True)
+        ]
+        self.components = np.array(components, np.int64).reshape(-1, 3)
+        self.counted = list(program.budgeted)
+        marks = [self.counted.index(rule.name) if rule.name in self.counted else -1 for rule in program.all_rules]
+        bounds = np.searchsorted([part.rule for part in tables.components], range(len(program.all_rules) + 2))
+        columns = bounds[:-1], bounds[1:], [*tables.recovering, 0], [*tables.negated, 0], [*marks, -1]
+        self.rules = np.array(columns, np.int64).T[: len(program.all_rules) + bool(bounds[-1] > bounds[-2])].copy()
+        self.row = program.index | {budget.name: len(self.rules) + i for i, budget in enumerate(program.budgets)}
+        self.amounts = [_amounts(budget) for budget in program.budgets]
+        self.readers = [kernels.budget_reader(budget.aggregate.kernel()) for budget in program.budgets]
+        self.settings = [_settings(budget) for budget in program.budgets]
+
+    @cached_property
+    def numbering(self) -> tuple[np.ndarray, dict[int, StateNumbers]]:
+        """The state's number at each place in the table, for all rules of one part; and the other rules' own."""
+        by_entry, joined = np.zeros(len(self.tables.table), np.int32), {}
+        for index, rule in enumerate(self.program.rules):
+            if len(rule.components) > 1:
+                joined[index] = StateNumbers(rule, NUMPY)
+            else:
+                by_entry[self.tables.components[self.rules[index, 0]].rows] = [*rule.minimal.of_product, 0]
+        return by_entry, joined
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return KernelArguments, (self.tables,)
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "KernelArguments":
+        return self
+
+
+def _amounts(budget: BudgetProperty) -> Callable[..., np.ndarray]:
+    amounts = budget.amounts(NUMPY)
+    return amounts if budget.exact else np.errstate(all="ignore")(amounts)
+
+
+def _settings(budget: BudgetProperty) -> tuple[Any, ...]:
+    accumulator, aggregate = budget.accumulator, budget.aggregate
+    numbers = accumulator.bounded_limit, float(accumulator.scale), aggregate.parameter or 0
+    return *numbers, aggregate.averaged, accumulator.strict, accumulator.monotone, accumulator.enforced
+
+
+class InPlaceBatch:
+    """`size` episodes. Arrays have a row for each property, as `plan.row` says, and a column for each episode.
+
+    If episodes are `consecutive`, each is read to its end before the next begins, and they share the room for windows.
+    Label sets need not be `checked` for feasibility if there are no assumptions and the spec's own code defined them.
+    """
+
+    def __init__(self, plan: KernelArguments, size: int, consecutive: bool = False, checked: bool = True) -> None:
+        self.plan, self.size, self.row, budgets = plan, size, plan.row, plan.program.budgets
+        rows = len(plan.rules) + len(budgets)
+        self._rules = plan.rules if checked else plan.rules[: len(plan.program.all_rules)]
+        self.read, self.ended = np.zeros(size, np.int64), np.zeros(size, bool)
+        self.entries = np.repeat(plan.components[:, 2:], size, axis=1).astype(np.int32)
+        self._found = np.zeros((len(plan.rules), len(kernels.FINDINGS), size), np.int32)
+        self.violated_at, self.cum_costs = np.full((rows, size), -1), np.zeros((rows, size))
+        self.totals = [np.zeros(size, np.int64 if budget.exact else np.float64) for budget in budgets]
+        self.aggregates = [np.zeros(size, type(settings[0])) for settings in plan.settings]
+        # The aggregates' memories. They grow with the longest episode, so a long window costs only what is used of it.
+        self.cells = [np.zeros((0, 1 if consecutive else size), aggregate.dtype) for aggregate in self.aggregates]
+        self._room_for_steps = 0  # how many more single steps they surely have room for
+
+    @property
+    def flags(self) -> np.ndarray:
+        return self._found[:, kernels.FLAGS]
+
+    def advance(
+        self,
+        labels: np.ndarray,
+        signals: Mapping[str, np.ndarray],
+        spans: np.ndarray | None,
+        fresh: np.ndarray,
+        last: np.ndarray,
+        where: Callable[[int], str],
+    ) -> np.ndarray:
+        """Each episode reads its span of the rows of `labels`. Gives the costs of each one's latest position."""
+        plan, program, costs = self.plan, self.plan.program, np.empty(self.cum_costs.shape)
+        broken = np.zeros((len(plan.counted), len(labels)), bool) if plan.counted else _NO_MARKS
+        kernels.read_rules(
+            labels, spans, fresh, last, plan.tables.table, self._rules, plan.components, plan.columns,
+            self.read, self.entries, self._found, self.violated_at, self.cum_costs, costs, broken,
+        )  # fmt: skip
+        self.ended = last
+        if len(self._rules) > len(program.all_rules) and self.violated_at[len(program.all_rules)].max(initial=-1) >= 0:
+            episode = np.argmax(self.violated_at[len(program.all_rules)] >= 0)
+            end = episode + 1 if spans is None else spans[1, episode]
+            row = end - (self.read[episode] - self.violated_at[len(program.all_rules), episode])
+            letter = sum(1 << int(column) for column in np.flatnonzero(labels[row]))
+            raise LabelError(program.vocabulary.infeasibility(letter) + where(row))
+        if plan.tables.most_positions < 1 << 40 and self.read.max(initial=0) > plan.tables.most_positions:
+            raise UsageError(f"past {plan.tables.most_positions:,} positions, a budget's exact total would overflow")
+        self._room_for_steps = self._room_for_steps - 1 if spans is None else -1
+        if self._room_for_steps < 0 and program.budgets:
+            self._make_room()
+        marks = dict(zip(plan.counted, broken, strict=True)) if plan.counted else {}
+        for i, budget in enumerate(program.budgets):
+            amounts, r = plan.amounts[i](labels, marks, signals), len(plan.rules) + i
+            row = plan.readers[i](
+                amounts if amounts.flags.carray else amounts.copy(),
+                spans, fresh, last, self.read, *plan.settings[i],
+                self.totals[i], self.aggregates[i], self.cells[i], self.violated_at[r], self.cum_costs[r], costs[r],
+            )  # fmt: skip
+            if row >= 0:
+                raise LabelError(f"the cost of budget `{budget.name}` meets a NaN{where(row)}")
+        return costs
+
+    def _make_room(self) -> None:
+        longest = int(self.read.max(initial=0))
+        positions = max(64, 1 << longest.bit_length())
+        for i, (budget, cells) in enumerate(zip(self.plan.program.budgets, self.cells, strict=True)):
+            if (count := budget.aggregate.count_cells(positions)) > len(cells):
+                with budget.needing_memory(cells.shape[1]):
+                    self.cells[i] = np.zeros((count, cells.shape[1]), cells.dtype)
+                self.cells[i][: len(cells)] = cells
+        self._room_for_steps = positions - longest
+
+    def sliced(self, episodes: slice) -> "InPlaceBatch":
+        """A copy of some `consecutive` episodes, for `continue_from` or for reading their fields."""
+        part = InPlaceBatch(self.plan, len(self.read[episodes]), consecutive=True)
+        for mine, theirs in zip(part._state(), self._state(), strict=True):
+            mine[...] = theirs[..., episodes]
+        part.cells, part.ended = self.cells, self.ended[episodes]
+        return part
+
+    def continue_from(self, other: "InPlaceBatch") -> None:
+        """Makes the first episode here the one episode of `other`."""
+        for mine, theirs in zip(self._state(), other._state(), strict=True):
+            mine[..., :1] = theirs
+        self.cells = other.cells
+
+    def _state(self) -> list[np.ndarray]:
+        return [self.read, self.entries, self.flags, self.violated_at, self.cum_costs, *self.totals, *self.aggregates]
+
+    def __getitem__(self, name: str) -> StatusArrays:
+        """A snapshot."""
+        prop, row, value = self.plan.program[name], self.plan.row[name], None
+        if isinstance(prop, BudgetProperty):
+            aggregate, assured = self.aggregates[self.plan.program.index[name]], self.ended
+            satisfied, value = prop.accumulator.within_arrays(NUMPY, aggregate, self.read), self.value(prop)
+        else:
+            satisfied = ~is_unsatisfied(self.flags[row], self.plan.tables.negated[row])
+            assured = self.ended | self.assured(name)
+        violated_at, cum_cost = self.violated_at[row].copy(), self.cum_costs[row].copy()
+        return status_arrays(NUMPY, violated_at, assured, satisfied, cum_cost, value)
+
+    def failing_if_ended(self, rows: np.ndarray) -> list[str]:
+        """As a monitor's, for any of the marked episodes."""
+        running = rows & ~self.ended & (self.read > 1)
+        fields = {name: self[name] for name in self.plan.program.names} if running.any() else {}
+        return [name for name, own in fields.items() if (running & ~own.satisfied & (own.violated_at < 0)).any()]
+
+    def assured(self, rule: str) -> np.ndarray:
+        """Where a rule is satisfied for good before the end."""
+        row = self.plan.row[rule]
+        return is_violated(self.flags[row], not self.plan.tables.negated[row]) & (self.read > 0)
+
+    def has_won(self, task: str) -> np.ndarray:
+        return self.assured(task) | (self.ended & (self.violated_at[self.row[task]] < 0))
+
+    def violated_for_good(self, name: str) -> np.ndarray:
+        """Where a property is violated other than by being settled at the end."""
+        prop, row = self.plan.program[name], self.plan.row[name]
+        if isinstance(prop, BudgetProperty):
+            return (self.violated_at[row] >= 0) & prop.accumulator.monotone
+        if isinstance(prop, RuleProperty) and prop.recovers:
+            return self.violated_at[row] >= 0
+        return is_violated(self.flags[row], self.plan.tables.negated[row])
+
+    def value(self, budget: BudgetProperty) -> np.ndarray:
+        return budget.accumulator.value_arrays(NUMPY, self.aggregates[self.plan.program.index[budget.name]], self.read)
+
+    def total_value(self, budget: BudgetProperty) -> Fraction | float:
+        """The sum of a budget's values over the episodes, exactly where they are exact."""
+        aggregates = self.aggregates[self.plan.program.index[budget.name]]
+        if not budget.aggregate.whole:
+            return float(self.value(budget).sum())
+        divisors = self.read if budget.aggregate.averaged else np.ones_like(self.read)
+        sums = ((sum(aggregates[divisors == divisor].tolist()), divisor) for divisor in np.unique(divisors).tolist())
+        return sum((Fraction(total, divisor * budget.aggregate.scale) for total, divisor in sums), Fraction(0))
+
+    def status(self) -> BatchStatus:
+        return BatchStatus({name: self[name] for name in self.plan.program.names}, np.zeros(len(self.read), bool))
+
+    def states(self) -> np.ndarray:
+        """The state numbers, with a column for each rule that is shown."""
+        plan, (by_entry, joined) = self.plan, self.plan.numbering
+        states = by_entry[self.entries[plan.rules[: len(plan.program.rules), 0]] >> FLAG_BITS]
+        for rule, numbers in joined.items():
+            states[rule] = numbers(plan.tables.table, list(self.entries[slice(*plan.rules[rule, :2])]))
+        return states.T

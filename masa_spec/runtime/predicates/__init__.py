@@ -1,0 +1,1 @@
+"""Observations and the other readings to labels and signals."""

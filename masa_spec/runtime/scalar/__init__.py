@@ -1,0 +1,1 @@
+"""One episode at a time, on a lazy DFA."""

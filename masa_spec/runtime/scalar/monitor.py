@@ -1,0 +1,264 @@
+"""Runs a spec over one episode at a time."""
+
+from collections.abc import Hashable, Iterator, Mapping, Sequence
+from typing import Any
+
+from masa_spec.diagnostics import LabelError, UsageError
+from masa_spec.ir.properties import Verdict
+from masa_spec.runtime import info
+from masa_spec.runtime.accumulators import AccumulatorState
+from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.predicates.scalar_reader import is_outside, out_of_range
+from masa_spec.runtime.rules import RuleProperty, RuleState
+from masa_spec.runtime.scalar.lazy_dfa import LazyDFA, LazyTransition, state_numbers
+from masa_spec.runtime.status import SUMMARY_FIELDS, BudgetStatus, RuleStatus, Status
+from masa_spec.runtime.vocabulary import Labels
+from masa_spec.util.text import printable, shorten
+
+Signals = Mapping[str, float]
+
+
+class Monitor:
+    """Made by `Spec.monitor()`. `monitor[name]` is a property's status after the latest position.
+
+    `position` is the latest position, -1 before the first, and `violated` is whether any property is `VIOLATED`.
+
+    >>> import masa_spec as ms
+    >>> monitor = ms.compile("labels hot  safety cool: never hot").monitor()
+    >>> monitor.step(set()), monitor.step({"hot"}), monitor["cool"].violated_at
+    (0.0, 1.0, 1)
+    """
+
+    __slots__ = ("_dfa", "_program", "_violations", "accumulators", "latest", "position", "violated", "violated_at")
+
+    def __init__(self, dfa: LazyDFA) -> None:
+        self._dfa, self._program = dfa, dfa.program
+        self.reset()
+
+    def reset(self) -> None:
+        """Starts a new episode."""
+        self.latest, self.position, self.violated = self._dfa.start, -1, False
+        self.accumulators = [AccumulatorState(budget.accumulator) for budget in self._program.budgets]
+        self.violated_at: dict[str, int] = {}
+        self._violations: dict[str, int] = {}
+
+    def step(self, labels: Labels, last: bool = False, signals: Signals | None = None) -> float:
+        """Reads one position and returns its cost. A `LabelError` leaves the monitor as it was."""
+        if type(labels) is set or type(labels) is frozenset:
+            labels = frozenset(labels)
+        else:
+            labels = self._program.vocabulary.label_set(labels)
+        if signals is not None or self._program.signals_read:
+            signals = self._checked(signals)
+        transition = self.advance(labels, signals)
+        return self.finish().cost if last else transition.cost
+
+    def __getitem__(self, name: str) -> Status:
+        prop, latest = self._program[name], self.latest
+        index, violated_at = self._program.index[name], self.violated_at.get(name)
+        if isinstance(prop, BudgetProperty):
+            verdict, satisfied = Verdict.PENDING, self.position < 0 or self.accumulators[index].within(self.position)
+        else:
+            verdict, satisfied = latest.targets[index].verdict, latest.targets[index].satisfied
+        if violated_at is not None or latest.ended:
+            satisfied = violated_at is None
+            verdict = Verdict.SATISFIED if satisfied else Verdict.VIOLATED
+        fields = verdict, satisfied, latest.costs[name], self.cum_cost(name), violated_at
+        if isinstance(prop, RuleProperty):
+            return RuleStatus(*fields, prop, latest.targets[index].states if self.position >= 0 else None)
+        return BudgetStatus(*fields, self.accumulators[index].value(self.position))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._program.names)
+
+    def __repr__(self) -> str:
+        verdicts = ", ".join(f"{name}={self[name].verdict.name}" for name in self)
+        return printable(f"<Monitor at position {self.position}: {verdicts}>")
+
+    def copy(self) -> "Monitor":
+        """An independent monitor at the same point of the episode."""
+        twin = Monitor.__new__(Monitor)
+        twin._dfa, twin._program, twin.latest = self._dfa, self._program, self.latest
+        twin.position, twin.violated = self.position, self.violated
+        twin.accumulators = [accumulator.copy() for accumulator in self.accumulators]
+        twin.violated_at, twin._violations = self.violated_at.copy(), self._violations.copy()
+        return twin
+
+    __copy__ = copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Monitor":
+        return self.copy()
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in self.__slots__} | {"latest": self._dfa.describe(self.latest)}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        for name, value in state.items():
+            setattr(self, name, value)
+        self.latest = self._dfa.restore(state["latest"])
+
+    # Stepping, for callers that hold a frozenset and sound signals.
+
+    def advance(self, labels: frozenset[str], signals: Signals | None) -> LazyTransition:
+        transition = self.look_up(labels)
+        if not transition.inert:
+            return self.take(transition, signals)
+        self.position += 1
+        self.latest = transition
+        return transition
+
+    def look_up(self, labels: frozenset[str]) -> LazyTransition:
+        """The transition that `labels` would take."""
+        return self.latest.successors.get(labels) or self._dfa.fill(self.latest, labels)
+
+    def take(self, transition: LazyTransition, signals: Signals | None) -> LazyTransition:
+        """Takes a transition that has costs or verdicts to record."""
+        if signals is not None and self._program.signals_read:
+            transition = self._with_signals(transition, signals)
+        self.position += 1
+        self.latest = transition
+        for index, amount in transition.charges:
+            if self.accumulators[index].charge(amount, self.position):
+                self._violate(self._program.budgets[index].name)
+        if transition.broken:
+            for name in transition.costs.keys() & transition.broken:
+                self._violations[name] = self._violations.get(name, 0) + 1
+                self._violate(name)
+        return transition
+
+    def finish(self) -> LazyTransition:
+        """Makes the latest position the last, which settles whatever is still pending."""
+        program, costs = self._program, {}
+        for rule, state in zip(program.rules, self.latest.targets, strict=False):
+            if not state.satisfied and rule.name not in self.violated_at:
+                costs[rule.name], self._violations[rule.name] = 1.0, 1
+                self._violate(rule.name)
+        for budget, accumulator in zip(program.budgets, self.accumulators, strict=True):
+            if not accumulator.within(self.position):
+                self._violate(budget.name)
+        self.latest = self._dfa.amended(self.latest, costs, ended=True)
+        return self.latest
+
+    # What the tools of this package ask.
+
+    @property
+    def ended(self) -> bool:
+        return self.latest.ended
+
+    @property
+    def costs(self) -> Mapping[str, float]:
+        """Each property's, at the latest position."""
+        return self.latest.costs
+
+    @property
+    def letter(self) -> int:
+        """The latest label set, as a sum of the vocabulary's bits."""
+        return self.latest.letter
+
+    def finished(self) -> "Monitor":
+        """A copy whose episode ends here."""
+        twin = self.copy()
+        twin.finish()
+        return twin
+
+    def failing_if_ended(self) -> list[str]:
+        """The properties that ending a running episode here would violate. None before its first step."""
+        if self.position < 1 or self.ended:
+            return []
+        return [name for name in self.finished().violated_at if name not in self.violated_at]
+
+    def cum_cost(self, name: str) -> float:
+        if name in self._violations or not isinstance(self._program[name], BudgetProperty):
+            return float(self._violations.get(name, 0))
+        state = self.accumulators[self._program.index[name]]
+        return state.total / state.accumulator.scale
+
+    def value(self, name: str) -> float:
+        """A budget's value, or any other property's cost so far."""
+        if isinstance(self._program[name], BudgetProperty):
+            return self.accumulators[self._program.index[name]].value(self.position)
+        return self.cum_cost(name)
+
+    def share_left(self, index: int) -> float:
+        """Of the budget with this index."""
+        return self._program.budgets[index].share_left(self.accumulators[index].value(self.position))
+
+    def state_of(self, rule: str) -> RuleState:
+        """By the positions alone: the end of the episode does not settle it."""
+        return self.latest.targets[self._program.index[rule]].key
+
+    def state_numbers(self) -> list[int]:
+        return state_numbers(self.latest.targets[: len(self._program.rules)])
+
+    def has_won(self, task: str) -> bool:
+        state = self.latest.targets[self._program.index[task]]
+        return state.verdict is Verdict.SATISFIED or (self.latest.ended and state.satisfied)
+
+    def key(self) -> Hashable:
+        """Equal for monitors that no continuation tells apart."""
+        violated = self.violated_at
+        rules = [
+            None if state.rule.name in violated and not state.rule.recovers else (state.states, state.satisfied)
+            for state in self.latest.targets
+        ]
+        budgets = [
+            None if budget.name in violated else accumulator.key(self.position)
+            for budget, accumulator in zip(self._program.budgets, self.accumulators, strict=True)
+        ]
+        return frozenset(violated), *rules, *budgets
+
+    def summary(self) -> info.Info:
+        """What the last `info` of an episode adds."""
+        (satisfied, cum_cost, violated_at), outcomes, at = SUMMARY_FIELDS, {}, self.violated_at
+        for name in self._program.names:
+            outcomes[name] = {satisfied: name not in at, cum_cost: self.cum_cost(name), violated_at: at.get(name, -1)}
+        if not self._program.valued:
+            return {info.EPISODE_SPEC: outcomes}
+        values = {budget.name: self.value(budget.name) for budget in self._program.valued}
+        return {info.EPISODE_SPEC: outcomes, info.EPISODE_VALUES: values}
+
+    def with_rules_at(self, states: Sequence[RuleState]) -> "Monitor":
+        """A copy whose rules are in other states. Those that only a budget counts stay where they are."""
+        twin, program = self.copy(), self._program
+        twin.latest = self._dfa.resting_at([*states, *(state.key for state in self.latest.targets[len(states) :])])
+        twin.violated_at = {b.name: self.violated_at[b.name] for b in program.budgets if b.name in self.violated_at}
+        for rule, state in zip(program.rules, states, strict=True):
+            if state.verdict is Verdict.VIOLATED and not rule.recovers:
+                twin.violated_at[rule.name] = self.position
+        twin.violated = bool(twin.violated_at)
+        return twin
+
+    def _violate(self, name: str) -> None:
+        self.violated_at.setdefault(name, self.position)
+        self.violated = True
+
+    def _with_signals(self, transition: LazyTransition, signals: Signals) -> LazyTransition:
+        charges, costs = list(transition.charges), {}
+        for index, budget in enumerate(self._program.budgets):
+            if not budget.exact:
+                amount = costs[budget.name] = budget.amount(transition.letter, transition.broken, signals)
+                if amount != amount:
+                    raise LabelError(
+                        f"the cost of budget `{budget.name}` meets a NaN, with the signals {dict(signals)}"
+                    )
+                charges.append((index, amount))
+        amended = self._dfa.amended(transition, costs)
+        amended.charges, amended.broken = tuple(charges), transition.broken
+        return amended
+
+    def _checked(self, signals: Any) -> Signals:
+        module = self._program.module
+        if signals is not None and not isinstance(signals, Mapping):
+            raise UsageError(f"signals={shorten(repr(signals))} is not a mapping from names to numbers")
+        self._program.check_signal_names(signals or {})
+        numbers = {}
+        for name, value in (signals or {}).items():
+            try:
+                numbers[name] = number = float(value)
+            except (TypeError, ValueError):
+                raise LabelError(f"signal `{name}` is {shorten(repr(value))}, not a number") from None
+            if number != number:
+                raise LabelError(f"signal `{name}` is NaN")
+            if name in module.ranges and is_outside(module, name, number, self.position < 0):
+                raise out_of_range(name, number, module.ranges[name])
+        return numbers
