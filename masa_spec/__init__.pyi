@@ -6,8 +6,8 @@ from .analysis.explaining import explain as explain
 from .analysis.linting import lint as lint
 from .analysis.model_checking.model import Model as Model
 from .analysis.model_checking.verification import verify as verify
-from .analysis.relations import equivalent as equivalent
-from .analysis.relations import implies as implies
+from .analysis.state_graph import equivalent as equivalent
+from .analysis.state_graph import implies as implies
 from .analysis.statistical.evaluation import evaluate as evaluate
 from .analysis.timeline import draw as draw
 from .compat.constraint_env import make_env as make_env

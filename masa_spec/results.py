@@ -12,9 +12,7 @@ class NoTruthValue:
     __slots__ = ()
 
     def __bool__(self) -> bool:
-        raise TypeError(
-            f"a {type(self).__name__} is neither true nor false: read a field such as `.satisfied` or `.holds`"
-        )
+        raise TypeError(f"a {type(self).__name__} is neither true nor false: read `.satisfied`, `.holds` or the like")
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from fractions import Fraction
 from itertools import islice
-from typing import TYPE_CHECKING, Any, Union
+from typing import TYPE_CHECKING, Any, TypedDict, Union, Unpack
 
 import numpy
 
@@ -40,6 +40,16 @@ _MOST_WARNINGS = 20
 Consts = Mapping[str, int | float | str | Decimal | Fraction]
 
 SpecLike = Union["Spec", str, os.PathLike[str]]  # a spec, or the path of its file
+
+
+class StepResult(TypedDict, total=False):
+    """What a position has besides its observation."""
+
+    info: Mapping[str, Any] | None
+    action: Any
+    reward: Any
+    terminated: Any
+    truncated: Any
 
 
 def compile(text: str, *, consts: Consts | None = None, max_states: int = MAX_STATES) -> "Spec":
@@ -130,31 +140,13 @@ class Spec(Program):
             raise UsageError("select needs at least one property: a spec without any would check nothing")
         return Spec(self.compiled, [self[name].name for name in names])
 
-    def labels_of(
-        self,
-        obs: Any,
-        *,
-        info: Mapping[str, Any] | None = None,
-        action: Any = None,
-        reward: Any = None,
-        terminated: bool = False,
-        truncated: bool = False,
-    ) -> frozenset[str]:
+    def labels_of(self, obs: Any, **step: Unpack[StepResult]) -> frozenset[str]:
         """The defined labels that hold. With no `action`, this is position 0."""
-        return self._read(obs, info, action, reward, terminated, truncated)[0]
+        return self._read(obs, **step)[0]
 
-    def signals_of(
-        self,
-        obs: Any,
-        *,
-        info: Mapping[str, Any] | None = None,
-        action: Any = None,
-        reward: Any = None,
-        terminated: bool = False,
-        truncated: bool = False,
-    ) -> dict[str, float]:
+    def signals_of(self, obs: Any, **step: Unpack[StepResult]) -> dict[str, float]:
         """The value of every signal. With no `action`, this is position 0."""
-        return self._read(obs, info, action, reward, terminated, truncated)[1] or {}
+        return self._read(obs, **step)[1] or {}
 
     def monitor(self) -> Monitor:
         """A monitor that has read nothing."""
@@ -222,39 +214,16 @@ class Spec(Program):
         engine, state = self._engines.for_state(state)
         return engine.features(state)
 
-    def label_array(
-        self,
-        obs: Any,
-        *,
-        info: Mapping[str, Any] | None = None,
-        action: Any = None,
-        reward: Any = None,
-        terminated: Any = False,
-        truncated: Any = False,
-        first: Any = None,
-        labels: Mapping[str, Any] | None = None,
-    ) -> Array:
+    def label_array(self, obs: Any, *, first: Any = None, labels: Any = None, **step: Unpack[StepResult]) -> Array:
         """`labels_of` for a batch, as bool[n, len(labels)].
 
         `first` marks the rows at position 0; with no `action`, all are. `labels` supplies the declared labels.
         """
-        return inputs.label_array(
-            self.vocabulary, Position(obs, info, action, reward, terminated, truncated), first, labels
-        )
+        return inputs.label_array(self.vocabulary, Position(obs, **step), first, labels)
 
-    def signal_arrays(
-        self,
-        obs: Any,
-        *,
-        info: Mapping[str, Any] | None = None,
-        action: Any = None,
-        reward: Any = None,
-        terminated: Any = False,
-        truncated: Any = False,
-        first: Any = None,
-    ) -> dict[str, Array]:
+    def signal_arrays(self, obs: Any, *, first: Any = None, **step: Unpack[StepResult]) -> dict[str, Array]:
         """`signals_of` for a batch."""
-        return inputs.read(self.vocabulary, Position(obs, info, action, reward, terminated, truncated), first)[3]
+        return inputs.read(self.vocabulary, Position(obs, **step), first)[3]
 
     @cached_property
     def tables(self) -> DenseTables:
@@ -275,7 +244,15 @@ class Spec(Program):
     def _lazy_dfa(self) -> LazyDFA:
         return LazyDFA(self)
 
-    def _read(self, obs: Any, info: Any, action: Any, reward: Any, terminated: bool, truncated: bool) -> Readout:
+    def _read(
+        self,
+        obs: Any,
+        info: Any = None,
+        action: Any = None,
+        reward: Any = None,
+        terminated: Any = False,
+        truncated: Any = False,
+    ) -> Readout:
         predicates = self.vocabulary.predicates
         if action is not None:
             return predicates.scalar.read(obs, info, action, reward, terminated, truncated)

@@ -68,7 +68,7 @@ class ReferenceMonitor:
 
     def _budget(self, budget, letters, signals):
         def costs_of(episode, signals=None):
-            return semantics.evaluate(budget.cost, episode, signals, lambda rule: [rule in x for x in episode])
+            return semantics.values_of(budget.cost, episode, signals, lambda rule: [rule in x for x in episode])
 
         costs = costs_of(letters, signals)
         broken = [set(names) for names in product(*[[name, ""] for name in self.rules])]

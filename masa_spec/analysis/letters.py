@@ -37,9 +37,8 @@ class LetterClasses:
 
     def class_of(self, wish: int) -> int | None:
         """None if the label set is infeasible."""
-        return next(
-            (i for i, f in enumerate(self._classes) if self.bdd.holds(f, lambda level: wish & self._bits[level])), None
-        )
+        members = (i for i, f in enumerate(self._classes) if self.bdd.holds(f, lambda level: wish & self._bits[level]))
+        return next(members, None)
 
     def _smallest(self, f: int, known: dict[int, tuple[int, ...]]) -> tuple[int, ...]:
         bdd = self.bdd

@@ -25,11 +25,8 @@ def lint(spec: SpecLike) -> list[Diagnostic]:
     found += [issue for rule in spec.rules for issue in _dead_temporal_triggers(rule)]
     flagged = {issue.span for issue in found if issue.code in ("always-holds", "never-holds")}
     # Those that every episode is meant to satisfy, and that have finitely many states.
-    comparable = [
-        prop
-        for prop in spec.properties.values()
-        if prop.bound is None and prop.count_states() < math.inf and prop.span not in flagged
-    ]
+    unflagged = [prop for prop in spec.properties.values() if prop.span not in flagged]
+    comparable = [prop for prop in unflagged if prop.bound is None and prop.count_states() < math.inf]
     searcher, tie = _Searcher(spec), spec.vocabulary.alphabet.tie
     for group in connected(comparable, lambda prop: map(tie, prop.labels)):
         if len(group) > 1:

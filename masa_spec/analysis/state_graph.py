@@ -1,7 +1,8 @@
 """The reachable states of a monitor: every way that an episode can go, as far as some properties can tell."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -11,12 +12,13 @@ from masa_spec.automata.bdd import TooLarge
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.scalar.monitor import Monitor
 from masa_spec.runtime.vocabulary import Trace
-from masa_spec.spec import Spec
+from masa_spec.spec import Spec, SpecLike, as_spec
 from masa_spec.util.text import listed
 
 Goal = Callable[[frozenset[str]], bool]  # of the properties that an episode fails
 
-MOST_TRANSITIONS = 1_000_000
+StateKey = Callable[[Monitor], Hashable]
+MOST_MOVES = 1_000_000
 
 
 class GraphTooLarge(UsageError):
@@ -31,11 +33,7 @@ class Expansion(NamedTuple):
 
 
 def expansions(
-    start: Monitor,
-    label_sets: Sequence[frozenset[str]],
-    most: int,
-    depth: int | None = None,
-    key: Callable[[Monitor], Hashable] = Monitor.key,
+    start: Monitor, label_sets: Trace, most: int, depth: int | None = None, key: StateKey = Monitor.key
 ) -> Iterator[Expansion]:
     """Breadth-first from `start`, which is state 0, for up to `depth` positions. `TooLarge` past `most` transitions."""
     waiting, numbers = deque([start]), dict[Hashable, int]()
@@ -71,7 +69,7 @@ class StateGraph:
         names: Iterable[str],
         depth: int | None = None,
         goal: Goal | None = None,
-        most: int = MOST_TRANSITIONS,
+        most: int = MOST_MOVES,
     ) -> None:
         self.spec = spec = Spec(spec.compiled, [spec[name].name for name in names])
         if spec.signals_read:
@@ -117,7 +115,36 @@ class StateGraph:
         return trace[::-1]
 
 
-def shortest(spec: Spec, names: Iterable[str], goal: Goal, most: int = MOST_TRANSITIONS) -> Trace | None:
+def shortest(spec: Spec, names: Iterable[str], goal: Goal, most: int = MOST_MOVES) -> Trace | None:
     """A shortest episode whose failed properties meet `goal`."""
     graph = StateGraph(spec, names, goal=goal, most=most)
     return next((graph.trace_to(state) for state in np.flatnonzero(graph.meeting(goal)).tolist()), None)
+
+
+@dataclass(frozen=True)
+class Relation:
+    """True if it holds. If not, `trace` is a shortest episode that shows it."""
+
+    trace: Trace | None
+
+    def __bool__(self) -> bool:
+        return self.trace is None
+
+
+def implies(spec: SpecLike, first: str, second: str) -> Relation:
+    """Whether every episode that satisfies the property `first` satisfies `second`."""
+    spec = as_spec(spec)
+    return _compare(spec, first, second, lambda failed: second in failed and first not in failed)
+
+
+def equivalent(spec: SpecLike, first: str, second: str) -> Relation:
+    """Whether the same episodes satisfy both."""
+    spec = as_spec(spec)
+    return _compare(spec, first, second, lambda failed: (first in failed) != (second in failed))
+
+
+def _compare(spec: Spec, first: str, second: str, differ: Goal) -> Relation:
+    for name in (first, second):
+        if spec[name].bound is not None and not spec[name].is_expectation:  # which the search refuses itself
+            raise UsageError(f"`{name}` is about a probability, which no one episode decides: compare paths as rules")
+    return Relation(shortest(spec, (first, second), differ))

@@ -56,7 +56,7 @@ class Timeline:
         return "\n".join([*aligned(rows), "", *map(printable, reasons or ["Every property is satisfied."])])
 
     def figure(self) -> Any:
-        """As a matplotlib figure."""
+        """The timeline as a matplotlib figure."""
         from masa_spec.canvas import COLOURS, blank, patches, write  # which loads matplotlib
 
         positions = self.shown_positions()
@@ -102,7 +102,7 @@ def draw(subject: Automaton | Timeline) -> Any:
 
 
 def show_trace(trace: Trace, labels: Sequence[str]) -> str:
-    """As a `test` statement writes it."""
+    """An episode, as a `test` statement writes it."""
     runs = ((letter, len(list(run))) for letter, run in groupby(trace))
     return " ".join(_set(letter, labels) + (f"*{count}" if count > 1 else "") for letter, count in runs)
 

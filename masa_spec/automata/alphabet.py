@@ -55,7 +55,7 @@ class Alphabet:
         return self._bdd.holds(diagram, lambda level: letter & self.bit[self._names[level]])
 
     def tie(self, name: str) -> str:
-        """The same for all labels that feasibility links."""
+        """A key that is the same for all the labels that feasibility links with this one."""
         return self._constraint_on[name].labels[0] if name in self._constraint_on else name
 
     def order(self, used: Sequence[str]) -> tuple[str, ...]:
@@ -134,9 +134,8 @@ class _Builder:
                     for flag in _flags([atom]):  # numbered now, to lie beside the comparison
                         self.encode(flag)
             meaning = self.encode(formula)
-            definitions.append(
-                _Fact(bdd.ite(self.encode(label(name)), meaning, meaning ^ 1), [*atoms, label(name)], self.place)
-            )
+            defined = bdd.ite(self.encode(label(name)), meaning, meaning ^ 1)
+            definitions.append(_Fact(defined, [*atoms, label(name)], self.place))
         facts = [self._outcomes(group, owner[group[-1]]) for group in related_groups(list(owner))]
         # Joined to each definition now: a conjunction of definitions alone can be exponentially larger.
         known = {atom: fact.diagram for fact in facts for atom in fact.atoms if atom.op is Op.COMPARE}

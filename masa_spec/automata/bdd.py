@@ -1,5 +1,6 @@
-"""Binary decision diagrams whose variables may imply each other.
+"""Reduced ordered binary decision diagrams (BDDs) whose variables may imply each other.
 
+See Bryant, "Graph-based algorithms for Boolean function manipulation", 1986.
 A diagram is an int. `f ^ 1` is its negation, and its lowest bit is its value when every variable is false. Small
 levels are labels; levels from `BELOW_LABELS` on are what remains once a label set has been read. There, variables
 whose levels differ only in the lowest `CHAIN_BITS` form a chain in which each implies the later ones, as
@@ -130,20 +131,20 @@ class Bdd:
         return self.or_(self.and_(condition, then), self.and_(condition ^ 1, otherwise))
 
     def branch(self, level: int, low: int, high: int) -> int:
-        """As `node`, for a label that need not lie above `low` and `high`."""
+        """The diagram that tests a label, which unlike in `node` need not lie above `low` and `high`."""
         if level < self.level[low] and level < self.level[high]:
             return self.node(level, low, high)
         return self.ite(self.variable(level), high, low)
 
     def conjoin(self, diagrams: Sequence[int]) -> int:
-        """In halves, which keeps a long conjunction near linear whatever the order."""
+        """The conjunction of all, taken in halves, which keeps a long one near linear whatever the order."""
         if len(diagrams) <= 1:
             return diagrams[0] if diagrams else TRUE
         middle = len(diagrams) // 2
         return self.and_(self.conjoin(diagrams[:middle]), self.conjoin(diagrams[middle:]))
 
     def cofactors(self, f: int, level: int) -> tuple[int, int]:
-        """For a label at or above the top of `f`."""
+        """`f` with a label false, and with it true. The label is at or above the top of `f`."""
         return (self.low[f], self.high[f]) if self.level[f] == level else (f, f)
 
     def holds(self, f: int, value_at: Callable[[int], object]) -> bool:
@@ -155,12 +156,13 @@ class Bdd:
         """The levels that hold in one label set of `f`, which is not `FALSE`."""
         levels = []
         while f > TRUE:
-            levels += [self.level[f]] * (needed := self.low[f] == FALSE)
-            f = (self.high if needed else self.low)[f]
+            if self.low[f] == FALSE:
+                levels.append(self.level[f])
+            f = self.low[f] or self.high[f]
         return levels
 
     def constrain(self, f: int, care: int) -> int:
-        """`f` at the nearest label set that is in `care`.
+        """The generalised cofactor (Coudert and Madre, 1990): `f` at the nearest label set that is in `care`.
 
         Diagrams that agree on `care` become equal, and every leaf left is reached within `care`. That stays so under
         any operation on leaves, so automata built from constrained diagrams need no other thought for feasibility.

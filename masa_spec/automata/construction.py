@@ -1,4 +1,4 @@
-"""A formula to an automaton, by derivatives.
+"""A formula to an automaton, by derivatives (Brzozowski, "Derivatives of regular expressions", 1964).
 
 A state is what the rest of the episode still owes: a decision diagram over obligations, each of the form "there is a
 next position, and `a U[l:u] b` holds there". Reading a label set replaces every obligation by what it says of that
@@ -15,7 +15,7 @@ from masa_spec.automata.propositions import encoder, label_encoder
 from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
 from masa_spec.automata.verdicts import decide
 from masa_spec.ir import nodes
-from masa_spec.ir.nodes import Node, Op, postorder
+from masa_spec.ir.nodes import Node, Op
 
 # An obligation's level is, from the highest bits: its delay l, its operands' rank, and its slack u - l.
 # Equal delays lie side by side, which keeps `X[k] a | X[k] b` small, and growing slacks form a chain.
@@ -25,7 +25,7 @@ _DELAY = 1 << 2 * CHAIN_BITS
 _NO_DELAY = _DELAY << CHAIN_BITS
 
 
-class _Reader(NamedTuple):
+class _Derivatives(NamedTuple):
     """How a position is read, given which past operators an earlier position already makes true."""
 
     now: Callable[[Node], int]
@@ -38,9 +38,9 @@ class Construction:
     def __init__(self, formula: Node, bdd: Bdd, levels: Mapping[str, int], care: int) -> None:
         self.bdd, self.care = bdd, care
         self.plain = label_encoder(bdd, levels)
-        components = postorder([formula], lambda node: node.args if node.temporal else ())
-        self.pasts = [node for node in components if node.op is Op.SINCE]
-        self.operands = [*dict.fromkeys(node.args for node in components if node.op is Op.UNTIL), (nodes.TRUE, formula)]
+        parts = nodes.temporal_parts(formula)
+        self.pasts = [node for node in parts if node.op is Op.SINCE]
+        self.operands = [*dict.fromkeys(node.args for node in parts if node.op is Op.UNTIL), (nodes.TRUE, formula)]
         self.rank = {operands: rank for rank, operands in enumerate(self.operands)}
         self.start = bdd.variable(self._level(nodes.until(nodes.TRUE, formula, 0, 0)))
 
@@ -58,7 +58,7 @@ class Construction:
         slack = _UNBOUNDED if high is None else high - low
         return _NO_DELAY - low * _DELAY + (self.rank[until.args] << CHAIN_BITS) + slack
 
-    def _reader(self, covered: Mapping[Node, bool]) -> _Reader:
+    def _reader(self, covered: Mapping[Node, bool]) -> _Derivatives:
         bdd = self.bdd
         levels, lows, highs, and_, ite = bdd.level, bdd.low, bdd.high, bdd.and_, bdd.ite
         unfolded: dict[int, int] = {}
@@ -102,14 +102,14 @@ class Construction:
             return derived[root]
 
         now = encoder(bdd, atom, _read_now)
-        return _Reader(now, derive)
+        return _Derivatives(now, derive)
 
     def _explore_with_past(self, recovering: bool, limit: int) -> tuple[SymbolicDFA, list[int]]:
         """States are leaves that hold the registers and what is owed."""
         bdd, payload = self.bdd, self.bdd.payload
         blank: tuple[past.Register, ...] = ((),) * len(self.pasts)
         bounds = [node.value for node in self.pasts]
-        readers: dict[tuple[bool, ...], tuple[_Reader, int]] = {}
+        readers: dict[tuple[bool, ...], tuple[_Derivatives, int]] = {}
 
         def successors(state: int) -> int:
             registers, owed = payload[state]

@@ -49,16 +49,14 @@ class CoverWriter:
         return self._written[least, most]
 
     def _text(self, cover: _Cover, inner: str, outer: str, flipped: bool) -> str:
-        groups = [
-            [("!" * (value == flipped)) + self.names[level] for level, value in group] for group in cover.listed()
-        ]
-        texts = [
-            f"({inner.join(group)})" if min(len(group), len(groups)) > 1 else inner.join(group) for group in groups
-        ]
+        texts = []
+        for group in cover.listed():
+            text = inner.join(f"!{self.names[at]}" if value == flipped else self.names[at] for at, value in group)
+            texts.append(f"({text})" if min(len(group), cover.products) > 1 else text)
         return outer.join(texts) or self.true
 
     def _cover(self, least: int, most: int) -> Recursion[_Cover]:
-        """The recursion of Minato and Morreale."""
+        """ISOP: Minato, "Fast generation of prime-irredundant covers from binary decision diagrams", 1993."""
         if least == FALSE or most == TRUE:
             return _Cover(FALSE, 0, 0) if least == FALSE else _Cover(TRUE, 1, 0)
         if (least, most) not in self._covers:

@@ -7,19 +7,14 @@ one label set, read for ever, satisfies from every state that is not yet violate
 
 from collections.abc import Sequence
 
+from masa_spec.automata import verdicts
 from masa_spec.automata.bdd import FALSE, TooLarge
 from masa_spec.automata.construction import Construction
 from masa_spec.automata.context import BuildContext
 from masa_spec.automata.product import Product, smallest
 from masa_spec.automata.rewriting import conjuncts, looking_back, sharing_registers
 from masa_spec.automata.symbolic_dfa import SymbolicDFA
-from masa_spec.automata.verdicts import (
-    accepts_at_every_long_length,
-    judged_by_repetition,
-    repeating_into,
-    repeating_stays_satisfied,
-)
-from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, labels_in, negation, postorder
+from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, labels_in, negation, temporal_parts
 from masa_spec.ir.properties import Verdict
 from masa_spec.util.groups import connected
 
@@ -32,21 +27,17 @@ def build_components(context: BuildContext) -> list[SymbolicDFA]:
         built = {i: _dfas(groups[i], context) for i in order}
         components = [dfa for i in range(len(groups)) for dfa in built[i]]
         # A task's components also share the episode's length.
-        if rule.finite and components[1:] and not all(map(accepts_at_every_long_length, components)):
+        if rule.finite and components[1:] and not all(map(verdicts.accepts_at_every_long_length, components)):
             components = [Product(components, context).dfa]
         components = [_within_limit(component, context) for component in components]
         if rule.probability is not None:
-            components = [
-                judged_by_repetition(component, context.new_manager([])[0], 2 * len(component))
-                for component in components
-            ]
+            components = [verdicts.judged_by_repetition(dfa, context.new_manager([])[0]) for dfa in components]
     return components
 
 
 def difficulty(*formulas: Node) -> tuple[int, int]:
     """The longest delay, then the longest bound. Built in this order, what is past the limit is refused soonest."""
-    nodes = postorder(formulas, lambda node: node.args if node.temporal else ())
-    bounds = [(0, 0), *(node.value for node in nodes if node.op in (Op.UNTIL, Op.SINCE))]
+    bounds = [(0, 0), *(node.value for node in temporal_parts(*formulas) if node.op in (Op.UNTIL, Op.SINCE))]
     return max(low for low, _ in bounds), max(high or 0 for _, high in bounds)
 
 
@@ -92,9 +83,9 @@ def _one_label_set_suits_all(dfas: Sequence[SymbolicDFA], context: BuildContext,
     bdd, care = context.new_manager(labels)
     try:
         for dfa in dfas:
-            suits = repeating_stays_satisfied(dfa, bdd)
+            suits = verdicts.repeating_stays_satisfied(dfa, bdd)
             if context.rule.finite:
-                suits = repeating_into(dfa, bdd, suits)
+                suits = verdicts.repeating_into(dfa, bdd, suits)
             needed = {f for f, verdict in zip(suits, dfa.verdicts, strict=True) if verdict is not Verdict.VIOLATED}
             care = bdd.and_(care, bdd.conjoin(list(needed)))
             if care == FALSE:

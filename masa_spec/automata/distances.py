@@ -44,7 +44,7 @@ def distances_to_acceptance(dfa: SymbolicDFA) -> np.ndarray:
         (first, places(dfa.low, 0), 0), (first, places(dfa.high, 1), 0),
         (later, places(dfa.low, 1), 0), (later, places(dfa.high, 1), 1),
     ]  # fmt: skip
-    sources, targets = (np.concatenate([edge[side] for edge in edges]) for side in (0, 1))
+    sources, targets = (np.concatenate([edge[side] for edge in edges], dtype=np.int32) for side in (0, 1))
     lengths = np.concatenate([np.full(len(starts), length) for starts, _, length in edges])
     backwards = csr_array((lengths, (targets, sources)), (states + 2 * nodes,) * 2)
     return dijkstra(backwards, indices=np.flatnonzero(dfa.satisfied), min_only=True)[:states]

@@ -27,9 +27,8 @@ class MinimalDFA:
             if whole.restarts is not None:
                 broken = [verdict is Verdict.VIOLATED for verdict in whole.verdicts]
                 roots = [whole.roots[whole.restarts[q] if broken[q] else q] for q in range(len(whole))]
-                self.dfa, rename = minimise(
-                    _behind_start(replace(whole, roots=roots), whole.roots[0]), [False, *broken]
-                )
+                started = _behind_start(replace(whole, roots=roots), whole.roots[0])
+                self.dfa, rename = minimise(started, [False, *broken])
             else:
                 started = _behind_start(whole, whole.roots[0])
                 satisfied = started.satisfied if rule.finite else [True] * len(started)

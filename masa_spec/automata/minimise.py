@@ -1,7 +1,8 @@
 """Merges the states that no continuation tells apart.
 
-This is partition refinement with Hopcroft's rule: when a block splits, its largest piece keeps its name, and only the
-diagram nodes above the renamed states are looked at again. A chain of n states takes O(n), not n rounds over all.
+This is partition refinement (Hopcroft, "An n log n algorithm for minimizing states in a finite automaton", 1971): when
+a block splits, its largest piece keeps its name, and only the diagram nodes above the renamed states are looked at
+again. A chain of n states takes O(n), not n rounds over all.
 """
 
 import sys
@@ -12,7 +13,7 @@ from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
 
 
 def minimise(dfa: SymbolicDFA, outputs: Sequence[Hashable]) -> tuple[SymbolicDFA, list[int]]:
-    """The smallest dfa whose states still give `outputs`, and each old state's new number (-1 if unreachable)."""
+    """The smallest DFA whose states still give `outputs`, and each old state's new number (-1 if unreachable)."""
     block = _coarsest_partition(dfa, outputs)
     member = {name: state for state, name in enumerate(block)}
     bdd = Bdd(sys.maxsize)
@@ -58,9 +59,7 @@ def _coarsest_partition(dfa: SymbolicDFA, outputs: Sequence[Hashable]) -> list[i
         splits: dict[int, dict[Hashable, list[int]]] = {}
         for state in [~reference for reference in stale if reference < 0]:
             if len(members[block[state]]) > 1:
-                signature = (
-                    meaning[roots[state]] if restarts is None else (meaning[roots[state]], block[restarts[state]])
-                )
+                signature = meaning[roots[state]], block[restarts[state]] if restarts else None
                 splits.setdefault(block[state], {}).setdefault(signature, []).append(state)
         renamed = []
         for name, by_signature in splits.items():

@@ -1,18 +1,7 @@
 """Equivalent formulas whose automata are cheaper to build."""
 
-from masa_spec.ir.nodes import (
-    TRUE,
-    Node,
-    Op,
-    always,
-    conjunction,
-    disjunction,
-    make,
-    negation,
-    postorder,
-    since,
-    until,
-)
+from masa_spec.ir import nodes
+from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, disjunction, make, negation, since, until
 from masa_spec.util.recursion import Recursion, trampoline
 
 _MAX_CONJUNCTS = 10_000
@@ -64,8 +53,8 @@ def looking_back(formula: Node) -> Node:
     if formula.op is not Op.UNTIL or formula.value != (0, None) or formula.args[0] is not TRUE:
         return formula
     body = formula.args[1]
-    ahead = [arg for arg in body.args if any(n.op is Op.UNTIL for n in postorder([arg]))] if body.op is Op.AND else []
-    if len(ahead) != 1 or ahead[0].op is not Op.UNTIL or ahead[0].args[0] is not TRUE:
+    ahead = [arg for arg in body.args if any(part.op is Op.UNTIL for part in nodes.temporal_parts(arg))]
+    if body.op is not Op.AND or len(ahead) != 1 or ahead[0].op is not Op.UNTIL or ahead[0].args[0] is not TRUE:
         return formula
     low, high = ahead[0].value
     if low < 2 or high == low:
@@ -76,11 +65,11 @@ def looking_back(formula: Node) -> Node:
 
 def sharing_registers(formula: Node) -> Node:
     """`O a | O b` is `O (a | b)` and `Y a & Y b` is `Y (a & b)`, which remember one thing and not two."""
-    nodes = postorder([formula], lambda node: node.args if node.temporal else ())
-    if sum(node.op is Op.SINCE for node in nodes) < 2:
+    parts = nodes.temporal_parts(formula)
+    if sum(node.op is Op.SINCE for node in parts) < 2:
         return formula
     new: dict[Node, Node] = {}
-    for node in nodes:
+    for node in parts:
         args = tuple([new[arg] for arg in node.args]) if node.temporal else node.args
         new[node] = _merged(args) if node.op is Op.AND else make(node.op, args, node.value)
     return new[formula]

@@ -9,7 +9,7 @@ from masa_spec.automata.propositions import label_encoder
 from masa_spec.automata.rewriting import conjuncts
 from masa_spec.automata.symbolic_dfa import SymbolicDFA
 from masa_spec.diagnostics import Issue, Span
-from masa_spec.ir.nodes import TRUE, Node, Op, labels_in, negation, postorder
+from masa_spec.ir.nodes import TRUE, Node, Op, labels_in, negation, postorder, temporal_parts
 from masa_spec.ir.properties import Rule, Verdict
 
 _EMPTY_BOUNDS: dict[Any, bool] = {(">=", 0): True, ("<=", 1): True, ("<", 0): False, (">", 1): False}
@@ -56,8 +56,8 @@ def cheap_lints(context: BuildContext, components: Sequence[SymbolicDFA]) -> Ite
         if trigger.ungrouped:
             message = "this `always` stops before the `->`, so it is only the condition"
             yield Issue("ungrouped", trigger.span, message, "write `always (a -> b)`, or `(always a) -> b` if meant")
-    nodes = postorder([rule.formula], lambda node: node.args if node.temporal else ()) if rule.finite else []
-    if any(_is_eventually(node) and _is_eventually(negation(node.args[1])) for node in nodes):
+    eventualities = filter(_is_eventually, temporal_parts(rule.formula))
+    if rule.finite and any(_is_eventually(negation(node.args[1])) for node in eventualities):
         message = f"in a task, `G F` and `F G` look only at the last step of an episode, and `{rule.name}` has one"
         yield Issue("last-step-only", rule.span, message, "for again and again, give the `F` a bound in a safety rule")
     if rule.recovering and (pieces := conjuncts(rule.formula))[1:] and any(map(_owes, pieces)):

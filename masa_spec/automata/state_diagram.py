@@ -28,13 +28,10 @@ def draw_dfa(minimal: MinimalDFA) -> Figure:
             column.setdefault(edge.target, column[state] + 1)
     heights, used, places = Counter(column.values()), Counter[int](), {}
     for state in range(minimal.size):
-        places[state] = complex(
-            column[state] * _COLUMN, ((heights[column[state]] - 1) / 2 - used[column[state]]) * _ROW
-        )
+        row = (heights[column[state]] - 1) / 2 - used[column[state]]
+        places[state] = complex(column[state] * _COLUMN, row * _ROW)
         used[column[state]] += 1
-    arcs = [
-        (state, edge, _bend(places, state, edge.target)) for state, outgoing in enumerate(edges) for edge in outgoing
-    ]
+    arcs = [(state, edge, _bend(places, state, edge.target)) for state, own in enumerate(edges) for edge in own]
     spots = [*places.values(), *(_midpoint(places[s], places[e.target], bend) for s, e, bend in arcs)]
     xs, ys = [spot.real for spot in spots], [spot.imag for spot in spots]
     figure, axes = blank(min(xs) - 1, max(xs) + 0.9, min(ys) - 1.1, max(ys) + 1.1)
@@ -48,17 +45,15 @@ def draw_dfa(minimal: MinimalDFA) -> Figure:
             spot = start + side * 0.72j
             start, end = start + side * (-0.14 + 0.2j), start + side * (0.14 + 0.2j)
             style = {"shrinkA": 0, "shrinkB": 0, "connectionstyle": "arc3,rad=-2.4"}
-        axes.add_patch(
-            patches.FancyArrowPatch((start.real, start.imag), (end.real, end.imag), color=colour, **arrow | style)
-        )
+        ends = (start.real, start.imag), (end.real, end.imag)
+        axes.add_patch(patches.FancyArrowPatch(*ends, color=colour, **arrow | style))
         text = textwrap.fill(shorten(guard, 120), 20) + ("\ncost 1" if costs else "")
         write(axes, spot.real, spot.imag, text, color=colour, size=8, bbox={"color": "white", "pad": 1})
     for state, place in places.items():
         rings = (_RADIUS, 0.8 * _RADIUS) if minimal.is_accepting(state) else (_RADIUS,)
         for radius in rings:
-            axes.add_patch(
-                patches.Circle((place.real, place.imag), radius, fc=COLOURS[minimal.verdict(state)], ec="#37474f")
-            )
+            fill = COLOURS[minimal.verdict(state)]
+            axes.add_patch(patches.Circle((place.real, place.imag), radius, fc=fill, ec="#37474f"))
         write(axes, place.real, place.imag, str(state), size=11)
     return figure
 

@@ -1,4 +1,4 @@
-"""Works out what each state already decides, by looking at its continuations."""
+"""Which states follow a good or a bad prefix (Kupferman and Vardi, "Model checking of safety properties", 2001)."""
 
 from collections import deque
 from collections.abc import Sequence
@@ -72,12 +72,12 @@ def repeating_stays_satisfied(dfa: SymbolicDFA, bdd: Bdd) -> list[int]:
     return [f ^ 1 for f in repeating_into(dfa, bdd, [FALSE if ok else TRUE for ok in dfa.satisfied])]
 
 
-def judged_by_repetition(dfa: SymbolicDFA, bdd: Bdd, limit: int) -> SymbolicDFA:
+def judged_by_repetition(dfa: SymbolicDFA, bdd: Bdd) -> SymbolicDFA:
     """The same verdicts, in states that are `satisfied` if the rule holds with the last labels repeated for ever."""
     lasting = repeating_stays_satisfied(dfa, bdd)
     arrivals = [bdd.ite(f, bdd.leaf((q, True)), bdd.leaf((q, False))) for q, f in enumerate(lasting)]
     diagrams = dfa.diagrams(bdd, arrivals)
-    refined, states = explore(bdd, bdd.leaf((0, True)), lambda leaf: diagrams[bdd.payload[leaf][0]], limit)
+    refined, states = explore(bdd, bdd.leaf((0, True)), lambda leaf: diagrams[bdd.payload[leaf][0]], 2 * len(dfa))
     refined.verdicts = [dfa.verdicts[bdd.payload[leaf][0]] for leaf in states]
     refined.satisfied = [bdd.payload[leaf][1] for leaf in states]
     return refined

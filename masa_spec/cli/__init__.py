@@ -39,10 +39,11 @@ def _show_version(asked: bool) -> None:
         raise typer.Exit
 
 
+Version = Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")]
+
+
 @app.callback()
-def _options(
-    _: Annotated[bool, typer.Option("--version", callback=_show_version, help="Show the version.")] = False,
-) -> None:
+def _options(_: Version = False) -> None:
     pass
 
 

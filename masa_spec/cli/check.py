@@ -11,10 +11,12 @@ from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile, load_spec
 from masa_spec.cli.output import print_json, print_table
 from masa_spec.diagnostics import SpecWarning
 
+Strict = Annotated[bool, typer.Option("--strict", help="Exit with status 1 if there is a warning.")]
+
 
 def check(
     file: SpecFile,
-    strict: Annotated[bool, typer.Option("--strict", help="Exit with status 1 if there is a warning.")] = False,
+    strict: Strict = False,
     const: Consts = None,
     max_states: MaxStates = MAX_STATES,
     as_json: Json = False,
@@ -28,9 +30,8 @@ def check(
         properties = {name: {"kind": spec[name].kind, **facts} for name, (_, facts) in sizes.items()}
         print_json({"labels": spec.labels, "signals": spec.signals, "properties": properties, "warnings": found})
     else:
-        print_table(
-            ["property", "kind", "size"], ([name, spec[name].kind, words] for name, (words, _) in sizes.items())
-        )
+        rows = [[name, spec[name].kind, words] for name, (words, _) in sizes.items()]
+        print_table(["property", "kind", "size"], rows)
         for diagnostic in lints:
             print(f"\n{diagnostic}")
     return not (strict and lints)

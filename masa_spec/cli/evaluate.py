@@ -11,30 +11,29 @@ import typer
 
 from masa_spec.automata.context import MAX_STATES
 from masa_spec.cli import common
-from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+from masa_spec.cli.common import FUNCTION, Consts, Json, MaxStates, SpecFile
 from masa_spec.cli.output import print_json, print_table, progress_bar
 from masa_spec.diagnostics import UsageError
 from masa_spec.spec import Spec
 from masa_spec.util.text import counted
 
+Env = Annotated[str | None, typer.Option(metavar="ID", help="A Gymnasium id, or a bundled environment's name.")]
+Policy = Annotated[str | None, typer.Option(metavar=FUNCTION, help="Observation to action. Default: random.")]
+LabelsOption = Annotated[
+    str | None, typer.Option(metavar=FUNCTION, help='Observation to labels. Default: info["labels"].')
+]
+MaxSteps = Annotated[int | None, typer.Option(min=1, help="The time limit. Default: the environment's, or 1000.")]
+
 
 def evaluate(
     file: SpecFile,
-    env: Annotated[
-        str | None, typer.Option(metavar="ID", help="A Gymnasium id, or a bundled environment's name.")
-    ] = None,
+    env: Env = None,
     domain: Annotated[Path | None, typer.Option(metavar="FILE", help="A PDDL domain, in place of --env.")] = None,
     problem: Annotated[Path | None, typer.Option(metavar="FILE", help="A PDDL problem in that domain.")] = None,
     episodes: Annotated[int, typer.Option(min=1, help="How many episodes to play.")] = 1000,
-    policy: Annotated[
-        str | None, typer.Option(metavar=common.FUNCTION, help="Observation to action. Default: random.")
-    ] = None,
-    labels: Annotated[
-        str | None, typer.Option(metavar=common.FUNCTION, help='Observation to labels. Default: info["labels"].')
-    ] = None,
-    max_steps: Annotated[
-        int | None, typer.Option(min=1, help="The time limit. Default: the environment's, or 1000.")
-    ] = None,
+    policy: Policy = None,
+    labels: LabelsOption = None,
+    max_steps: MaxSteps = None,
     seed: Annotated[int, typer.Option(min=0, help="The first episode's seed; the others follow from it.")] = 0,
     confidence: Annotated[float, typer.Option(help="Of each interval.")] = 0.99,
     stop_early: Annotated[bool, typer.Option("--stop-early", help="Stop once every property is decided.")] = False,
@@ -62,30 +61,23 @@ def evaluate(
             progress=advance,
         )
     if as_json:
-        properties = {name: asdict(finding) for name, finding in report.items()}
+        properties = {name: asdict(found) for name, found in report.items()}
         print_json({"properties": properties, **vars(report), "holds": report.holds, "notes": report.notes})
         return report.holds
-    rows = [
-        [
-            name,
-            f"{finding.kind} {finding.claim}".strip(),
-            _estimate(finding),
-            f"{finding.mean_cost:.4g}",
-            "[{:.4g}, {:.4g}]".format(*finding.interval),
-            report.answer(name),
-        ]
-        for name, finding in report.items()
-    ]
+    rows = []
+    for name, found in report.items():
+        kind, interval = f"{found.kind} {found.claim}".strip(), "[{:.4g}, {:.4g}]".format(*found.interval)
+        rows.append([name, kind, _estimate(found), f"{found.mean_cost:.4g}", interval, report.answer(name)])
     headers = ["property", "kind", "satisfied", "mean cost", f"{confidence * 100:g}% interval", "holds"]
     size = f"{counted(report.episodes, 'episode')}, with a mean return of {report.mean_return:.4g}."
     print_table(headers, rows, ["", size, *report.notes])
     return report.holds
 
 
-def _estimate(finding: Any) -> str:
-    share = finding.satisfied_share
+def _estimate(found: Any) -> str:
+    share = found.satisfied_share
     if share is None:
-        return f"mean {finding.mean_value:.4g}"
+        return f"mean {found.mean_value:.4g}"
     return ">99.9%" if 0.999 < share < 1 else f"{share:.1%}"
 
 

@@ -14,14 +14,15 @@ from masa_spec.spec import Spec
 from masa_spec.util.text import listed, printable
 
 Log = Annotated[Path | None, typer.Argument(help="A CSV or JSON Lines file of recorded episodes.")]
-Episode = Annotated[str | None, typer.Option(help="Which episode of the log. Default: the first that fails.")]
+EpisodeName = Annotated[str | None, typer.Option(help="Which episode of the log. Default: the first that fails.")]
+Output = Annotated[Path | None, typer.Option("--output", "-o", help="An .svg or .png file. Default: FILE.svg.")]
 Properties = Annotated[list[str] | None, typer.Option("--property", metavar="NAME", help="Only this property.")]
 
 
 def explain(
     file: SpecFile,
     log: Log = None,
-    episode: Episode = None,
+    episode: EpisodeName = None,
     properties: Properties = None,
     const: Consts = None,
     max_states: MaxStates = MAX_STATES,
@@ -41,9 +42,8 @@ def explain(
     if as_json:
         causes = {prop: cause._asdict() for prop, cause in timeline.causes.items()}
         verdicts = {prop: [verdict.name for verdict in column] for prop, column in timeline.verdicts.items()}
-        print_json(
-            {"episode": name, "labels": list(map(sorted, timeline.trace)), "verdicts": verdicts, "causes": causes}
-        )
+        labels = list(map(sorted, timeline.trace))
+        print_json({"episode": name, "labels": labels, "verdicts": verdicts, "causes": causes})
     else:
         print(f"Episode {printable(name)}:\n{timeline}")
     return not timeline.causes
@@ -52,10 +52,8 @@ def explain(
 def draw(
     file: SpecFile,
     log: Log = None,
-    output: Annotated[
-        Path | None, typer.Option("--output", "-o", help="An .svg or .png file. Default: FILE.svg.")
-    ] = None,
-    episode: Episode = None,
+    output: Output = None,
+    episode: EpisodeName = None,
     properties: Properties = None,
     const: Consts = None,
     max_states: MaxStates = MAX_STATES,
@@ -91,7 +89,7 @@ def _selected(spec: Spec, names: list[str] | None) -> Spec:
 
 def _timeline(spec: Spec, log: Path, episode: str | None) -> tuple[str, Any]:
     from masa_spec.analysis.explaining import explain
-    from masa_spec.logs.logged_episode import logged_episode
+    from masa_spec.logs.log_report import logged_episode
 
     name, trace, signals = logged_episode(spec, log, episode)
     return name, explain(spec, trace, signals)

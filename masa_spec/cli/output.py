@@ -1,4 +1,4 @@
-"""DenseTables, JSON and progress bars."""
+"""Tables, JSON and progress bars."""
 
 import json
 import math
@@ -28,9 +28,7 @@ def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float], 
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], notes: Iterable[str] = ()) -> None:
-    heading, *lines = aligned(
-        [headers, *rows], lambda cell: typer.style(cell, _COLOURS[cell]) if cell in _COLOURS else cell
-    )
+    heading, *lines = aligned([headers, *rows], lambda x: typer.style(x, _COLOURS[x]) if x in _COLOURS else x)
     typer.secho(heading, bold=True)
     for line in lines:
         typer.echo(line)

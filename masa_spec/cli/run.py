@@ -17,13 +17,11 @@ from masa_spec.cli.output import HOLDS, print_table, progress_bar
 from masa_spec.ir.properties import Verdict
 from masa_spec.util.text import counted
 
+Log = Annotated[Path, typer.Argument(help="A CSV or JSON Lines file of recorded episodes.")]
+
 
 def run(
-    file: SpecFile,
-    log: Annotated[Path, typer.Argument(help="A CSV or JSON Lines file of recorded episodes.")],
-    const: Consts = None,
-    max_states: MaxStates = MAX_STATES,
-    as_json: Json = False,
+    file: SpecFile, log: Log, const: Consts = None, max_states: MaxStates = MAX_STATES, as_json: Json = False
 ) -> bool:
     """Check recorded episodes, and report how many fail each property, and where first."""
     spec = common.load_spec(file, const, max_states)
@@ -42,12 +40,12 @@ def run(
             return report.holds
     size = f"{counted(report.episodes, 'episode')}, {counted(report.positions, 'position')}"
     rows, notes = [], ["", f"{size}."]
-    for name, finding in report.items():
-        first = "episode {}, position {}".format(*finding.first_failure) if finding.first_failure else ""
-        holds = "query" if finding.is_query else HOLDS[finding.holds]
-        rows.append([name, finding.kind, f"{finding.failed:,}", f"{finding.mean_cost:.4g}", holds, first])
+    for name, found in report.items():
+        first = "episode {}, position {}".format(*found.first_failure) if found.first_failure else ""
+        holds = "query" if found.is_query else HOLDS[found.holds]
+        rows.append([name, found.kind, f"{found.failed:,}", f"{found.mean_cost:.4g}", holds, first])
         if spec[name].is_expectation:
-            notes.append(f"{name}: the mean is {finding.mean_value:.6g}, and the limit {spec[name].limit:g}.")
+            notes.append(f"{name}: the mean is {found.mean_value:.6g}, and the limit {spec[name].limit:g}.")
         if holds == "undecided":
             notes.append(f"{name}: a log shows failures, not probabilities; `masa-spec eval` decides the bound.")
     print_table(["property", "kind", "failed", "mean cost", "holds", "first failure"], rows, notes)

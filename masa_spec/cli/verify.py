@@ -9,23 +9,20 @@ import typer
 
 from masa_spec.automata.context import MAX_STATES
 from masa_spec.cli import common
-from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
+from masa_spec.cli.common import FUNCTION, Consts, Json, MaxStates, SpecFile
 from masa_spec.cli.output import HOLDS, print_json, print_table
 
+Policy = Annotated[str | None, typer.Option(metavar=FUNCTION, help="State to action. Default: every policy.")]
+_HORIZON = "The time limit, or inf, for all but pctl. Default: the environment's."
 _FIELDS = ("kind", "holds", "probability", "expected_cost", "lower", "upper", "worst", "note")
 
 
 def verify(
     file: SpecFile,
     env: Annotated[str, typer.Option(metavar="ID", help="A bundled grid, or a Gymnasium toy-text environment.")],
-    policy: Annotated[
-        str | None, typer.Option(metavar=common.FUNCTION, help="State to action. Default: every policy.")
-    ] = None,
-    labels: Annotated[str | None, typer.Option(metavar=common.FUNCTION, help="State to labels.")] = None,
-    horizon: Annotated[
-        float | None,
-        typer.Option(metavar="N", help="The time limit, or inf, for all but pctl. Default: the environment's."),
-    ] = None,
+    policy: Policy = None,
+    labels: Annotated[str | None, typer.Option(metavar=FUNCTION, help="State to labels.")] = None,
+    horizon: Annotated[float | None, typer.Option(metavar="N", help=_HORIZON)] = None,
     values: Annotated[bool, typer.Option("--values", help="With --json, add the value of every state.")] = False,
     const: Consts = None,
     max_states: MaxStates = MAX_STATES,
@@ -37,18 +34,14 @@ def verify(
     from masa_spec.analysis.model_checking.model import Model
 
     with redirect_stdout(sys.stderr):
-        model, choose = (
-            Model.from_env(env, common.load_function("--labels", labels)),
-            common.load_function("--policy", policy),
-        )
+        model = Model.from_env(env, common.load_function("--labels", labels))
+        choose = common.load_function("--policy", policy)
         table = None if choose is None else [choose(state) for state in range(model.num_states)]
     results = verification.verify(spec, model, table, horizon=horizon)
     if as_json:
-        properties = {
-            name: {field: getattr(result, field) for field in _FIELDS}
-            | ({"values": result.values.tolist()} if values else {})
-            for name, result in results.items()
-        }
+        properties = {name: {field: getattr(result, field) for field in _FIELDS} for name, result in results.items()}
+        if values:
+            properties = {name: own | {"values": results[name].values.tolist()} for name, own in properties.items()}
         print_json({"properties": properties, "holds": results.holds})
     else:
         notes = [f"{name}: {result.note}." for name, result in results.items() if result.note]

@@ -1,7 +1,7 @@
 """`make_env`: an environment with one of MASA's constraints, and MASA's `info`."""
 
 import inspect
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import gymnasium as gym
@@ -13,6 +13,7 @@ from masa_spec.compat.masa_constraints import KINDS, Constraint, LtlSafety
 from masa_spec.diagnostics import OptionError, UsageError
 from masa_spec.envs import make
 from masa_spec.runtime.info import Info
+from masa_spec.runtime.labelling import LabelFn
 from masa_spec.util.text import did_you_mean, fold, listed
 from masa_spec.wrappers.augmenting import StateView, augmenter
 from masa_spec.wrappers.single import NoEpisodeError, Step
@@ -25,7 +26,7 @@ def make_env(
     constraint: str,
     max_episode_steps: int,
     *,
-    label_fn: Callable[..., Any],
+    label_fn: LabelFn,
     constraint_kwargs: Mapping[str, Any] | None = None,
     env_kwargs: Mapping[str, Any] | None = None,
     **options: Any,
@@ -44,7 +45,7 @@ class ConstraintEnv(LabelledEnv):
 
     keeps_dynamics = True
 
-    def __init__(self, env: gym.Env, label_fn: Callable[..., Any], constraint: str, options: Mapping[str, Any]) -> None:
+    def __init__(self, env: gym.Env, label_fn: LabelFn, constraint: str, options: Mapping[str, Any]) -> None:
         gym.utils.RecordConstructorArgs.__init__(
             self, _disable_deepcopy=True, label_fn=label_fn, constraint=constraint, options=options
         )

@@ -96,9 +96,9 @@ class DFA:
         return self._edges[state]
 
     def _variable(self, node: Node) -> int | None:
-        return (
-            self._bdd.variable(self._levels.setdefault(node.value, len(self._levels))) if node.op is Op.LABEL else None
-        )
+        if node.op is not Op.LABEL:
+            return None
+        return self._bdd.variable(self._levels.setdefault(node.value, len(self._levels)))
 
     def _follow(self, state: Hashable, labels: frozenset[str]) -> Hashable:
         bdd, names = self._bdd, list(self._levels)

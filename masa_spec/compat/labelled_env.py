@@ -1,12 +1,11 @@
 """An environment that reports its labels."""
 
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 
 from masa_spec.runtime.info import Info
-from masa_spec.runtime.labelling import LabelFunction
+from masa_spec.runtime.labelling import LabelFn, LabelFunction
 from masa_spec.runtime.vocabulary import NO_LABELS, label_set
 from masa_spec.wrappers.single import Step
 from masa_spec.wrappers.stack import check_raw_readings
@@ -17,7 +16,7 @@ class LabelledEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     keeps_dynamics = True
 
-    def __init__(self, env: gym.Env, label_fn: Callable[..., Any]) -> None:
+    def __init__(self, env: gym.Env, label_fn: LabelFn) -> None:
         gym.utils.RecordConstructorArgs.__init__(self, _disable_deepcopy=True, label_fn=label_fn)
         gym.Wrapper.__init__(self, env)
         self.label_fn, self._labeller = label_fn, LabelFunction(label_fn)

@@ -61,13 +61,13 @@ class _Costed(Constraint):
         self.cost_fn, self.accumulator = cost_fn, accumulator
 
     def reset(self) -> None:
-        self.tally = AccumulatorState(self.accumulator)
-        self.total, self.satisfied = 0.0, float(self.tally.within(0))
+        self.running = AccumulatorState(self.accumulator)
+        self.total, self.satisfied = 0.0, float(self.running.within(0))
 
     def charge(self, amount: int, position: int) -> None:
-        self.tally.charge(amount, position)
-        self.total = self.tally.total / self.accumulator.scale
-        self.satisfied = 1.0 if self.tally.within(position) else 0.0
+        self.running.charge(amount, position)
+        self.total = self.running.total / self.accumulator.scale
+        self.satisfied = 1.0 if self.running.within(position) else 0.0
 
 
 class Cmdp(_Costed):
@@ -101,7 +101,7 @@ class Prob(_Costed):
         cost = float(_finite(self.cost_fn(labels), labels))
         if unsafe := cost >= _UNSAFE:
             self.charge(self.accumulator.scale, position)
-        satisfied = 1.0 if self.tally.within(position) else 0.0
+        satisfied = 1.0 if self.running.within(position) else 0.0
         episode = {"cum_unsafe": self.total, "p_unsafe": self.total / (position + 1), "satisfied": satisfied}
         return {"type": "PROB", "step": {"cost": cost, "violation": 1.0 if unsafe else 0.0}, "episode": episode}
 
@@ -145,18 +145,11 @@ class ReachAvoid(Constraint):
         good, bad = self.reach_label in labels, self.avoid_label in labels
         if good or bad:  # no other position moves the automaton
             self.reached, self.violated = self.reached or good, self.violated or bad
-            self.monitor.advance(_ARRIVALS[good, bad], None)
+            self.monitor.step({"good": good, "bad": bad})
             self.satisfied = float(self.monitor.state_of("p").satisfied)
         step = {"cost": 1.0 if bad else 0.0, "violation": bad, "reached": good, "cost_done": good or bad}
         episode = {"reached": self.reached, "violated": self.violated, "satisfied": self.satisfied}
         return {"type": "REACH_AVOID", "step": step, "episode": episode}
-
-
-_ARRIVALS = {
-    (True, False): frozenset({"good"}),
-    (False, True): frozenset({"bad"}),
-    (True, True): frozenset({"good", "bad"}),
-}
 
 
 class LtlSafety(Constraint):
@@ -173,9 +166,7 @@ class LtlSafety(Constraint):
         elif isinstance(self.dfa, Property) and hasattr(self.dfa, "automaton"):
             rule = self.dfa
             if defined := rule.vocabulary.module.definitions.keys() & rule.labels:
-                raise UsageError(
-                    f"`{rule.name}` uses the defined label `{min(defined)}`, which only `attach` works out"
-                )
+                raise UsageError(f"`{rule.name}` uses the defined label `{min(defined)}`, so it needs `attach`")
             self.states, self.labels = list(range(rule.automaton.num_states)), rule.labels
             self.monitor = Spec.of(rule).monitor()
         else:

@@ -41,7 +41,8 @@ class FlattenDictObsWrapper(gym.ObservationWrapper, gym.utils.RecordConstructorA
 
     def observation(self, observation: Any) -> Any:
         parts: Any = [
-            observation[k] if leaf is None else spaces.flatten(leaf, observation[k]) for k, leaf in self._leaves
+            spaces.flatten(leaf, observation[key]) if leaf is not None else observation[key]
+            for key, leaf in self._leaves
         ]
         return np.concatenate(parts, axis=None, dtype=np.float32)
 

@@ -17,17 +17,12 @@ class VecWrapper:
     def __init__(self, envs: Sequence[gym.Env]) -> None:
         self.envs = list(envs) if isinstance(envs, Iterable) else []
         if not self.envs or not all(isinstance(env, gym.Env) for env in self.envs):
-            raise UsageError(
-                "VecWrapper takes a list of environments, and DummyVecWrapper one; neither takes factories"
-            )
+            raise UsageError("VecWrapper takes a list of environments, and DummyVecWrapper one, but not factories")
         if len({id(env.unwrapped) for env in self.envs}) < len(self.envs):
             raise UsageError("VecWrapper has the same environment twice: make a new one for each place")
         self.n_envs = len(self.envs)
         self.observation_space, self.action_space = self.envs[0].observation_space, self.envs[0].action_space
-        if any(
-            (env.observation_space, env.action_space) != (self.observation_space, self.action_space)
-            for env in self.envs
-        ):
+        if any(e.observation_space != self.observation_space or e.action_space != self.action_space for e in self.envs):
             raise UsageError("the environments of a VecWrapper must have the same spaces")
 
     def reset(self, *, seed: int | None = None, options: ResetOptions = None) -> tuple[Any, list[Any]]:

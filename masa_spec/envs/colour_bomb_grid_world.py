@@ -8,14 +8,7 @@ from masa_spec.envs.grid import GridWorld, labels_by_state
 
 class ColourBombGridWorld(GridWorld):
     labels = labels_by_state(
-        {
-            "start": (74,),
-            "green": (65,),
-            "yellow": (70, 79),
-            "blue": (9, 10, 18, 19),
-            "pink": (7, 8, 16, 17),
-            "bomb": (27, 43, 78),
-        }
+        start=(74,), green=(65,), yellow=(70, 79), blue=(9, 10, 18, 19), pink=(7, 8, 16, 17), bomb=(27, 43, 78)
     )
     symbols: ClassVar = {"start": "S", "green": "g", "yellow": "y", "blue": "b", "pink": "p", "bomb": "*"}
     terminal = frozenset({"yellow", "blue", "pink"})

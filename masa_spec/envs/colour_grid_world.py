@@ -7,7 +7,7 @@ from masa_spec.envs.grid import GridWorld, labels_by_state
 
 
 class ColourGridWorld(GridWorld):
-    labels = labels_by_state({"start": (0,), "purple": (4,), "blue": (36,), "green": (40,), "goal": (80,)})
+    labels = labels_by_state(start=(0,), purple=(4,), blue=(36,), green=(40,), goal=(80,))
     symbols: ClassVar = {"start": "S", "purple": "p", "blue": "b", "green": "g", "goal": "G"}
     terminal = frozenset({"goal"})
 

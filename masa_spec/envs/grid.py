@@ -1,7 +1,6 @@
 """A slippery 9 by 9 grid."""
 
 from bisect import bisect_right
-from collections.abc import Mapping
 from typing import Any, ClassVar
 
 import gymnasium as gym
@@ -13,7 +12,7 @@ SIZE = 9
 MOVES = ((0, -1), (0, 1), (1, 0), (-1, 0), (0, 0))  # left, right, down, up, stay
 
 
-def labels_by_state(cells: Mapping[str, tuple[int, ...]]) -> list[frozenset[str]]:
+def labels_by_state(**cells: tuple[int, ...]) -> list[frozenset[str]]:
     return [frozenset(name for name, states in cells.items() if state in states) for state in range(SIZE * SIZE)]
 
 
@@ -52,9 +51,8 @@ class GridWorld(gym.Env):
             index = int(action)
             outcomes = self.P[self.state][index if index == action else -1]
         except (KeyError, TypeError, ValueError):
-            raise UsageError(
-                f"action={action!r} is not one of 0 (left), 1 (right), 2 (down), 3 (up), 4 (stay)"
-            ) from None
+            choices = "0 (left), 1 (right), 2 (down), 3 (up), 4 (stay)"
+            raise UsageError(f"action={action!r} is not one of {choices}") from None
         drawn = bisect_right(self._thresholds[self.state][index], self.np_random.random())
         _, self.state, reward, terminated = outcomes[drawn]
         if self.render_mode == "human":

@@ -10,7 +10,7 @@ Term = tuple[Node, Fraction]
 
 
 def terms(cost: Node) -> Iterator[Term]:
-    """The constant comes as the weight of `true`."""
+    """A cost's formulas and their weights. The constant comes as the weight of `true`."""
     weights, constant = cost.value
     yield from zip(cost.args, weights, strict=True)
     if constant:

@@ -1,4 +1,4 @@
-"""Interned formulas and numbers: equal expressions are one object."""
+"""Hash-consed formulas and numbers: equal expressions are one object."""
 
 import math
 import weakref
@@ -145,8 +145,13 @@ def connected_by(node: Node) -> Sequence[Node]:
     return node.args if node.op in CONNECTIVES else ()
 
 
+def temporal_parts(*roots: Node) -> list[Node]:
+    """Operands first, and without looking inside formulas about one position."""
+    return postorder(roots, lambda node: node.args if node.temporal else ())
+
+
 def labels_in(*roots: Node) -> list[str]:
-    """In order of appearance."""
+    """The labels that formulas read, in order of appearance."""
     return [node.value for node in postorder(roots) if node.op is Op.LABEL]
 
 

@@ -11,12 +11,12 @@ STEPPED = make(Op.PRESENT, (), Reading("action"))
 
 
 def comparison(operator: str, left: Node, right: Node) -> Node:
-    """False where something that it reads is absent."""
+    """A comparison of numbers, which is false where something that it reads is absent."""
     return make(Op.COMPARE, (left, right, *_needs(left, right)), operator)
 
 
 def signal(name: str, definition: Node, ranged: bool = False) -> Node:
-    """0 where something that it reads is absent. If it is `ranged`, that includes what other signals read for it."""
+    """A signal, which is 0 where something that it reads is absent: if it is `ranged`, even through another signal."""
     if not ranged:
         return make(Op.SIGNAL, (definition, *_needs(definition)), name)
     inner = [node for node in postorder([definition]) if node.op is Op.PRESENT]

@@ -49,7 +49,7 @@ class Bound(NamedTuple):
         return _COMPARISONS[self.comparison](value, limit)
 
     def decide(self, lower: float, upper: float) -> bool | None:
-        """For a value in this interval. None for a query, and if the interval has points on both sides."""
+        """Whether a value in this interval meets the bound. None for a query, and if it could go either way."""
         if self.limit is None or self.test(lower) != self.test(upper):
             return None
         return bool(self.test(lower))

@@ -1,4 +1,4 @@
-"""The least and the greatest value of a number, by interval arithmetic.
+"""The least and the greatest value of a number, by interval arithmetic (Moore, "Interval analysis", 1966).
 
 Rounding never reverses an order, so bounds that are worked out in floats hold for values that are.
 """

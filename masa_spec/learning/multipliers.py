@@ -1,4 +1,7 @@
-"""A penalty for each property, which rises while episodes are over its target and falls while they are under."""
+"""A Lagrange multiplier for each property, which rises while episodes are over its target and falls while under.
+
+See Stooke, Achiam and Abbeel, "Responsive safety in reinforcement learning by PID Lagrangian methods", 2020.
+"""
 
 import math
 from collections.abc import Mapping, Sequence
@@ -20,7 +23,7 @@ _RARE = 0.1  # errors count against a failure share of at least this, or one fai
 
 
 class _Average:
-    """Of about the last `memory` numbers."""
+    """A moving average of about the last `memory` numbers."""
 
     def __init__(self, memory: int = _RECENT) -> None:
         self.value, self._count, self._memory = 0.0, 0, memory
@@ -70,16 +73,15 @@ class Multipliers:
         for name, penalty in (penalties or {}).items():
             if name not in self._controllers:
                 raise UsageError(f"`{name}` has no penalty; {did_you_mean(name, self.penalties)}")
-            self.penalties[name] = self._controllers[name].integral = number_between(
-                f"the penalty {name}", penalty, 0, 1e30
-            )
+            penalty = number_between(f"the penalty {name}", penalty, 0, 1e30)
+            self.penalties[name] = self._controllers[name].integral = penalty
 
     @property
     def targets(self) -> dict[str, tuple[float, bool]]:
         return {name: (controller.target, controller.expected) for name, controller in self._controllers.items()}
 
     def update(self, info: Mapping[str, Any], episode_return: float) -> dict[str, float]:
-        """From an episode's last `info`. Gives the penalties that the episode ended under."""
+        """Learns from an episode's last `info`. Returns the penalties that the episode ended under."""
         if not math.isfinite(episode_return):
             raise UsageError(f"an episode's rewards add up to {episode_return}, so no penalty can be sized by them")
         if episode_return:
@@ -118,7 +120,7 @@ class Penalised:
 
 
 def charge(penalties: Mapping[str, float], costs: Mapping[str, Any]) -> Any:
-    """For one position's costs, as numbers or as arrays."""
+    """The total penalty for one position's costs, as numbers or as arrays."""
     return sum([penalty * costs[name] for name, penalty in penalties.items() if penalty], 0.0)
 
 

@@ -43,7 +43,7 @@ def _misses_replays(wrapper: str) -> UsageError:
 
 
 def summary_in(info: Mapping[str, Any]) -> Any:
-    """From the `info` of an episode's last step."""
+    """The summary in the `info` of an episode's last step."""
     if EPISODE_SPEC not in info:
         raise UsageError("an episode ended without its monitor knowing: put any time limit inside `attach`")
     return info[EPISODE_SPEC]

@@ -10,6 +10,7 @@ from masa_spec.analysis.model_checking.mdp import Graph
 from masa_spec.analysis.model_checking.model import Model
 from masa_spec.analysis.model_checking.pctl import WIDTH
 from masa_spec.analysis.model_checking.product_model import check_size, product_model
+from masa_spec.analysis.model_checking.progress import no_progress
 from masa_spec.analysis.model_checking.topological import LOSE, WIN, Objective, probabilities
 from masa_spec.diagnostics import UsageError
 from masa_spec.learning.shield_automaton import ShieldAutomaton
@@ -41,12 +42,11 @@ def backup_policies(
         return [_backup_policy(model, outcomes, letters, _least_risks(model, outcomes, letters)[None])]
     check_size(model, len(outcomes.moves))
     columns = {str(i): np.repeat(column, model.num_states) for i, column in enumerate(outcomes.violated.T)}
-    product = _with_almost_sure_safe_actions(
-        product_model(model, outcomes.moves[:, letters], {})[0], columns, allowed == 0
-    )
+    product, _ = product_model(model, outcomes.moves[:, letters], {})
+    product = _with_almost_sure_safe_actions(product, columns, allowed == 0)
     found, shares, weights = list[BackupPolicy](), np.ones(1), np.sign(allowed)
     scale = np.where(allowed > 0, allowed, np.inf)
-    # Column generation: mix the policies found so far, and ask the dual prices what the next should care about.
+    # Column generation (Dantzig and Wolfe, 1960): mix the policies so far, and weigh the next by the dual prices.
     for _ in range(_MOST_POLICIES):
         policy = _best_policy(product, np.array([*columns.values()]).T @ _normalised(weights / scale))
         chain = product.induced_chain(policy, columns)
@@ -72,20 +72,19 @@ def _backup_policy(model: Model, outcomes: ShieldAutomaton, letters: np.ndarray,
 
 
 def _least_risks(model: Model, outcomes: ShieldAutomaton, letters: np.ndarray) -> np.ndarray:
-    """For one property, which needs no whole product."""
+    """The least risks of one property, which need no whole product."""
     moves, violated = outcomes.moves, outcomes.violated[:, 0]
     table = np.where(violated[moves], WIN, np.where(outcomes.final[moves], LOSE, moves))
     risks = np.repeat(np.c_[violated | ~outcomes.final].astype(float), model.num_states, axis=1)
-    probabilities(model, Objective(table, letters, maximise=False), WIDTH, _quietly, uppers=risks)
+    probabilities(model, Objective(table, letters, maximise=False), WIDTH, no_progress, uppers=risks)
     return risks
 
 
 def _reaching(model: Model, goal: np.ndarray, minimise: bool) -> tuple[np.ndarray, np.ndarray]:
     """Upper bounds on the chance of reaching `goal`, and a policy that attains them."""
     uppers, policy = np.ones((1, model.num_states)), np.zeros((1, model.num_states), int)
-    probabilities(
-        model, Objective(np.array([[0, WIN]]), goal.astype(int), not minimise), WIDTH, _quietly, policy, uppers
-    )
+    objective = Objective(np.array([[0, WIN]]), goal.astype(int), not minimise)
+    probabilities(model, objective, WIDTH, no_progress, policy, uppers)
     return np.where(goal, 1.0, uppers[0]), np.maximum(policy[0], 0)
 
 
@@ -93,16 +92,15 @@ def _with_almost_sure_safe_actions(product: Model, columns: dict[str, np.ndarray
     """Each action that puts a `sure` property at risk, where one need not, acts as one that does not."""
     bad = np.any([column & keep for column, keep in zip(columns.values(), sure, strict=True)], axis=0)
     safe = Graph(product.rows).avoiding(np.append(bad, [True, True]))[1].reshape(product.num_states, -1)
-    taken = np.where(
-        safe | ~safe.any(axis=1, keepdims=True), np.arange(product.num_actions), np.c_[safe.argmax(axis=1)]
-    )
+    kept = safe | ~safe.any(axis=1, keepdims=True)
+    taken = np.where(kept, np.arange(product.num_actions), np.c_[safe.argmax(axis=1)])
     rows = product.stacked()
     first = np.arange(product.num_states) * product.num_actions
     return Model([rows[first + actions] for actions in taken.T], {}, product.initial)
 
 
 def _best_policy(product: Model, lost: np.ndarray) -> np.ndarray:
-    """For the least expected `lost` in the end. What a move adds to it is a chance of falling into one more state."""
+    """A policy for the least expected `lost` in the end. What a move adds is its probability of entering a sink."""
     size, matrices = product.num_states, []
     for matrix in map(product.matrix, range(product.num_actions)):
         sources = np.repeat(np.arange(size), np.diff(matrix.indptr))
@@ -122,10 +120,6 @@ def _mixture(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _normalised(weights: np.ndarray) -> np.ndarray:
-    """To a total of a half. Each keeps a little, so that no policy is careless where care is free."""
+    """The weights, scaled to a total of a half. Each keeps a little, so that no property is neglected."""
     weights = weights + 1e-4 * weights.sum()
     return weights / (2 * weights.sum() or 1)
-
-
-def _quietly(text: str) -> None:
-    pass

@@ -40,7 +40,7 @@ class Shaping(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     @property
     def potential(self) -> float:
-        """Of the episode as it now stands."""
+        """The potential of the episode as it now stands."""
         return self.potential_of(self._monitored.monitor)
 
     def step(self, action: Any) -> Step:
@@ -49,7 +49,7 @@ class Shaping(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return obs, float(reward) + self.bonus(before, self._monitored.monitor, terminated), terminated, truncated, info
 
     def bonus(self, before: float, monitor: Monitor, terminated: bool) -> float:
-        """For a step from the potential `before`. Values are bootstrapped at truncation, so the potential stays."""
+        """The reward for a step from `before`. Values are bootstrapped at truncation, so the potential stays there."""
         return (0.0 if terminated else self.gamma * self.potential_of(monitor)) - before
 
     def potential_of(self, monitor: Monitor) -> float:

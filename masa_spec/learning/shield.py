@@ -3,7 +3,8 @@
 Each property has an allowance: the risk that the rest of the episode may still take. An action is allowed if its risk,
 with a cautious policy after it, is within every allowance. What is spare is then shared among the states that the
 action may lead to, so that the expected allowance never grows. A violated property has an allowance of 1, so the chance
-of a violation is at most the first allowance, whatever the agent does.
+of a violation is at most the first allowance, whatever the agent does. This is probabilistic shielding: Hamel-De le
+Court, Belardinelli and Goodall, "Probabilistic shielding for safe reinforcement learning", 2025.
 """
 
 from itertools import takewhile
@@ -14,7 +15,7 @@ import gymnasium as gym
 import numpy as np
 
 from masa_spec.analysis.model_checking.model import Model
-from masa_spec.analysis.model_checking.objectives import distinct_letters, label_columns, never_shown
+from masa_spec.analysis.model_checking.objectives import distinct_letters, model_labels, never_shown
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.learning.requirements import monitored_in
 from masa_spec.learning.risks import NoSafePolicyError, backup_policies, risks_at_start, too_risky
@@ -50,7 +51,7 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         spec, vocabulary = monitored.masa_spec.select(*self.names), monitored.masa_spec.vocabulary
         tied = (name for constraint in vocabulary.alphabet.constraints for name in constraint.labels)
         read, bit = list(dict.fromkeys([*spec.labels_read, *tied])), vocabulary.alphabet.bit
-        columns = label_columns(spec, self.model)
+        columns = model_labels(spec, self.model)
         for prop in spec.running:
             if problem := never_shown(prop.labels, columns, self.model):
                 raise UsageError(
@@ -134,10 +135,8 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
 
     def _safest(self) -> int:
         """The action that keeps furthest within its tightest allowance."""
-        used = [
-            sorted([risk / (allowance or 1e-300) for risk, allowance in zip(own, self._allowances, strict=True)])[::-1]
-            for own in self._risks
-        ]
+        shares = np.array(self._risks) / [allowance or 1e-300 for allowance in self._allowances]
+        used = np.sort(shares)[:, ::-1].tolist()
         return used.index(min(used))
 
     def _look_ahead(self) -> tuple[list[list[float]], list[set[int]]]:
@@ -146,9 +145,8 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         bounds = rows.first_entry[self._state * actions : (self._state + 1) * actions + 1]
         entries, starts = slice(bounds[0], bounds[-1]), bounds[:-1] - bounds[0]
         targets, probabilities = rows.targets[entries], rows.probabilities[entries]
-        arrivals = self._backups[self._backup].risks[
-            :, self._outcomes.moves[self._row, self._letters[targets]], targets
-        ]
+        later = self._outcomes.moves[self._row, self._letters[targets]]
+        arrivals = self._backups[self._backup].risks[:, later, targets]
         risks = np.minimum(np.add.reduceat(arrivals * probabilities, starts, axis=1).T, 1.0)
         if len(self._known) > _CACHED:
             self._known.clear()

@@ -21,9 +21,8 @@ class BadCell(Exception):
 def distinct(column: Any) -> tuple[list[str], np.ndarray]:
     """The different texts, stripped, and each row's index among them. Python then looks at each text just once."""
     encoded = column.dictionary_encode()
-    return [
-        text.decode(errors="replace").strip() for text in encoded.dictionary.to_pylist()
-    ], encoded.indices.to_numpy()
+    texts = [text.decode(errors="replace").strip() for text in encoded.dictionary.to_pylist()]
+    return texts, encoded.indices.to_numpy()
 
 
 def truths(column: Any) -> np.ndarray:

@@ -92,9 +92,8 @@ def _column(want: Wanted, headings: list[str], taken: set[str], place: str) -> i
             i for i, heading in enumerate(headings) if heading and heading not in taken and key(heading) == key(name)
         ]
         if found[1:]:
-            raise LogError(
-                f"{place}: the columns {listed(headings[i] for i in found)} all fit {want.purpose}: rename some"
-            )
+            names = listed(headings[i] for i in found)
+            raise LogError(f"{place}: the columns {names} all fit {want.purpose}: rename some")
         if found:
             return found[0]
     nearest = closest(want.names[0], [heading for heading in headings if not heading[-1:].isdigit()])

@@ -30,13 +30,11 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
     """`progress` is told how many more bytes have been read."""
     declared, reader = spec.vocabulary.declared, spec.vocabulary.predicates.for_arrays(NUMPY)
     places = spec.vocabulary.alphabet.column
-    wanted = [Wanted((name,), f"the label `{name}`", is_label=True) for name in declared] + [
-        _wanted(need) for need in reader.inputs
-    ]
+    wanted = [Wanted((name,), f"the label `{name}`", is_label=True) for name in declared]
+    wanted += map(_wanted, reader.inputs)
     header, order, done = find_header(path, wanted), Order(), 0
-    optional = {
-        i for i, need in zip(header.columns[len(declared) :], reader.inputs, strict=True) if _may_be_blank(need)
-    }
+    inputs = list(zip(reader.inputs, header.columns[len(declared) :], strict=True))
+    optional = {index for access, index in inputs if _may_be_blank(access)}
     for table in _tables(header, len(header.headings) == len(optional - {None}), progress):
 
         def where(row: int, done: int = done) -> str:
@@ -54,11 +52,11 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
         for name, index in zip(declared, header.columns, strict=False):
             labels[:, places[name]] = _cells(csv_cells.truths, table, header, index, where)
         present, values = dict.fromkeys(reader.flags, np.ones(rows, bool)) | {STEPPED: ~first}, []
-        for need, index in zip(reader.inputs, header.columns[len(declared) :], strict=True):
-            value = _reading(need, table, header, index, first, where)
-            if need.presence not in (None, STEPPED):
-                present[need.presence] = present[need.presence] & ~np.isnan(value)
-            values.append(value[:, None] if need.vector else value)
+        for access, index in inputs:
+            value = _reading(access, table, header, index, first, where)
+            if access.presence not in (None, STEPPED):
+                present[access.presence] = present[access.presence] & ~np.isnan(value)
+            values.append(value[:, None] if access.vector else value)
         with NUMPY.wide():
             defined, signals = reader.evaluate(values, [present[flag] for flag in reader.flags], rows, None, where)
         for name, column in defined.items():
@@ -73,7 +71,9 @@ def _check_quotes(table: Any, header: Header, where: Where) -> None:
     """A cell may span lines, but not lines that look like rows: a stray quote has then swallowed them."""
     for column in table.columns:
         data = bytes(column.buffers()[2] or b"")
-        for row, cell in enumerate(column.to_pylist() if b"\n" in data or b"\r" in data else ()):
+        if b"\n" not in data and b"\r" not in data:
+            continue
+        for row, cell in enumerate(column.to_pylist()):
             if any(line.count(header.separator.encode()) >= table.num_columns - 1 for line in cell.splitlines()[1:]):
                 raise LogError(f'a `"` is not closed{where(row)}, and takes in the rows below it')
 
@@ -93,29 +93,31 @@ def _numbers(table: Any, header: Header, index: int, where: Where) -> np.ndarray
     return _cells(lambda column: csv_cells.numbers(column, header.separator), table, header, index, where)
 
 
-def _may_be_blank(need: Input) -> bool:
-    return need.presence is not None or any(isinstance(step, Get) for step in need.reading.steps)
+def _may_be_blank(access: Input) -> bool:
+    return access.presence is not None or any(isinstance(step, Get) for step in access.reading.steps)
 
 
-def _wanted(need: Input) -> Wanted:
-    source, steps = need.reading
+def _wanted(access: Input) -> Wanted:
+    source, steps = access.reading
     if any(isinstance(step, Slice) or (isinstance(step, int) and step < 0) for step in steps):
-        raise LogError(f"{need.owner} reads `{need.reading}`, but a CSV log has no arrays: use JSON Lines")
+        raise LogError(f"{access.owner} reads `{access.reading}`, but a CSV log has no arrays: use JSON Lines")
     plain = tuple(step.key if isinstance(step, Get) else step for step in steps)
     names = [str(Reading(source, plain))]
     if source == "info" and plain:
         names.insert(0, str(Reading(str(plain[0]), plain[1:])))
-    return Wanted(tuple(names), need.owner, required=plain == steps)
+    return Wanted(tuple(names), access.owner, required=plain == steps)
 
 
-def _reading(need: Input, table: Any, header: Header, index: int | None, first: np.ndarray, where: Where) -> np.ndarray:
-    last = need.reading.steps[-1] if need.reading.steps else None
+def _reading(
+    access: Input, table: Any, header: Header, index: int | None, first: np.ndarray, where: Where
+) -> np.ndarray:
+    last = access.reading.steps[-1] if access.reading.steps else None
     value = np.full(len(first), np.nan) if index is None else _numbers(table, header, index, where)
-    if need.presence is STEPPED and (row := first_true(first & (np.abs(value) > 0))) is not None:
-        raise no_reset_row(need.reading.source, where(row))
+    if access.presence is STEPPED and (row := first_true(first & (np.abs(value) > 0))) is not None:
+        raise no_reset_row(access.reading.source, where(row))
     if isinstance(last, Get):
         return np.where(_blank(table.column(index)) if index is not None else True, last.default, value)
-    missing = np.isnan(value) if need.presence is None else np.isnan(value) & ~first
+    missing = np.isnan(value) if access.presence is None else np.isnan(value) & ~first
     if missing.any() and index is not None:
         raise LogError(f"column `{header.headings[index]}` is blank or NaN{where(int(missing.argmax()))}")
     return value
@@ -126,9 +128,8 @@ def _cells(convert: Callable[[Any], np.ndarray], table: Any, header: Header, ind
         return convert(table.column(index))
     except csv_cells.BadCell as bad:
         text = f"`{shorten(bad.text, 40)}`" if bad.text else "a blank cell"
-        raise LogError(
-            f"column `{header.headings[index]}` has {text}{where(bad.row)}, which is {bad.problem}"
-        ) from None
+        problem = f"{text}{where(bad.row)}, which is {bad.problem}"
+        raise LogError(f"column `{header.headings[index]}` has {problem}") from None
 
 
 @cache

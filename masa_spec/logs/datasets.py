@@ -1,19 +1,18 @@
 """Reads a Minari dataset, or any iterable of its episodes."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 
 from masa_spec.logs.chunks import Chunk, LogError
 from masa_spec.runtime.batch.batch_labelling import BatchLabeller
+from masa_spec.runtime.labelling import LabelFn
 from masa_spec.runtime.predicates.array_reader import Position, row_count
 from masa_spec.spec import Spec
 
 
-def read_dataset(
-    spec: Spec, dataset: Any, label_fn: Callable[..., Any] | None, batch_label_fn: Callable[..., Any] | None
-) -> Iterator[Chunk]:
+def read_dataset(spec: Spec, dataset: Any, label_fn: LabelFn | None, batch_label_fn: LabelFn | None) -> Iterator[Chunk]:
     """With neither function, declared labels come from `infos["labels"]`, or from a bool entry of `infos` for each."""
     declared = spec.vocabulary.declared
     given = BatchLabeller(spec.vocabulary, label_fn, batch_label_fn)
@@ -21,9 +20,7 @@ def read_dataset(
     count = 0
     for count, episode in enumerate(dataset.iterate_episodes() if hasattr(dataset, "iterate_episodes") else dataset, 1):
         if not hasattr(episode, "observations"):
-            raise LogError(
-                f"a dataset holds Minari episodes, not a {type(episode).__name__}; for label sets, use spec.run"
-            )
+            raise LogError(f"a dataset holds Minari episodes, not a {type(episode).__name__}; for labels, use spec.run")
         name, infos = str(getattr(episode, "id", count - 1)), episode.infos or {}
 
         def where(row: int, name: str = name) -> str:
@@ -35,9 +32,8 @@ def read_dataset(
         if (rows := row_count(position.obs)) != len(first):
             raise LogError(f"episode {name} has {rows} observations, and its {len(first) - 1} steps need {len(first)}")
         named = label_fn is None and batch_label_fn is None and all(label in infos for label in declared)
-        yield Chunk(
-            *(from_infos if named else given)(position, first, None, where), np.zeros(1, np.int64), [name], where
-        )
+        labels, signals = (from_infos if named else given)(position, first, None, where)
+        yield Chunk(labels, signals, np.zeros(1, np.int64), [name], where)
     if not count:
         raise LogError("the dataset is empty")
 

@@ -51,7 +51,9 @@ class _Reader:
         self.spec, self.order, self.seen = spec, Order(), set[str]()
         self._vocabulary, self._rows = spec.vocabulary, LabelRows(spec.vocabulary)
         self._defines = spec.vocabulary.defines
-        paths = [need.reading for need in spec.vocabulary.predicates.for_arrays(NUMPY).inputs] if self._defines else []
+        paths = (
+            [access.reading for access in spec.vocabulary.predicates.for_arrays(NUMPY).inputs] if self._defines else []
+        )
         steps = [steps[0] for source, steps in paths if source == "info" and steps]
         self._fields = {step.key if isinstance(step, Get) else str(step) for step in steps}
         self._named: bool | None = None
@@ -84,7 +86,9 @@ class _Reader:
     def _marks(self, records: list[Record], name: str, at: Where) -> np.ndarray:
         """A field that shows where episodes end, or NaN. With an `episode`, other text is about something else."""
         values = [record.get(name) for record in records]
-        for i, value in enumerate(values if {*map(type, values)} - {int, float, bool} else ()):
+        if {*map(type, values)} <= {int, float, bool}:
+            return np.array(values, float)
+        for i, value in enumerate(values):
             values[i] = number_in(str(value))
             if values[i] is None and not self._named:
                 problem = f"`{name}` is {shorten(json.dumps(value), 40)}{at(i)}, which is not a number, true or false"
@@ -135,14 +139,11 @@ class _Reader:
         """The defined labels and the signals. Fields are `info`'s, unless a record has an `info` of its own."""
         predicates = self.spec.vocabulary.predicates
         reader, readouts, blank = predicates.scalar, [], [None] * len(records)
-        columns = [
-            [record.get(source, record if source == "info" else None) for record in records]
-            if source in predicates.sources
-            else blank
-            for source in SOURCES
-        ]
+        columns = dict.fromkeys(SOURCES, blank)
+        for source in predicates.sources:
+            columns[source] = [record.get(source, record if source == "info" else None) for record in records]
         try:
-            for starts, position in zip(first.tolist(), zip(*columns, strict=True), strict=True):
+            for starts, position in zip(first.tolist(), zip(*columns.values(), strict=True), strict=True):
                 readouts.append(self._read_first(*position) if starts else reader.read(*position))
         except LabelError as error:
             raise LogError(f"{error}{where(len(readouts))}") from None
@@ -169,15 +170,20 @@ def _parsed(lines: list[str], at: Where) -> list[Record]:
     with suppress(ValueError, RecursionError):  # all at once takes half the time; the zeros show where lines end
         values = json.loads(f"[{',0,'.join(lines)}]".encode())
     whole, values = len(values) == 2 * len(lines) - 1 and values[1::2].count(0) == len(lines) - 1, values[::2]
-    for i, line in enumerate(() if whole and {*map(type, values)} <= {list, dict} else lines):
-        try:
-            value = json.loads(line.encode())
-        except (ValueError, RecursionError) as error:
-            problem = "UTF-8 text" if isinstance(error, UnicodeError) or "\0" in line else f"one line of JSON: {error}"
-            raise LogError(f"this is not {problem}{at(i)}") from None
-        if not isinstance(value, list | dict):
-            raise LogError(f"a line is a list of labels or an object, not {shorten(line.strip(), 40)}{at(i)}")
+    if not whole or not {*map(type, values)} <= {list, dict}:
+        values = [_parsed_line(line, i, at) for i, line in enumerate(lines)]
     return [{"labels": value} if type(value) is list else value for value in values]
+
+
+def _parsed_line(line: str, i: int, at: Where) -> Any:
+    try:
+        value = json.loads(line.encode())
+    except (ValueError, RecursionError) as error:
+        problem = "UTF-8 text" if isinstance(error, UnicodeError) or "\0" in line else f"one line of JSON: {error}"
+        raise LogError(f"this is not {problem}{at(i)}") from None
+    if not isinstance(value, list | dict):
+        raise LogError(f"a line is a list of labels or an object, not {shorten(line.strip(), 40)}{at(i)}")
+    return value
 
 
 def _respelt(records: list[Record], wanted: set[str]) -> set[str]:

@@ -13,6 +13,8 @@ from masa_spec.logs.chunks import Chunk
 from masa_spec.results import Result, Results
 from masa_spec.runtime.batch.in_place import InPlaceBatch
 from masa_spec.runtime.interface import Property
+from masa_spec.runtime.labelling import LabelFn
+from masa_spec.runtime.vocabulary import Trace
 from masa_spec.spec import Spec, SpecLike, as_spec
 
 
@@ -46,8 +48,8 @@ def run_log(
     spec: SpecLike,
     log: Any,
     *,
-    label_fn: Callable[..., Any] | None = None,
-    batch_label_fn: Callable[..., Any] | None = None,
+    label_fn: LabelFn | None = None,
+    batch_label_fn: LabelFn | None = None,
     on_episodes: Callable[[list[str], dict[str, Any]], object] | None = None,
     progress: Callable[[int], object] = int,
 ) -> LogReport:
@@ -99,11 +101,11 @@ def log_chunks(spec: Spec, log: Any, label_fn: Any, batch_label_fn: Any, progres
 
 def _finished(spec: Spec, chunks: Iterable[Chunk]) -> Iterator[tuple[list[str], InPlaceBatch]]:
     """Episodes that have ended, with their names. A chunk's last stays open, since the next may go on with it."""
-    plan, previous, name = spec.kernel_arguments, None, ""
+    args, previous, name = spec.kernel_arguments, None, ""
     for chunk in chunks:
         bounds = np.concatenate([[0] if previous else [], chunk.opens, [len(chunk.labels)]]).astype(np.int64)
         names = [name, *chunk.episodes] if previous else chunk.episodes
-        batch, place = InPlaceBatch(plan, len(names), consecutive=True), np.arange(len(names))
+        batch, place = InPlaceBatch(args, len(names), consecutive=True), np.arange(len(names))
         if previous:
             batch.continue_from(previous)
         fresh, last = place >= bool(previous), place < len(names) - 1
@@ -142,3 +144,26 @@ class _Totals:
             holds = None
         value = None if mean is None else float(mean)
         return LogResult(prop.kind, holds, prop.is_query, self.failed, self.first, self.cost / episodes, value)
+
+
+def logged_episode(spec: Spec, log: os.PathLike[str], name: str | None) -> tuple[str, Trace, list[dict[str, float]]]:
+    """Its name, labels and signals. With no `name`, the first that fails a property, or else the very first."""
+    first: dict[bool, str] = {}
+
+    def note(names: list[str], properties: dict) -> None:
+        failed = np.any([~fields.satisfied for fields in properties.values()], axis=0)
+        first.setdefault(bool(failed.any()), names[failed.argmax()])
+
+    run_log(spec, log, on_episodes=note)
+    name = name or first.get(True) or first[False]
+    labels, trace, signals, current = np.array(spec.labels, object), [], [], None
+    for chunk in log_chunks(spec, log, None, None, int):
+        starts = [0, *chunk.opens, len(chunk.labels)]
+        for episode, start, end in zip([current, *chunk.episodes], starts, starts[1:], strict=False):
+            if episode == name:
+                trace += [frozenset(labels[row]) for row in chunk.labels[start:end]]
+                signals += [{s: float(chunk.signals[s][row]) for s in spec.signals_read} for row in range(start, end)]
+        current = chunk.episodes[-1] if chunk.episodes else current
+    if not trace:
+        raise UsageError(f"the log has no episode {name}")
+    return name, trace, signals

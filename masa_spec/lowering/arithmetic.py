@@ -41,13 +41,8 @@ def chain(expr: Expr, operands: list[Value]) -> Value:
 
 def comparison(expr: Expr, operands: list[Value]) -> Value:
     left, right = map(as_number, operands)
-    if (
-        expr.value == "<"
-        and expr.head.end == expr.args[1].span.start
-        and expr.args[1].value == "-"
-        and right.args
-        and right.op is Op.LINEAR
-    ):
+    is_arrow = expr.value == "<" and expr.head.end == expr.args[1].span.start and expr.args[1].value == "-"
+    if is_arrow and right.args and right.op is Op.LINEAR:
         raise Issue("syntax", expr.head, "there is no operator `<-`", "write `b -> a`, or to compare, `a < -b`")
     build = linear.compare if left.op is Op.LINEAR and right.op is Op.LINEAR else predicates.comparison
     return Value(build(expr.value, left, right), merged(operands), expr.span)
@@ -56,9 +51,8 @@ def comparison(expr: Expr, operands: list[Value]) -> Value:
 def call(expr: Expr, operands: list[Value]) -> Value:
     name, numbers = expr.value, [as_number(operand) for operand in operands]
     if not numbers or (name in ("abs", "sqrt") and len(numbers) > 1):
-        raise Issue(
-            "call", expr.span, f"`{name}` takes {'one' if name in ('abs', 'sqrt') else 'at least one'} argument"
-        )
+        count = "one" if name in ("abs", "sqrt") else "at least one"
+        raise Issue("call", expr.span, f"`{name}` takes {count} argument")
     values = [value for value in map(constant_value, numbers) if value is not None]
     if len(values) < len(numbers):
         return Value(make(Op.CALL, tuple(numbers), name), _inexact(merged(operands), expr.head), expr.span)

@@ -43,18 +43,10 @@ def lower_budget(statement: tree.BudgetStatement, expressions: Expressions) -> B
     option, parameter = None, None
     for option, expr in options.items():
         parameter = _OPTIONS[call.value][option](expressions.lower(expr))
-    return Budget(
-        statement.name.value,
-        statement.name.span,
-        node,
-        trampoline(_wording(call.args[0])),
-        as_constant(expressions.lower(statement.limit), "a budget's limit"),
-        call.value,
-        option,
-        parameter,
-        strict=statement.strict,
-        expected=statement.expected,
-    )
+    name, wording = statement.name, trampoline(_wording(call.args[0]))
+    limit = as_constant(expressions.lower(statement.limit), "a budget's limit")
+    strict, expected = statement.strict, statement.expected
+    return Budget(name.value, name.span, node, wording, limit, call.value, option, parameter, strict, expected)
 
 
 def _options(call: Expr) -> dict[str, Expr]:

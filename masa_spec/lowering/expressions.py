@@ -8,7 +8,16 @@ from masa_spec.ir.nodes import FALSE, TRUE, Get, Node, Op, Reading, Slice, const
 from masa_spec.ir.properties import Trigger
 from masa_spec.lowering import arithmetic, fragments, operators
 from masa_spec.lowering.scope import Scope
-from masa_spec.lowering.values import Attribute, Value, as_constant, as_formula, as_probability, as_whole, without
+from masa_spec.lowering.values import (
+    TEMPORAL,
+    Attribute,
+    Value,
+    as_constant,
+    as_formula,
+    as_probability,
+    as_whole,
+    without,
+)
 from masa_spec.syntax.keywords import COMPARISONS, FUTURE, PAST
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.util.recursion import Recursion, trampoline
@@ -66,9 +75,8 @@ class Expressions:
         if symbol is None:
             return Value(make(Op.READ, (), Reading(expr.value)), {Attribute.READING: expr.span}, expr.span)
         if symbol.value is None:
-            message = (
-                f"`{expr.value}` is a {symbol.kind} {'' if symbol.kind == 'test' else 'property '}and has no value"
-            )
+            what = "test" if symbol.kind == "test" else f"{symbol.kind} property"
+            message = f"`{expr.value}` is a {what} and has no value"
             hint = "a budget can count the violations of a `recovering safety` rule; to share a formula, use `def`"
             raise Issue("type", expr.span, message, hint)
         return Value(symbol.value.node, dict.fromkeys(symbol.value.attributes, expr.span), expr.span)
@@ -100,18 +108,10 @@ class Expressions:
     def _probability(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
         bound = as_probability((yield self._lower(expr.args[0], arguments)))
         path = yield self._lower(expr.args[1], arguments)
-        node = make(
-            Op.PROBABILITY, (as_formula(path),), (expr.value, bound, Attribute.EVENTUALLY not in path.attributes)
-        )
+        is_safety = Attribute.EVENTUALLY not in path.attributes
+        node = make(Op.PROBABILITY, (as_formula(path),), (expr.value, bound, is_safety))
         self.scope.issues += fragments.probability_path(expr.args[1], path)
-        attributes = without(
-            path.attributes,
-            Attribute.FUTURE,
-            Attribute.PAST,
-            Attribute.EVENTUALLY,
-            Attribute.ALWAYS,
-            Attribute.INITIALLY,
-        )
+        attributes = without(path.attributes, *TEMPORAL, Attribute.EVENTUALLY, Attribute.ALWAYS)
         return Value(node, attributes | {Attribute.PROBABILITY: expr.head, Attribute.BARE: expr.span}, expr.span)
 
     def _reading(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:

@@ -48,9 +48,8 @@ def probability_path(expr: Expr, value: Value) -> Iterator[Issue]:
     yield from _prism_grouping(expr)
     if Attribute.EVENTUALLY in value.attributes and Attribute.ALWAYS in value.attributes:
         message = "neither this path nor its negation is a safety formula, so no episode could decide it"
-        yield Issue(
-            "not-safety", value.attributes[Attribute.EVENTUALLY], message, "give this operator a bound, as in `F<=10`"
-        )
+        hint = "give this operator a bound, as in `F<=10`"
+        yield Issue("not-safety", value.attributes[Attribute.EVENTUALLY], message, hint)
 
 
 def probability_warnings(path: Expr) -> Iterator[Issue]:

@@ -16,9 +16,8 @@ _UNIVERSAL = frozenset({"WX", "G", "never", "R", "W", "H"})
 
 def boolean(expr: Expr, operands: list[Value]) -> Value:
     if expr.value == "!" and expr.args[0].kind == "chain":
-        raise Issue(
-            "type", expr.span, "this `!` covers the whole sum or product", "write `(!a) + b`, or `!(a + b > 0)`"
-        )
+        hint = "write `(!a) + b`, or `!(a + b > 0)`"
+        raise Issue("type", expr.span, "this `!` covers the whole sum or product", hint)
     formulas, attributes = [as_formula(operand) for operand in operands], merged(operands)
     match expr.value:
         case "&":
@@ -37,10 +36,8 @@ def boolean(expr: Expr, operands: list[Value]) -> Value:
         case "atmostone":
             node, attributes = at_most_one(formulas), negated(attributes)
         case _:
-            node, attributes = (
-                conjunction([at_most_one(formulas), disjunction(formulas)]),
-                negated(attributes) | attributes,
-            )
+            node = conjunction([at_most_one(formulas), disjunction(formulas)])
+            attributes = negated(attributes) | attributes
     return Value(node, attributes, expr.span)
 
 
@@ -56,12 +53,9 @@ def temporal(name: str, operands: list[Value], interval: Interval | None, head: 
     node = (since if name in PAST else until)(left, right, low, high)
     attributes = negated(merged(operands)) if name == "never" else merged(operands)
     if Attribute.INITIALLY in attributes:
-        hint = (
-            "it means position 0, so it goes outside them; inside, `O (a & !Y true)` says that `a` held at position 0"
-        )
-        raise Issue(
-            "misplaced", attributes[Attribute.INITIALLY], "`initially` cannot stand inside a temporal operator", hint
-        )
+        message = "`initially` cannot stand inside a temporal operator"
+        hint = "it means position 0, so it goes outside them; inside, `O (a & !Y true)` says that `a` held there"
+        raise Issue("misplaced", attributes[Attribute.INITIALLY], message, hint)
     if name in PAST:
         forbid(Value(node, attributes, span), "a past operator", Attribute.FUTURE)
         attributes |= {Attribute.PAST: head, Attribute.BARE: span}

@@ -11,7 +11,7 @@ from masa_spec.syntax.keywords import FUNCTIONS, FUTURE, PAST, written
 from masa_spec.syntax.parser import MAX_ISSUES, MAX_NESTING, too_deep
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.util.recursion import Recursion, trampoline
-from masa_spec.util.text import closest, listed, shorten, unseen_difference
+from masa_spec.util.text import closest, counted, listed, shorten, unseen_difference
 
 MAX_NODES = 1_000_000
 
@@ -61,7 +61,7 @@ class Scope:
         return symbol if usable else None
 
     def check(self, *exprs: Expr | None, parameters: tuple[str, ...] | None = None) -> None:
-        """Reports every unknown name, then refuses what is too large. `parameters` attributes a macro's body."""
+        """Reports every unknown name, then refuses what is too large. `parameters` marks a macro's body."""
         known = len(self.issues)
         present = [expr for expr in exprs if expr is not None]
         resolved = [self._names_resolve(expr, parameters or ()) for expr in present]
@@ -82,9 +82,8 @@ class Scope:
             return Issue("unknown-name", span, f"`{name}` is used before its definition", f"move line {line} up")
         if later is not None:
             return Issue("recursion", span, f"`{name}` is used in its own definition", "there is no recursion")
-        return Issue(
-            "unknown-name", span, f"unknown name `{shorten(name)}`", word_hint(name) or self._advice(name, span, extra)
-        )
+        hint = word_hint(name) or self._advice(name, span, extra)
+        return Issue("unknown-name", span, f"unknown name `{shorten(name)}`", hint)
 
     def _advice(self, name: str, span: Span, extra: tuple[str, ...]) -> str:
         text = span.source.text
@@ -99,11 +98,8 @@ class Scope:
         if text[span.start] == '"' and before.rstrip().endswith(("==", "!=")):
             return "quotes make a name, and text cannot be compared: work out such a label in a `label_fn`"
         declare = f"`labels {written(shorten(name))}`"
-        return (
-            f"{guess} If it is a new label, declare it: {declare}"
-            if guess
-            else f"if it is a label, declare it: {declare}"
-        )
+        condition = f"{guess} If it is a new label" if guess else "if it is a label"
+        return f"{condition}, declare it: {declare}"
 
     def _names_resolve(self, root: Expr, parameters: tuple[str, ...]) -> bool:
         sound, reported, stack = True, set[str](), [(root, 0)]
@@ -136,7 +132,7 @@ class Scope:
             names = [parameter.value for parameter in symbol.macro.parameters]
             if len(names) == len(expr.args):
                 return None
-            message = f"`{expr.value}` takes {len(names)} argument{'s' * (len(names) != 1)}, not {len(expr.args)}"
+            message = f"`{expr.value}` takes {counted(len(names), 'argument')}, not {len(expr.args)}"
             return Issue("call", expr.span, message, f"write `{expr.value}({', '.join(names)})`")
         if expr.value in built_in:
             return None

@@ -1,7 +1,7 @@
 """`check`: lowers a whole spec, statement by statement, and collects every error."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice
 
@@ -10,21 +10,11 @@ from masa_spec.ir import linear, predicates
 from masa_spec.ir.nodes import FALSE, Node, Op, conjunction, constant, label, make, negation
 from masa_spec.ir.properties import Assumption, Bound, Budget, Claim, Module, Rule, Test, Trigger
 from masa_spec.ir.ranges import Range
-from masa_spec.lowering import fragments, operators
+from masa_spec.lowering import fragments, operators, values
 from masa_spec.lowering.budget_statements import lower_budget
 from masa_spec.lowering.expressions import Expressions
 from masa_spec.lowering.scope import Reported, Scope, Symbol
-from masa_spec.lowering.values import (
-    TEMPORAL,
-    Attribute,
-    Value,
-    as_constant,
-    as_formula,
-    as_number,
-    as_probability,
-    forbid,
-    merged,
-)
+from masa_spec.lowering.values import TEMPORAL, Attribute, Value, as_constant, as_formula, as_number, forbid
 from masa_spec.syntax import tree
 from masa_spec.syntax.parser import MAX_ISSUES, parse
 from masa_spec.syntax.tree import Expr
@@ -34,9 +24,9 @@ _NOT_OF_LABELS = (Attribute.READING, Attribute.SIGNAL, Attribute.RULE, Attribute
 _NOT_OF_READINGS = (*TEMPORAL, Attribute.PROBABILITY, Attribute.DECLARED, Attribute.RULE)
 _KINDS = {
     tree.Macro: "def",
-    tree.ReachAvoid: "reach_avoid",
+    tree.ReachAvoidStatement: "reach_avoid",
     tree.BudgetStatement: "budget",
-    tree.Pctl: "pctl",
+    tree.PctlStatement: "pctl",
     tree.TestStatement: "test",
 }
 
@@ -102,7 +92,7 @@ class _Lowering:
         )
 
     def _announce(self, statement: tree.Statement) -> None:
-        if isinstance(statement, tree.Labels):
+        if isinstance(statement, tree.LabelsStatement):
             for name in statement.names:
                 self.scope.announce(name.value, "labels", name.span)
         elif not isinstance(statement, tree.Assume | tree.Unreadable):
@@ -117,16 +107,15 @@ class _Lowering:
                 self.issues.append(Issue("unknown-const", Span(self.source, 0, 0), message, did_you_mean(name, known)))
         if not self.properties:
             hint = "add one, such as `safety no_crash: never crash`"
-            self.issues.append(
-                Issue("no-property", Span(self.source, 0, 0), "the spec has no property, so it checks nothing", hint)
-            )
+            message = "the spec has no property, so it checks nothing"
+            self.issues.append(Issue("no-property", Span(self.source, 0, 0), message, hint))
 
     def _statement(self, statement: tree.Statement) -> None:
         if isinstance(statement, tree.Unreadable):
             for name in statement.names:
                 self.scope.symbols.setdefault(name, Symbol("", statement.issue.span, usable_from=0, faulty=True))
             raise statement.issue
-        if isinstance(statement, tree.Labels):
+        if isinstance(statement, tree.LabelsStatement):
             self._declare(statement)
         elif isinstance(statement, tree.Assume):
             value = self._value(statement.body)
@@ -145,7 +134,7 @@ class _Lowering:
                 end = statement.body.span.end if isinstance(statement, tree.Macro) else symbol.span.end
                 symbol.usable_from = end
 
-    def _declare(self, statement: tree.Labels) -> None:
+    def _declare(self, statement: tree.LabelsStatement) -> None:
         self.open |= statement.open
         for name in statement.names:
             try:
@@ -153,9 +142,8 @@ class _Lowering:
             except Issue as issue:
                 self.issues.append(issue)
                 continue
-            symbol.value = Value(
-                label(name.value), dict.fromkeys((Attribute.BARE, Attribute.DECLARED), name.span), name.span
-            )
+            attributes = dict.fromkeys((Attribute.BARE, Attribute.DECLARED), name.span)
+            symbol.value = Value(label(name.value), attributes, name.span)
             symbol.usable_from = name.span.end
             self.labels.append(name.value)
 
@@ -172,11 +160,11 @@ class _Lowering:
                 symbol.value = self._rule(statement)
             case tree.Definition():
                 symbol.value = self._definition(statement)
-            case tree.ReachAvoid():
+            case tree.ReachAvoidStatement():
                 self._reach_avoid(statement)
             case tree.BudgetStatement():
                 self.properties[statement.name.value] = lower_budget(statement, self.expressions)
-            case tree.Pctl():
+            case tree.PctlStatement():
                 self._pctl(statement)
             case tree.TestStatement():
                 self._test(statement)
@@ -226,7 +214,7 @@ class _Lowering:
     def _triggers(self) -> tuple[Trigger, ...]:
         return tuple(self.expressions.triggers.values())[:100]
 
-    def _reach_avoid(self, statement: tree.ReachAvoid) -> None:
+    def _reach_avoid(self, statement: tree.ReachAvoidStatement) -> None:
         name, span = statement.name.value, statement.name.span
         self.scope.check(statement.reach, statement.avoid, statement.within)
         reach = self.expressions.lower(statement.reach)
@@ -234,34 +222,26 @@ class _Lowering:
         within = None if statement.within is None else self.expressions.lower(statement.within)
         deadline = None if within is None else operators.steps(within, "a bound")
         clear = Value(negation(as_formula(avoid)), {}, span)
-        arrived = Value(conjunction([as_formula(reach), clear.node]), merged([reach, avoid]), span)
+        arrived = Value(conjunction([as_formula(reach), clear.node]), values.merged([reach, avoid]), span)
         value = operators.temporal("U", [clear, arrived], (0, deadline), span, span)
         forbid(value, "a formula", Attribute.PROBABILITY, *_NOT_OF_LABELS)
         self.properties[name] = Rule(name, "reach_avoid", span, value.node, finite=True)
 
-    def _pctl(self, statement: tree.Pctl) -> None:
+    def _pctl(self, statement: tree.PctlStatement) -> None:
         name, span = statement.name.value, statement.name.span
         self.scope.check(statement.bound, statement.path)
         path = self.expressions.lower(statement.path)
         formula = as_formula(path)
         self.issues += fragments.probability_path(statement.path, path)
         forbid(path, "a formula", *_NOT_OF_LABELS)
-        bound = None if statement.bound is None else as_probability(self.expressions.lower(statement.bound))
+        bound = None if statement.bound is None else values.as_probability(self.expressions.lower(statement.bound))
         probability = Bound(statement.operator, statement.comparison, bound)
         unwanted = probability.is_upper
         negated = (Attribute.ALWAYS if unwanted else Attribute.EVENTUALLY) in path.attributes
         watched = negation(formula) if unwanted != negated else formula
         warnings = tuple(islice(fragments.probability_warnings(statement.path), MAX_ISSUES))
-        self.properties[name] = Rule(
-            name,
-            "pctl",
-            span,
-            watched,
-            negated=negated,
-            probability=probability,
-            triggers=self._triggers(),
-            warnings=warnings,
-        )
+        rule = Rule(name, "pctl", span, watched, negated=negated, probability=probability, triggers=self._triggers())
+        self.properties[name] = replace(rule, warnings=warnings)
 
     def _test(self, statement: tree.TestStatement) -> None:
         trace = []
@@ -276,9 +256,8 @@ class _Lowering:
             if name.value not in self.properties and not (symbol and symbol.faulty):
                 message = f"no property above is named `{name.value}`"
                 raise Issue("unknown-name", name.span, message, did_you_mean(name.value, self.properties))
-            claims.append(
-                Claim(name.value, outcome, None if at is None else operators.steps(self._value(at), "a position"))
-            )
+            position = None if at is None else operators.steps(self._value(at), "a position")
+            claims.append(Claim(name.value, outcome, position))
         self.tests.append(Test(statement.name.value, tuple(trace), tuple(claims)))
 
     def _check_test_label(self, name: Expr) -> None:

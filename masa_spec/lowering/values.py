@@ -1,7 +1,7 @@
 """A lowered expression, with the places that later checks may have to point at."""
 
 from collections.abc import Iterable
-from enum import Enum, auto
+from enum import Enum
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -11,20 +11,20 @@ from masa_spec.ir.nodes import NUMBER_OPS, Node, Op, constant, constant_value
 
 
 class Attribute(Enum):
-    """Something that an expression holds."""
+    """Something that an expression holds. Its value is what messages call it."""
 
-    FUTURE = auto()
-    PAST = auto()
-    BARE = auto()  # a label or past operator with no future operator above it
-    EVENTUALLY = auto()  # an unbounded F or U, once negations are pushed inward
-    ALWAYS = auto()  # the same in the expression's negation
-    INITIALLY = auto()
-    PROBABILITY = auto()
-    DECLARED = auto()  # a label that the environment supplies
-    READING = auto()
-    SIGNAL = auto()
-    RULE = auto()  # the name of a recovering rule
-    INEXACT = auto()  # a function or a division that only floats can do
+    FUTURE = "a future operator"
+    PAST = "a past operator"
+    BARE = "a label or past operator with no future operator above it"
+    EVENTUALLY = "an unbounded F or U, once negations are pushed inward"
+    ALWAYS = "the same in the expression's negation"
+    INITIALLY = "`initially`"
+    PROBABILITY = "a probability"
+    DECLARED = "a declared label"
+    READING = "a reading"
+    SIGNAL = "a signal"
+    RULE = "a rule's name"
+    INEXACT = "this operation on labels"  # a function or a division that only floats can do
 
     __hash__ = object.__hash__
 
@@ -33,17 +33,6 @@ Attributes = dict[Attribute, Span]
 
 TEMPORAL = (Attribute.FUTURE, Attribute.PAST, Attribute.INITIALLY)
 
-_NAMES = {
-    Attribute.FUTURE: "a future operator",
-    Attribute.PAST: "a past operator",
-    Attribute.INITIALLY: "`initially`",
-    Attribute.PROBABILITY: "a probability",
-    Attribute.DECLARED: "a declared label",
-    Attribute.READING: "a reading",
-    Attribute.SIGNAL: "a signal",
-    Attribute.RULE: "a rule's name",
-    Attribute.INEXACT: "this operation on labels",
-}
 _HINTS = {
     Attribute.PROBABILITY: "`P` belongs in a `pctl` property",
     Attribute.DECLARED: "combine declared labels in a `def` or a `cost`",
@@ -82,12 +71,8 @@ def negated(attributes: Attributes) -> Attributes:
 def forbid(value: Value, place: str, *attributes: Attribute) -> None:
     for attribute in attributes:
         if attribute in value.attributes:
-            raise Issue(
-                "misplaced",
-                value.attributes[attribute],
-                f"{place} cannot hold {_NAMES[attribute]}",
-                _HINTS.get(attribute, ""),
-            )
+            message = f"{place} cannot hold {attribute.value}"
+            raise Issue("misplaced", value.attributes[attribute], message, _HINTS.get(attribute, ""))
 
 
 def as_formula(value: Value) -> Node:

@@ -14,17 +14,14 @@ from unified_planning.model import Fluent, FNode, Type
 from masa_spec.planning.simulator import QuantifierRemover
 
 Arguments = tuple[FNode, ...]
+Domain = Callable[[Type], dict[FNode, int]]
 
 
 class Binder(QuantifierRemover):
     """`domain` numbers a type's values, and `true_facts` are all that hold of the `fixed` fluents."""
 
     def __init__(
-        self,
-        environment: Environment,
-        domain: Callable[[Type], dict[FNode, int]],
-        fixed: Iterable[Fluent],
-        true_facts: Iterable[FNode],
+        self, environment: Environment, domain: Domain, fixed: Iterable[Fluent], true_facts: Iterable[FNode]
     ) -> None:
         super().__init__(environment)
         self._domain = domain

@@ -46,11 +46,7 @@ class Execution(NoTruthValue):
 
 
 def run_closed_loop(
-    environment: ExecutionEnvironment,
-    selector: ActionSelector,
-    spec: SpecLike | None = None,
-    *,
-    max_steps: int = 1000,
+    environment: ExecutionEnvironment, selector: ActionSelector, spec: SpecLike | None = None, *, max_steps: int = 1000
 ) -> Execution:
     """Runs from the environment's present state, which is position 0 for `spec`. An inapplicable action raises."""
     if not isinstance(environment, ExecutionEnvironment):

@@ -51,9 +51,8 @@ def initial_constraints(problem: GroundProblem, simulator: Simulator) -> Iterato
 
     for members in problem.oneofs:
         options = tuple(dict.fromkeys(map(formula, members)))
-        yield InitialConstraint(
-            nodes.conjunction([nodes.disjunction(options), nodes.at_most_one(options)]), "oneof", members
-        )
+        exactly_one = nodes.conjunction([nodes.disjunction(options), nodes.at_most_one(options)])
+        yield InitialConstraint(exactly_one, "oneof", members)
     for members in problem.ors:
         yield InitialConstraint(nodes.disjunction(map(formula, members)), "or", members)
     for fact in _stated_hidden_facts(problem):

@@ -13,8 +13,8 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.planning.errors import InapplicableActionError, InapplicableActionWarning, ProblemError
 from masa_spec.planning.execution import SimulatedExecutionEnvironment
 from masa_spec.planning.knowledge import Knowledge
-from masa_spec.planning.locking import planning_lock
 from masa_spec.planning.observations import Layout
+from masa_spec.planning.simulator import planning_lock
 from masa_spec.runtime.info import Info
 from masa_spec.util.text import did_you_mean, shorten
 from masa_spec.wrappers.single import NoEpisodeError
@@ -34,9 +34,8 @@ class ContingentEnv(gym.Env):
         self, problem: ContingentProblem, *, on_inapplicable: Literal["warn", "raise", "ignore"] = "warn"
     ) -> None:
         if on_inapplicable not in _REACTIONS:
-            raise UsageError(
-                f"on_inapplicable={on_inapplicable!r} is unknown; {did_you_mean(on_inapplicable, _REACTIONS)}"
-            )
+            hint = did_you_mean(on_inapplicable, _REACTIONS)
+            raise UsageError(f"on_inapplicable={on_inapplicable!r} is unknown; {hint}")
         self.execution, self._reaction = SimulatedExecutionEnvironment(problem, seed=0), on_inapplicable
         ground = self.execution.ground
         with planning_lock():

@@ -15,8 +15,7 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.planning.constraints import initial_constraints
 from masa_spec.planning.errors import InapplicableActionError
 from masa_spec.planning.grounding import GroundProblem
-from masa_spec.planning.locking import planning_lock
-from masa_spec.planning.simulator import Simulator
+from masa_spec.planning.simulator import Simulator, planning_lock
 from masa_spec.planning.worlds import Worlds
 from masa_spec.spec import Spec, as_spec
 from masa_spec.util.text import did_you_mean
@@ -85,9 +84,8 @@ class SimulatedExecutionEnvironment(ExecutionEnvironment):
     def reset(self, seed: Seed = None) -> None:
         """Starts again with the hidden facts drawn anew. Without a seed, the draws go on from the last one."""
         if seed is not None:
-            self._rng = (
-                seed if isinstance(seed, np.random.Generator) else np.random.default_rng(whole_number("seed", seed))
-            )
+            is_generator = isinstance(seed, np.random.Generator)
+            self._rng = np.random.default_rng(seed if is_generator else whole_number("seed", seed))
         world = self.worlds.draw(random.Random(self._rng.bytes(32)))  # numpy has no integers of any size
         self._values = dict.fromkeys(compress(self.worlds.facts, world), self.ground.expressions.TRUE())
         self._labels = self._known_labels.union(compress(self.worlds.names, world))

@@ -4,7 +4,7 @@ unified-planning's own grounder will not do. It takes a hidden fact that no acti
 makes its actions in the global environment, whatever the problem's is.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import partial
 from itertools import product
 from typing import Any, NamedTuple
@@ -139,9 +139,8 @@ class GroundProblem:
         written = effect.condition.substitute(values)
         for each in self._binder.bindings(effect.forall, [written] if effect.is_forall() else []):
             if not (condition := self._simplified(written.substitute(each))).is_false():
-                fact, value = (
-                    self._simplified(part.substitute(values | each)) for part in (effect.fluent, effect.value)
-                )
+                fact = self._simplified(effect.fluent.substitute(values | each))
+                value = self._simplified(effect.value.substitute(values | each))
                 yield Effect(fact, value, condition, effect.kind)
 
     def _simplified(self, expression: FNode) -> FNode:
@@ -176,9 +175,8 @@ class GroundProblem:
         stated, defaults = self.plain.explicit_initial_values, self.plain.fluents_defaults
         for fact in (fact for fluent in self.plain.fluents if fluent not in defaults for fact in self.facts(fluent)):
             if fact not in stated:
-                raise ProblemError(
-                    f"`{fact}` has no initial value in problem `{self.name}`: give it one, or its fluent a default"
-                )
+                advice = "give it one, or its fluent a default"
+                raise ProblemError(f"`{fact}` has no initial value in problem `{self.name}`: {advice}")
         self.plain.clear_quality_metrics()
         if features := unsupported_features(self.plain):
             raise ProblemError(f"problem `{self.name}` has {listed(features)}, which cannot be simulated")
@@ -189,7 +187,5 @@ def is_ground(fact: FNode) -> bool:
     return all(argument.is_constant() for argument in fact.args)
 
 
-def _simulate(
-    effect: SimulatedEffect, values: dict[Any, FNode], problem: Problem, state: Any, _: Any
-) -> Sequence[FNode]:
+def _simulate(effect: SimulatedEffect, values: dict[Any, FNode], problem: Problem, state: Any, _: Any) -> list[FNode]:
     return effect.function(problem, state, values)

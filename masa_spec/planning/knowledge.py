@@ -14,7 +14,7 @@ from masa_spec.planning.belief import Belief
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.execution import Observation
 from masa_spec.planning.grounding import GroundProblem, is_ground
-from masa_spec.planning.locking import planning_lock
+from masa_spec.planning.simulator import planning_lock
 from masa_spec.planning.symbolic import Cases, SymbolicState
 from masa_spec.planning.worlds import Worlds
 
@@ -116,9 +116,8 @@ class Knowledge:
     def _tidy(self) -> None:
         if self._belief.is_cluttered:
             twin = self._belief.tidy([where for cases in self._values.values() for where in cases.values()])
-            self._values = {
-                fact: {value: twin[where] for value, where in cases.items()} for fact, cases in self._values.items()
-            }
+            for fact, cases in self._values.items():
+                self._values[fact] = {value: twin[where] for value, where in cases.items()}
 
     @contextmanager
     def _within_limits(self) -> Iterator[None]:

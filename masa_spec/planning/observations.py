@@ -1,5 +1,6 @@
 """Known facts as a flat vector, and back."""
 
+from itertools import chain
 from typing import Any
 
 import gymnasium as gym
@@ -23,9 +24,8 @@ class Layout:
         self.places: dict[FNode, slice] = {}
         names: list[str] = []
         bounds: list[float] = []
-        for fact in (
-            f for fluent in problem.plain.fluents if fluent not in problem.fixed for f in problem.facts(fluent)
-        ):
+        changing = [fluent for fluent in problem.plain.fluents if fluent not in problem.fixed]
+        for fact in chain.from_iterable(map(problem.facts, changing)):
             start = len(names)
             if fact.type.is_bool_type():
                 names.append(str(fact))

@@ -10,7 +10,7 @@ from unified_planning.model import ContingentProblem, Problem
 
 from masa_spec.diagnostics import MissingFileError
 from masa_spec.planning.errors import ProblemError
-from masa_spec.planning.locking import planning_lock
+from masa_spec.planning.simulator import planning_lock
 from masa_spec.util.text import shorten
 
 _HIDDEN = re.compile(r"\(\s*(oneof|or|unknown)\b", re.IGNORECASE)

@@ -13,8 +13,11 @@ from unified_planning.model.walkers import ExpressionQuantifiersRemover, StateEv
 
 from masa_spec.planning.errors import InapplicableActionError, ProblemError
 from masa_spec.util.text import shorten
+from masa_spec.util.threads import ProcessLock
 
 Values = Mapping[FNode, FNode]
+
+planning_lock = ProcessLock()  # held around unified-planning, whose problems share walkers that keep state
 
 
 def unsupported_features(problem: Problem) -> list[str]:

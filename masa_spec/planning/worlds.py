@@ -16,7 +16,7 @@ from masa_spec.automata.bdd import FALSE, TRUE, Bdd, TooLarge
 from masa_spec.automata.propositions import label_encoder
 from masa_spec.ir.nodes import label, labels_in
 from masa_spec.planning.constraints import InitialConstraint
-from masa_spec.planning.diagrams import copied, nodes_of
+from masa_spec.planning.diagrams import copied
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.grounding import GroundProblem
 from masa_spec.util.groups import connected
@@ -77,7 +77,7 @@ class Worlds:
         if diagram is None or diagram == FALSE:
             self._check_consistent(constraints)
         else:
-            for node in reversed(nodes_of(self.bdd, [diagram])):
+            for node in self.bdd.bottom_up([diagram]):
                 below = range(self.bdd.level[node] + 1, levels.stop)
                 self._counts[node] = self._count(self.bdd.low[node], below) + self._count(self.bdd.high[node], below)
         if levels:
@@ -96,11 +96,10 @@ class Worlds:
 
         if culprits := contradiction([constraint.formula for constraint in constraints]):
             shown = [f"\n  {shorten(str(constraints[i]), 200)}" for i in culprits[:_SHOWN_CONSTRAINTS]]
-            more = f"\n  ... and {len(culprits) - len(shown)} more" * (len(culprits) > len(shown))
-            raise ProblemError(
-                f"problem `{self._problem.name}` has no initial state, for these constraints are contradictory:"
-                f"{''.join(shown)}{more}"
-            )
+            if len(culprits) > len(shown):
+                shown.append(f"\n  ... and {len(culprits) - len(shown)} more")
+            heading = f"problem `{self._problem.name}` has no initial state, for these constraints are contradictory:"
+            raise ProblemError(heading + "".join(shown))
 
     def _count(self, node: int, levels: range) -> int:
         """How many values of `levels`, which run to the end of the group, make `node` hold."""
@@ -125,9 +124,9 @@ class Worlds:
         from masa_spec.smt.solver import Solver
 
         labels = [label(self.names[level]) for level in group.levels]
-        wishes = [(node, rng.random() < 0.5) for node in rng.sample(labels, len(labels))]
+        preferences = [(node, rng.random() < 0.5) for node in rng.sample(labels, len(labels))]
         solver = Solver()
         solver.add(constraint.formula for constraint in group.constraints)
-        values = solver.preferred_model(wishes)
+        values = solver.preferred_model(preferences)
         assert values is not None, "the constraints were found consistent"
         return [values[node] for node in labels]

@@ -1,1 +1,1 @@
-"""DenseTables and accumulators, and the ways to run them."""
+"""What each kind of property means, and the ways to run it."""

@@ -13,7 +13,7 @@ LARGEST = 1 << 62  # that a whole total may reach in a batch
 
 
 def is_under(aggregate: Any, limit: Any, strict: bool) -> Any:
-    """For numbers, arrays and kernels alike. False for a NaN, which infinite costs of both signs can make."""
+    """Whether a number, or each in an array, is within a limit. False for the NaN of `inf - inf`."""
     return aggregate < limit if strict else aggregate <= limit
 
 
@@ -39,7 +39,7 @@ class Accumulator:
 
     @property
     def bounded_limit(self) -> Amount:
-        """Within 64 bits. No total can reach the bound, so no comparison changes."""
+        """The limit, clipped to 64 bits. No total can reach that far, so no comparison changes."""
         return max(-LARGEST - 1, min(self.limit, LARGEST + 1)) if self.aggregate.whole else self.limit
 
     def within_arrays(self, arrays: Arrays, aggregate: Array, positions: Array) -> Array:
@@ -53,9 +53,8 @@ class Accumulator:
         """As `AccumulatorState.value`."""
         if not self.aggregate.averaged:
             return arrays.divide(aggregate, float(self.unit))
-        return arrays.divide(
-            aggregate, float(self.unit) * arrays.array(positions + (positions == 0), arrays.xp.float64)
-        )
+        count = arrays.array(positions + (positions == 0), arrays.xp.float64)
+        return arrays.divide(aggregate, float(self.unit) * count)
 
 
 class AccumulatorState:
@@ -91,7 +90,7 @@ class AccumulatorState:
         return aggregate.read(self.memory, self.total, position) / divisor
 
     def key(self, position: int) -> Hashable:
-        """Equal for tallies that no continuation tells apart."""
+        """Equal for states that no continuation tells apart."""
         return self.accumulator.aggregate.key(self.memory, self.total, position) if self.accumulator.enforced else None
 
     def copy(self) -> "AccumulatorState":

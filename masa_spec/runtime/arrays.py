@@ -95,17 +95,15 @@ class Arrays:
             "max": lambda a, b: xp.maximum(number(a), number(b)),
             "divide": self.divide,
         }
-        return (
-            {f"vector_{name}": function for name, function in each.items()}
-            | each
-            | {
-                "reduce": reduce,
-                "broadcast_last": lambda x: number(x)[..., None],
-                "count": lambda x: self.array(x, xp.int64),
-                "number": number,
-                "gate": lambda present, x: xp.where(self.array(present), number(x), 0.0),
-            }
-        )
+        return {
+            **each,
+            **{f"vector_{name}": function for name, function in each.items()},
+            "reduce": reduce,
+            "broadcast_last": lambda x: number(x)[..., None],
+            "count": lambda x: self.array(x, xp.int64),
+            "number": number,
+            "gate": lambda present, x: xp.where(self.array(present), number(x), 0.0),
+        }
 
 
 class _Jax(Arrays):

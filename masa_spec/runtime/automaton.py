@@ -63,7 +63,7 @@ class Automaton:
         return export.to_hoa(self._minimal)
 
     def figure(self) -> Any:
-        """As a matplotlib figure."""
+        """Its state diagram, as a matplotlib figure."""
         from masa_spec.automata.state_diagram import draw_dfa  # which loads matplotlib
 
         return draw_dfa(self._minimal)

@@ -51,9 +51,8 @@ class BudgetProperty(Property):
         least, most = range_of(budget.cost, vocabulary.module.ranges)
         self.can_be_negative = self._can_be_negative() if self.exact else least < 0 or not self._is_ranged()
         self._one_cost = Range(least if self.can_be_negative else max(least, 0.0), most)
-        self.accumulator = Accumulator(
-            self.aggregate, budget.limit, budget.strict, self.can_be_negative, enforced=not budget.expected
-        )
+        enforced = not budget.expected
+        self.accumulator = Accumulator(self.aggregate, budget.limit, budget.strict, self.can_be_negative, enforced)
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "amount"}
@@ -73,7 +72,7 @@ class BudgetProperty(Property):
 
     @cached_property
     def amount(self) -> Callable[[int, tuple[str, ...], Mapping[str, float] | None], Amount]:
-        """From the letter, the rules just violated, and the signals. NaN if the arithmetic meets one."""
+        """A position's amount, from its letter, the rules just violated, and the signals. It may be NaN."""
         bit = self.vocabulary.alphabet.bit
         code, amount = self._code(lambda name: f"letter & {bit[name]:#x} != 0", "{} in broken")
         ending = [f"if {condition}: return nan" for condition in code.checks]
@@ -157,7 +156,7 @@ class BudgetProperty(Property):
         return any(node.op is Op.SIGNAL and node.value in ranges for node in postorder([self.definition.cost]))
 
     def _greatest_cost(self) -> Fraction | None:
-        """Of one position; None if that takes long to work out."""
+        """The greatest cost of one position; None if that takes long to work out."""
         try:
             least = self._least([(formula, -weight) for formula, weight in self.terms], _MOST_WORK_FOR_A_LINT)
         except TooLarge:

@@ -68,10 +68,10 @@ class Property(ABC):
 
     @abstractmethod
     def cost_range(self, positions: int) -> Range:
-        """Of `cum_cost`, in an episode of up to this many positions."""
+        """The range of `cum_cost`, in an episode of up to this many positions."""
 
     def value_range(self, positions: int) -> Range:
-        """Of a budget's value. For any other property, that is its cost."""
+        """The range of a budget's value. For any other property, that is its cost."""
         return self.cost_range(positions)
 
     @abstractmethod

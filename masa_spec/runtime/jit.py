@@ -10,7 +10,7 @@ from numba.extending import register_jitable
 
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Serial, since threads break forked vector environments; cached on disk, if there is anywhere to write."""
+    """Compiles a loop: serial, since threads break forked vector environments, and cached on disk if it can be."""
     try:
         return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     except RuntimeError:

@@ -13,6 +13,8 @@ from masa_spec.util.text import listed
 _EXTRAS = ("info", "action", "env")
 NOT_SUPPLIED = object()
 
+LabelFn = Callable[..., Any]
+
 
 class LabelFunction:
     """Calls a user's function with the observation, and with whichever of `info`, `action` and `env` it names."""

@@ -110,6 +110,4 @@ class Program:
                 raise LabelError(f"the spec has no signal `{name}`; {did_you_mean(name, self.module.signals)}")
         for name in self.signals_read:
             if name not in given:
-                raise LabelError(
-                    f"a budget needs the signal `{name}`: pass `signals=`, as `Spec.signals_of` gives them"
-                )
+                raise LabelError(f"a budget needs the signal `{name}`: pass `signals=`, as `spec.signals_of` gives it")

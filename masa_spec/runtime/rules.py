@@ -67,12 +67,8 @@ class RuleProperty(Property):
     def minimal(self) -> MinimalDFA:
         return MinimalDFA(self.components, self.context)
 
-    @property
-    def automaton(self) -> Automaton:
-        return self._automaton
-
     @cached_property
-    def _automaton(self) -> Automaton:
+    def automaton(self) -> Automaton:
         return Automaton(self.minimal, self.vocabulary, self)
 
     def start(self) -> RuleState:

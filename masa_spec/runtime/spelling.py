@@ -33,9 +33,8 @@ class Spelling:
         for name in sorted(others):
             if (meant := self._by_fold.get(fold(name))) is not None:
                 how = unseen_difference(name, meant) or "case, spaces, `-` or `_`"
-                raise LabelError(
-                    f"label `{name}` differs from `{meant}` only in {how}: spell both the same way {_or_declare(name)}"
-                )
+                advice = f"spell both the same way {_or_declare(name)}"
+                raise LabelError(f"label `{name}` differs from `{meant}` only in {how}: {advice}")
         for name in sorted(others):
             if (meant := min(self._twins(name), default=None)) is not None:
                 message = f"undeclared label `{name}` is a letter away from `{meant}`{self._place}: fix the spelling"

@@ -28,9 +28,8 @@ def label_set(labels: Any) -> frozenset[str]:
     if type(labels) not in _PLAIN and isinstance(labels, Mapping):
         return frozenset(name for name, value in labels.items() if _truth(name, value))
     if isinstance(labels, str | bytes):
-        raise LabelError(
-            f"a label set cannot be the bare string {shorten(repr(labels))}: write {{{shorten(repr(labels))}}}"
-        )
+        shown = shorten(repr(labels))
+        raise LabelError(f"a label set cannot be the bare string {shown}: write {{{shown}}}")
     if labels is None:
         raise LabelError("the label set is None: for no labels give an empty set (does a `label_fn` lack a `return`?)")
     try:
@@ -109,14 +108,10 @@ class Vocabulary:
             return ""
         for (formula, span), diagram in zip(self.module.assumptions, alphabet.assumptions, strict=True):
             if not alphabet.holds(diagram, letter):
-                return (
-                    f"the labels {self._shown(labels_in(formula), letter)} break `assume {span.quote()}` "
-                    f"({source.name}, line {span.line})"
-                )
-        return (
-            f"the labels {self._shown(broken.labels, letter)} are infeasible: "
-            f"no readings make just these true among {listed(broken.labels)}"
-        )
+                shown = self._shown(labels_in(formula), letter)
+                return f"the labels {shown} break `assume {span.quote()}` ({source.name}, line {span.line})"
+        shown = self._shown(broken.labels, letter)
+        return f"the labels {shown} are infeasible: no readings make just these true among {listed(broken.labels)}"
 
     def _shown(self, names: Iterable[str], letter: int) -> str:
         return shorten("{" + ", ".join(written(name) for name in names if letter & self.alphabet.bit[name]) + "}", 200)

@@ -17,11 +17,8 @@ def _understood(number: Node) -> Sequence[Node]:
     """The operands that the solver looks into; none for a constant or a free number."""
     if number.op is Op.SIGNAL:
         return number.args[:1]
-    if number.op is Op.CALL and (
-        number.value in ("neg", "abs") or (number.value in ("min", "max") and number.args[1:])
-    ):
-        return number.args
-    return ()
+    function = number.value if number.op is Op.CALL else None
+    return number.args if function in ("neg", "abs") or (function in ("min", "max") and number.args[1:]) else ()
 
 
 def visible(node: Node) -> Sequence[Node]:

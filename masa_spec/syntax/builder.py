@@ -10,8 +10,7 @@ from lark import Transformer
 from masa_spec.diagnostics import Issue, Span
 from masa_spec.syntax import tree
 from masa_spec.syntax.keywords import BOUNDED, REPEATED, SHORT_SPELLING
-from masa_spec.syntax.tree import Expr
-from masa_spec.syntax.words import Word
+from masa_spec.syntax.tree import Expr, Word
 from masa_spec.util.text import did_you_mean, shorten
 
 MAX_DIGITS = 300  # on either side of the point, so that every number is a finite float too
@@ -78,9 +77,9 @@ class TreeBuilder(Transformer):
     def start(self, statements: list[tree.Statement]) -> list[tree.Statement]:
         return statements
 
-    def labels(self, items: list[Any]) -> tree.Labels:
+    def labels(self, items: list[Any]) -> tree.LabelsStatement:
         names = _exprs(items)
-        return tree.Labels(names, open=len(names) < len(items) - 1)
+        return tree.LabelsStatement(names, open=len(names) < len(items) - 1)
 
     def definition(self, items: list[Any]) -> tree.Definition:
         *keywords, name, body = items
@@ -105,9 +104,9 @@ class TreeBuilder(Transformer):
     def assumption(self, items: list[Any]) -> tree.Assume:
         return tree.Assume(items[1])
 
-    def reach_avoid(self, items: list[Any]) -> tree.ReachAvoid:
+    def reach_avoid(self, items: list[Any]) -> tree.ReachAvoidStatement:
         _, name, _, reach, avoid, within = items
-        return tree.ReachAvoid(name, reach, avoid, within)
+        return tree.ReachAvoidStatement(name, reach, avoid, within)
 
     def avoid(self, items: list[Any]) -> Expr:
         return items[1]
@@ -126,24 +125,23 @@ class TreeBuilder(Transformer):
             raise Issue("budget", comparison.span, "a budget is an upper bound", hint)
         return tree.BudgetStatement(name, call, expected, comparison == "<", limit)
 
-    def pctl(self, items: list[Any]) -> tree.Pctl:
+    def pctl(self, items: list[Any]) -> tree.PctlStatement:
         _, name, operator, comparison, *bound, _, path, _ = items
         if operator not in (operators := ("P", "Pmin", "Pmax")):
             raise Issue("syntax", operator.span, f"unknown operator `{operator}`", did_you_mean(operator, operators))
         if not bound:
-            return tree.Pctl(name, str(operator), "=?", None, path)
+            return tree.PctlStatement(name, str(operator), "=?", None, path)
         if operator != "P":
             hint = f"write `{operator}=?`, or `P{comparison}`, which must hold under every policy"
             raise Issue("probability", operator.span, f"`{operator}` is only for queries", hint)
-        return tree.Pctl(name, "P", self._probability_comparison(comparison), bound[0], path)
+        return tree.PctlStatement(name, "P", self._probability_comparison(comparison), bound[0], path)
 
     def probability(self, items: list[Any]) -> Expr:
         operator, comparison, bound, opening, path, closing = items
         if (operator.kind, operator.value) != ("name", "P"):
             raise Issue("syntax", opening.span, "unexpected `[`", "only `obs`, `info` and `action` can be indexed")
-        return _expr(
-            "probability", self._probability_comparison(comparison), [bound, path], operator, closing, operator
-        )
+        relation = self._probability_comparison(comparison)
+        return _expr("probability", relation, [bound, path], operator, closing, operator)
 
     def _probability_comparison(self, token: Word) -> str:
         if token in ("==", "!="):

@@ -4,7 +4,7 @@ import re
 
 from masa_spec.diagnostics import Issue, Span
 from masa_spec.syntax.keywords import OPERATOR_WORDS
-from masa_spec.syntax.words import Word
+from masa_spec.syntax.tree import Word
 from masa_spec.util.text import closest
 
 # Each pattern is tried on a statement's tokens, joined by spaces, with `‸` before the one that does not fit.
@@ -56,12 +56,12 @@ def pattern_hint(read: list[Word], rest: list[Word]) -> str:
 
 
 def word_hint(word: str) -> str:
-    """For a name that comes from another language."""
+    """A hint for a name that comes from another language, or nothing."""
     return _WORDS.get(word, "")
 
 
 def operator_hint(word: str) -> str:
-    """For a name that looks like one or more operators."""
+    """A hint for a name that looks like one or more operators, or nothing."""
     if re.fullmatch(r"(WX|[XFGYOH])+", word):
         return f"operators are separate words: write `{' '.join(re.findall('WX|.', word))}`"
     match = closest(word, OPERATOR_WORDS, cutoff=0.8) if len(word) > 2 or word.upper() in OPERATOR_WORDS else None
@@ -82,10 +82,6 @@ def floor_division(statement: list[Word], consts: set[str]) -> Issue | None:
             operands = re.split(r"[-+*/<>=!]+", re.sub(r"[()]", " ", comment[2]))
             if all(re.fullmatch(_NUMBER, operand.strip()) or operand.strip() in consts for operand in operands):
                 hint = "there is no floor division; for a comment that reads as arithmetic, use `#`"
-                return Issue(
-                    "syntax",
-                    Span(source, *comment.span(1)),
-                    "`//` starts a comment, so the rest would be ignored",
-                    hint,
-                )
+                message = "`//` starts a comment, so the rest would be ignored"
+                return Issue("syntax", Span(source, *comment.span(1)), message, hint)
     return None

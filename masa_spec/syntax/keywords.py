@@ -41,9 +41,8 @@ COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 CHOICES = ("oneof", "atmostone")
 FUNCTIONS = ("abs", "sqrt", "min", "max", "sum", "norm")
 
-OPERATOR_WORDS = tuple(
-    sorted(filter(str.isalpha, {*FUTURE, *PAST, *SHORT_SPELLING, *CHOICES, "initially", "and", "or", "true", "false"}))
-)
+_SPELLINGS = {*FUTURE, *PAST, *SHORT_SPELLING, *CHOICES, "initially", "and", "or", "true", "false"}
+OPERATOR_WORDS = tuple(sorted(filter(str.isalpha, _SPELLINGS)))
 RESERVED = frozenset({*STATEMENT_FORMS, *OPERATOR_WORDS})
 
 

@@ -9,9 +9,8 @@ from masa_spec.diagnostics import Issue, Source, Span
 from masa_spec.syntax.builder import TreeBuilder
 from masa_spec.syntax.hints import floor_division
 from masa_spec.syntax.keywords import STATEMENT_FORMS
-from masa_spec.syntax.syntax_errors import explain, starts_line
-from masa_spec.syntax.tree import Statement, Unreadable
-from masa_spec.syntax.words import Word
+from masa_spec.syntax.syntax_errors import diagnose, starts_line
+from masa_spec.syntax.tree import Statement, Unreadable, Word
 
 MAX_BYTES = 1 << 20
 MAX_NESTING = 200
@@ -22,9 +21,8 @@ _NAMES = ("NAME", "QUOTED")
 
 
 def too_long(source: Source) -> Issue:
-    return Issue(
-        "limit", Span(source, 0, 1), "the spec is past the limit of 1 MB of text", "shorten it with `def` macros"
-    )
+    hint = "shorten it with `def` macros"
+    return Issue("limit", Span(source, 0, 1), "the spec is past the limit of 1 MB of text", hint)
 
 
 def too_deep(span: Span) -> Issue:
@@ -33,12 +31,11 @@ def too_deep(span: Span) -> Issue:
 
 
 def parse(source: Source) -> list[Statement]:
-    """Never raises: what cannot be read becomes an `Unreadable` statement."""
+    """The statements of a text. It never raises: what cannot be read becomes an `Unreadable` statement."""
     if len(source.text.encode(errors="replace")) > MAX_BYTES:
         return [Unreadable(too_long(source), ())]
-    tokens = [
-        Word.of(token, source) for token in _lark().parse_interactive(source.text, "start").lexer_thread.lex(None)
-    ]
+    lexer = _lark().parse_interactive(source.text, "start").lexer_thread
+    tokens = [Word.of(token, source) for token in lexer.lex(None)]
     statements: list[Statement] = []
     consts: set[str] = set()
     start = failures = 0
@@ -88,7 +85,7 @@ def _parse_statement(tokens: list[Word], start: int, end: int) -> list[Statement
         at = end
         return parser.feed_eof(tokens[end - 1])
     except UnexpectedToken as error:
-        raise explain(tokens[start:at], tokens[at : at + 3], error.expected, ended=at == end) from None
+        raise diagnose(tokens[start:at], tokens[at : at + 3], error.expected, ended=at == end) from None
 
 
 def _surely_starts_statement(tokens: list[Word], at: int) -> bool:

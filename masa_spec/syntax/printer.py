@@ -15,7 +15,7 @@ def show(formula: Node) -> str:
 
 
 def _operand(formula: Node, context: int) -> Recursion[str]:
-    """In parentheses if it binds less tightly than `context`."""
+    """Its text, in parentheses if it binds less tightly than `context`."""
     text, strength = yield _shown(formula)
     return text if strength >= context else f"({text})"
 

@@ -6,34 +6,21 @@ from masa_spec.diagnostics import Issue, Span
 from masa_spec.syntax.builder import check_name
 from masa_spec.syntax.hints import operator_hint, pattern_hint
 from masa_spec.syntax.keywords import RESERVED, STATEMENT_FORMS
-from masa_spec.syntax.words import Word
+from masa_spec.syntax.tree import Word
 from masa_spec.util.text import closest, listed, shorten
 
 _CLOSERS = {"(": ")", "[": "]", "{": "}"}
-_SHOWN = {
-    "_COLON": "`:`",
-    "_EQUALS": "`=`",
-    "_COMMA": "`,`",
-    "_LBRACE": "`{`",
-    "_RBRACE": "`}`",
-    "LPAR": "`(`",
-    "LBRACKET": "`[`",
-    "COMPARE": "a comparison",
-    "QUERY": "`=?`",
-    "SAFETY": "`safety`",
-    "REACH": "`reach`",
-    "EXPECT": "`expect`",
-    "VIOLATED": "`violated`",
-    "SATISFIED": "`satisfied`",
-    "UNSATISFIED": "`unsatisfied`",
-}
+_MARKS = {"_COLON": ":", "_EQUALS": "=", "_COMMA": ",", "_LBRACE": "{", "_RBRACE": "}", "LPAR": "(", "LBRACKET": "["}
+_WORDS = ("SAFETY", "REACH", "EXPECT", "VIOLATED", "SATISFIED", "UNSATISFIED")
+_SHOWN = {name: f"`{mark}`" for name, mark in _MARKS.items()} | {"COMPARE": "a comparison", "QUERY": "`=?`"}
+_SHOWN |= {name: f"`{name.lower()}`" for name in _WORDS}
 
 
 def starts_line(previous: Word, token: Word) -> bool:
     return previous.line != token.line or previous == ";"
 
 
-def explain(read: list[Word], rest: list[Word], expected: Collection[str], ended: bool) -> Issue:
+def diagnose(read: list[Word], rest: list[Word], expected: Collection[str], ended: bool) -> Issue:
     """`read` is the statement so far. The first of `rest` does not fit; if `ended`, it starts the next statement."""
     token, hint = rest[0] if rest else None, pattern_hint(read, rest)
     form = f"the form is `{STATEMENT_FORMS[read[0]]}`" if read and read[0] in STATEMENT_FORMS else ""
@@ -116,7 +103,7 @@ def _expectation(expected: Collection[str]) -> str:
 
 
 def _guess(read: list[Word], token: Word, expected: Collection[str]) -> str:
-    """From the words on either side of the place."""
+    """A hint from the words on either side of the error."""
     last = read[-1]
     if token in RESERVED and "NAME" in expected:
         return f'if `{token}` is meant as a name, it must be quoted: `"{token}"`'

@@ -1,9 +1,10 @@
 """The syntax tree. It keeps what the user wrote, parentheses included, and where."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from masa_spec.diagnostics import Issue, Span
+from lark import Token
+
+from masa_spec.diagnostics import Issue, Source, Span
 
 
 class Expr(NamedTuple):
@@ -37,14 +38,12 @@ class Expr(NamedTuple):
         return self.args[-1] if self.args and self.args[-1].kind == "bound" else None
 
 
-@dataclass(frozen=True)
-class Labels:
+class LabelsStatement(NamedTuple):
     names: tuple[Expr, ...]
     open: bool
 
 
-@dataclass(frozen=True)
-class Definition:
+class Definition(NamedTuple):
     """`label`, `signal`, `const`, `cost`, `safety`, `recovering safety` or `task`: a name and one expression."""
 
     keyword: str
@@ -53,28 +52,24 @@ class Definition:
     range: Expr | None = None  # only of a signal
 
 
-@dataclass(frozen=True)
-class Macro:
+class Macro(NamedTuple):
     name: Expr
     parameters: tuple[Expr, ...]
     body: Expr
 
 
-@dataclass(frozen=True)
-class Assume:
+class Assume(NamedTuple):
     body: Expr
 
 
-@dataclass(frozen=True)
-class ReachAvoid:
+class ReachAvoidStatement(NamedTuple):
     name: Expr
     reach: Expr
     avoid: Expr | None
     within: Expr | None
 
 
-@dataclass(frozen=True)
-class BudgetStatement:
+class BudgetStatement(NamedTuple):
     name: Expr
     aggregate: Expr
     expected: bool
@@ -82,8 +77,7 @@ class BudgetStatement:
     limit: Expr
 
 
-@dataclass(frozen=True)
-class Pctl:
+class PctlStatement(NamedTuple):
     name: Expr
     operator: str
     comparison: str
@@ -102,19 +96,40 @@ class ClaimSyntax(NamedTuple):
     at: Expr | None
 
 
-@dataclass(frozen=True)
-class TestStatement:
+class TestStatement(NamedTuple):
     name: Expr
     trace: tuple[TracePosition, ...]
     claims: tuple[ClaimSyntax, ...]
 
 
-@dataclass(frozen=True)
-class Unreadable:
+class Unreadable(NamedTuple):
     """A statement with a syntax error. Later uses of the `names` that it meant to define are not errors too."""
 
     issue: Issue
     names: tuple[str, ...]
 
 
-Statement = Labels | Definition | Macro | Assume | ReachAvoid | BudgetStatement | Pctl | TestStatement | Unreadable
+Statement = (
+    LabelsStatement
+    | Definition
+    | Macro
+    | Assume
+    | ReachAvoidStatement
+    | BudgetStatement
+    | PctlStatement
+    | TestStatement
+    | Unreadable
+)
+
+
+class Word(Token):
+    """A token of the lexer, with its place."""
+
+    __slots__ = ("span",)
+    span: Span
+
+    @classmethod
+    def of(cls, token: Token, source: Source) -> "Word":
+        word = cls(token.type, token.value, token.start_pos, token.line)
+        word.span = Span(source, token.start_pos or 0, token.end_pos or 0)
+        return word

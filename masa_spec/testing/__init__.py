@@ -7,12 +7,4 @@ from masa_spec.testing.semantics import reference
 from masa_spec.testing.spec_texts import specs
 from masa_spec.testing.walking import traces
 
-__all__ = [
-    "Counterexample",
-    "check_monitor",
-    "falsify",
-    "reference",
-    "run_tests",
-    "specs",
-    "traces",
-]
+__all__ = ["Counterexample", "check_monitor", "falsify", "reference", "run_tests", "specs", "traces"]

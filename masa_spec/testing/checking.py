@@ -57,9 +57,8 @@ def check_monitor(is_violated: Callable[[Trace], bool] | DFA, spec: SpecLike, na
 def _letters(graph: StateGraph) -> list[tuple[frozenset[str], int]]:
     """Label sets, with their classes. A faulty monitor may tell apart what the property does not."""
     classes, size, rng = graph.letters, len(graph.spec.labels), random.Random(0)
-    wishes = (
-        range(1 << size) if size <= _LISTED_LABELS else [0, (1 << size) - 1, *(rng.getrandbits(size) for _ in range(4))]
-    )
+    some = [0, (1 << size) - 1, *(rng.getrandbits(size) for _ in range(4))]
+    wishes = range(1 << size) if size <= _LISTED_LABELS else some
     found = {classes.nearest(i, wish): i for i in range(len(classes.examples)) for wish in wishes}
     return sorted(found.items(), key=lambda item: (len(item[0]), sorted(item[0])))
 

@@ -1,4 +1,4 @@
-"""`falsify`: searches an environment for a violation."""
+"""`falsify`: searches an environment for a violation, by Go-Explore (Ecoffet et al., "First return, then explore")."""
 
 import random
 from collections.abc import Callable, Hashable
@@ -10,6 +10,7 @@ import numpy as np
 
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.info import EPISODE_SPEC, LABELS
+from masa_spec.runtime.labelling import LabelFn
 from masa_spec.spec import SpecLike, as_spec
 from masa_spec.testing.shrinking import shrunk
 from masa_spec.wrappers.making import check_max_steps, make_single
@@ -42,7 +43,7 @@ class _Start(NamedTuple):
 def falsify(
     env: str | gym.Env | Callable[[], gym.Env],
     spec: SpecLike,
-    label_fn: Callable[..., Any] | None = None,
+    label_fn: LabelFn | None = None,
     max_steps: int | None = None,
     effort: int = 200_000,
     seed: int = 0,
@@ -149,12 +150,8 @@ class _Search:
         states = {name: monitor.state_of(name).states for name in self.distances}
         shares = [monitor.share_left(index) for index in range(len(self.spec.budgets))]
         distance = min([_FAR, *(self.distances[name](own) for name, own in states.items()), *(20 * x for x in shares)])
-        situation = (
-            tuple(states.values()),
-            info[LABELS],
-            tuple(round(50 * share) for share in shares if abs(share) < _FAR),
-            _cell(obs),
-        )
+        left = tuple(round(50 * share) for share in shares if abs(share) < _FAR)
+        situation = tuple(states.values()), info[LABELS], left, _cell(obs)
         if situation not in self.known:
             self.situations.append(situation)
             self.tried[situation] = 0
@@ -178,9 +175,7 @@ class _Search:
 
     def _shrink(self, seed: int, actions: list[Any], cut: bool) -> Counterexample:
         if self._replay(seed, actions, cut) is None:
-            raise UsageError(
-                f"seed {seed} gave a violation, and then did not: the environment does not follow its seed"
-            )
+            raise UsageError(f"seed {seed} gave a violation only once: the environment does not follow its seed")
         for _ in range(2):  # another seed may allow a shorter way
             if actions:
                 actions = shrunk(actions, lambda a, s=seed: bool(self._replay(s, a, cut)), self._plainer, 3000)  # type: ignore[misc]

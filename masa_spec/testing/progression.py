@@ -9,20 +9,8 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.ir.nodes import (
-    FALSE,
-    TRUE,
-    Node,
-    Op,
-    conjunction,
-    connected_by,
-    disjunction,
-    label,
-    make,
-    negation,
-    postorder,
-    until,
-)  # fmt: skip
+from masa_spec.ir import nodes
+from masa_spec.ir.nodes import FALSE, TRUE, Node, Op, conjunction, disjunction, label, make, negation, postorder, until
 from masa_spec.ir.predicates import STEPPED
 from masa_spec.ir.properties import Module
 from masa_spec.smt.solver import Solver
@@ -34,7 +22,7 @@ Ages = tuple[int, ...]  # for `a S b`: how long ago each b was that a has held e
 _MOST_STATES = 100_000
 
 
-class State(NamedTuple):
+class Residual(NamedTuple):
     owed: Node  # must hold at the next position
     memory: tuple[Ages, ...]
 
@@ -73,10 +61,10 @@ class Progression:
         self._formula, self._feasibility = formula, feasibility
         self._pasts = [node for node in postorder([formula]) if node.op is Op.SINCE]
         self._past_operands = [operand for node in self._pasts for operand in node.args]
-        self._start = State(formula, ((),) * len(self._pasts))
-        self._satisfiable: dict[State, bool] = {}
+        self._start = Residual(formula, ((),) * len(self._pasts))
+        self._satisfiable: dict[Residual, bool] = {}
 
-    def after(self, episode: Sequence[Letter]) -> State:
+    def after(self, episode: Sequence[Letter]) -> Residual:
         state = self._start
         for letter in episode:
             state = self._step(state, letter)
@@ -92,19 +80,19 @@ class Progression:
                 state = state._replace(owed=self._formula)
         return found
 
-    def survives(self, state: State, letter: Letter) -> bool:
+    def survives(self, state: Residual, letter: Letter) -> bool:
         """Whether reading `letter` for ever satisfies what is owed."""
         while state.owed.temporal and (following := self._step(state, letter)).memory != state.memory:
             state = following
         return self._unfold(state, letter, for_ever=True)[state.owed] is TRUE
 
-    def can_be_satisfied(self, state: State, likely: Letter) -> bool:
+    def can_be_satisfied(self, state: Residual, likely: Letter) -> bool:
         """By some infinite continuation. `likely` is a feasible label set to try first."""
         if state not in self._satisfiable:
             self._satisfiable[state] = state.owed is not FALSE and (self.survives(state, likely) or self._search(state))
         return self._satisfiable[state]
 
-    def _search(self, start: State) -> bool:
+    def _search(self, start: Residual) -> bool:
         """No obligation of a safety formula can be put off for ever, so any cycle satisfies it."""
         path = {start: self._successors(start)}
         found = self._has_steady_letter(start)
@@ -124,11 +112,11 @@ class Progression:
         self._satisfiable |= dict.fromkeys(path, True)
         return found
 
-    def _has_steady_letter(self, state: State) -> bool:
+    def _has_steady_letter(self, state: Residual) -> bool:
         letter = self._feasibility.example(self._unfold(state, None, for_ever=True)[state.owed])
         return letter is not None and self.survives(state, letter)
 
-    def _successors(self, state: State) -> Iterator[State]:
+    def _successors(self, state: Residual) -> Iterator[Residual]:
         """For each way that the past can go on, the least sets of obligations that a feasible label set leaves."""
         now, solver = self._unfold(state, None), self._feasibility.solver
         demands, operands = [now[state.owed]], [now[operand] for operand in self._past_operands]
@@ -140,13 +128,13 @@ class Progression:
             if model is None:
                 return
             owed = [obligation for obligation in obligations if model[obligation]]
-            yield State(_all(owed), self._remember(state.memory, [model[operand] for operand in operands]))
+            yield Residual(_all(owed), self._remember(state.memory, [model[operand] for operand in operands]))
             demands.append(negation(conjunction([*owed, *(_literal(operand, model[operand]) for operand in operands)])))
 
-    def _step(self, state: State, letter: Letter) -> State:
+    def _step(self, state: Residual, letter: Letter) -> Residual:
         now = self._unfold(state, letter)
         operands = [now[operand] is TRUE for operand in self._past_operands]
-        return State(now[state.owed], self._remember(state.memory, operands))
+        return Residual(now[state.owed], self._remember(state.memory, operands))
 
     def _remember(self, memory: tuple[Ages, ...], operands: list[bool]) -> tuple[Ages, ...]:
         """Of the ages that are past the lower bound, only the youngest matters."""
@@ -160,7 +148,7 @@ class Progression:
             remembered.append((*(age for age in now if age < low), *ripe[:1]))
         return tuple(remembered)
 
-    def _unfold(self, state: State, letter: Letter | None, for_ever: bool = False) -> dict[Node, Node]:
+    def _unfold(self, state: Residual, letter: Letter | None, for_ever: bool = False) -> dict[Node, Node]:
         """What each subformula says of this position, and in the `U` that are left, of the next.
 
         With no `letter`, labels stay as they are. `for_ever` takes every later position to be like this one.
@@ -231,7 +219,7 @@ def _obligations(formula: Node) -> list[Node]:
     for node, holds in wanted:
         if node.op is Op.UNTIL:
             found.append(_literal(node, holds))
-        for i, operand in enumerate(connected_by(node)):
+        for i, operand in enumerate(nodes.connected_by(node)):
             flips = node.op is Op.NOT or (node.op is Op.AT_MOST and node.value[0][i] > 0)
             if (operand, holds != flips) not in seen:
                 seen.add((operand, holds != flips))

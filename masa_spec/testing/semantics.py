@@ -14,6 +14,7 @@ from masa_spec.spec import SpecLike, as_spec
 from masa_spec.testing.progression import Feasibility, Letter, Progression
 
 Signals = Sequence[Mapping[str, float]]
+Violations = Callable[[str], Sequence[bool]]  # of the recovering rule with a name, at each position
 
 
 def reference(spec: SpecLike, trace: Iterable[Iterable[str]], signals: Signals | None = None) -> dict[str, bool]:
@@ -34,7 +35,7 @@ def reference(spec: SpecLike, trace: Iterable[Iterable[str]], signals: Signals |
     for name in spec.names:
         prop = properties[name]
         if isinstance(prop, Budget):
-            costs = evaluate(prop.cost, episode, signals, violations)
+            costs = values_of(prop.cost, episode, signals, violations)
             answers[name] = prop.expected or within_limit(prop, costs)
         else:
             answers[name] = _satisfies(prop, episode, feasibility)
@@ -52,7 +53,7 @@ def _letter(module: Module, feasibility: Feasibility, labels: Iterable[str]) -> 
 
 def _satisfies(rule: Rule, episode: list[Letter], feasibility: Feasibility) -> bool:
     if rule.finite:
-        return evaluate(rule.formula, episode)[0]
+        return values_of(rule.formula, episode)[0]
     if any(node.op is Op.PROBABILITY for node in postorder([rule.formula])):
         raise UsageError(f"`{rule.name}` has a nested `P`, which no episode can decide: use `verify`")
     progression = Progression(rule.formula, feasibility)
@@ -64,11 +65,8 @@ def _satisfies(rule: Rule, episode: list[Letter], feasibility: Feasibility) -> b
     return progression.can_be_satisfied(state, episode[-1])
 
 
-def evaluate(
-    root: Node,
-    episode: Sequence[Letter],
-    signals: Signals | None = None,
-    violations: Callable[[str], Sequence[bool]] | None = None,
+def values_of(
+    root: Node, episode: Sequence[Letter], signals: Signals | None = None, violations: Violations | None = None
 ) -> list[Any]:
     """The value of a formula or a cost at each position of a finite episode. A cost is a float only with a signal."""
     columns: dict[Node, Sequence[Any]] = {}

@@ -1,4 +1,4 @@
-"""Makes a failing sequence shorter and plainer."""
+"""Makes a failing sequence shorter and plainer, by delta debugging (Zeller and Hildebrandt, 2002)."""
 
 from collections.abc import Callable, Iterable
 from typing import TypeVar

@@ -32,9 +32,8 @@ def closest(name: str, known: Iterable[str], cutoff: float = 0.6) -> str | None:
     by_fold, word = {fold(candidate): candidate for candidate in known}, fold(name)[:100]
     candidates = list(by_fold)
     if len(candidates) > _MOST_COMPARED:  # a slip leaves the start or the end as it was
-        alike = [
-            c for c in candidates if c.startswith(word[: len(word) // 2]) or c.endswith(word[len(word) // 2 + 1 :])
-        ]
+        start, end = word[: len(word) // 2], word[len(word) // 2 + 1 :]
+        alike = [c for c in candidates if c.startswith(start) or c.endswith(end)]
         candidates = sorted(alike or candidates, key=lambda c: abs(len(c) - len(word)))[:_MOST_COMPARED]
     matches = difflib.get_close_matches(word, candidates + [word] * (word in by_fold), n=1, cutoff=cutoff)
     return by_fold[matches[0]] if matches else None
@@ -66,7 +65,7 @@ def counted(count: int, noun: str) -> str:
 
 
 def display_width(text: str) -> int:
-    """In a terminal's columns."""
+    """How many of a terminal's columns `text` takes."""
     if text.isascii():
         return len(text)
     return sum(0 if unicodedata.combining(c) else 1 + (unicodedata.east_asian_width(c) in "WF") for c in text)

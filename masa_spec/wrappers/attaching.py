@@ -1,24 +1,20 @@
 """`attach`, for every kind of environment."""
 
 import sys
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
 
 import masa_spec.envs  # noqa: F401  (so that a worker process that attaches also knows the bundled environments)
 from masa_spec.diagnostics import OptionError, UsageError
+from masa_spec.runtime.labelling import LabelFn
 from masa_spec.spec import SpecLike, as_spec
 from masa_spec.util.text import shorten
 from masa_spec.wrappers.single import MonitoredEnv
 
 
 def attach(
-    env: Any,
-    spec: SpecLike | None,
-    label_fn: Callable[..., Any] | None = None,
-    obs_type: str | None = None,
-    **options: Any,
+    env: Any, spec: SpecLike | None, label_fn: LabelFn | None = None, obs_type: str | None = None, **options: Any
 ) -> Any:
     """Wraps `env` so that `spec`, a `Spec` or a path, watches every episode and reports in `info`.
 
@@ -41,10 +37,8 @@ def attach(
         from masa_spec.wrappers.vector import MonitoredVectorEnv  # which loads numba
 
         return MonitoredVectorEnv(env, as_spec(spec), label_fn, obs_type, **options)
-    raise UsageError(
-        "attach takes a Gymnasium Env or VectorEnv or a PettingZoo ParallelEnv, "
-        f"not {shorten(repr(env))}{_way_forward(env)}"
-    )
+    kinds = "a Gymnasium Env or VectorEnv or a PettingZoo ParallelEnv"
+    raise UsageError(f"attach takes {kinds}, not {shorten(repr(env))}{_way_forward(env)}")
 
 
 def _way_forward(env: Any) -> str:

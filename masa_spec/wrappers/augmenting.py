@@ -62,9 +62,7 @@ class _AsDict(Augmenter):
             added["budget"] = spaces.Box(-np.inf, np.inf, (budgets,))
         kept = dict(original.spaces) if self._merge else {"orig": original}
         if clash := added.keys() & kept.keys():
-            raise UsageError(
-                f'obs_type="dict" would overwrite the observation\'s own key `{min(clash)}`: rename that key'
-            )
+            raise UsageError(f'obs_type="dict" would overwrite the observation\'s own key `{min(clash)}`: rename it')
         self.space = spaces.Dict(kept | added)
 
     def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
@@ -142,9 +140,7 @@ class _AsDiscrete(Augmenter):
         if not isinstance(original, spaces.Discrete):
             raise UsageError(f'obs_type="discrete" needs a Discrete observation, not {original}: use "dict" or "box"')
         if budgets:
-            raise UsageError(
-                'obs_type="discrete" cannot show a budget: use "dict" or "box", or select the other properties'
-            )
+            raise UsageError('obs_type="discrete" cannot show a budget: use "dict" or "box", or select the rules')
         self._n, self._first = int(original.n), int(original.start)
         if self._n * math.prod(sizes) >= 1 << 63:
             raise UsageError('obs_type="discrete" would need more than 64 bits for these automata: use "dict" or "box"')

@@ -14,7 +14,7 @@ def max_episode_steps(limit: gym.wrappers.TimeLimit) -> int:
 
 
 def member_class_names(env: gym.vector.AsyncVectorEnv) -> list[str]:
-    """Of all the wrappers in the other processes, which can only be asked to describe themselves."""
+    """The names of all the wrappers in the other processes, which can only be asked to describe themselves."""
     return re.findall(r"<(\w+)", " ".join(env.call("__str__")))
 
 

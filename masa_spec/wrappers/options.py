@@ -69,10 +69,7 @@ def _weights(spec: Spec, option: str, value: Any, everything: Iterable[str]) -> 
         if not isinstance(weight, numbers.Real) or not math.isfinite(weight):
             raise UsageError(f"{option}={value!r} is not a finite number, or a mapping from property names to such")
         if option == "penalty" and weight < 0:
-            raise UsageError(
-                f"penalty={value!r} would pay for violations: a penalty is subtracted, so give a positive one"
-            )
-    weights = {spec[name].name: w for name, w in value.items()} if isinstance(value, Mapping) else None
-    return {
-        name: float(w) for name, w in (dict.fromkeys(everything, value) if weights is None else weights).items() if w
-    }
+            raise UsageError(f"penalty={value!r} would pay for violations: it is subtracted, so give a positive one")
+    given = value if isinstance(value, Mapping) else dict.fromkeys(everything, value)
+    weights = {spec[name].name: float(weight) for name, weight in given.items()}
+    return {name: weight for name, weight in weights.items() if weight}

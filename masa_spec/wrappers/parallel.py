@@ -1,13 +1,13 @@
 """`attach` for a PettingZoo `ParallelEnv`: a monitor for each agent, and optionally one for the team."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 from pettingzoo.utils.wrappers import BaseParallelWrapper
 
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.info import LABELS, TEAM, TEAM_KEYS, Info
-from masa_spec.runtime.labelling import NOT_SUPPLIED, LabelFunction, supplied_labels
+from masa_spec.runtime.labelling import NOT_SUPPLIED, LabelFn, LabelFunction, supplied_labels
 from masa_spec.runtime.scalar.monitor import Monitor
 from masa_spec.runtime.vocabulary import label_set
 from masa_spec.spec import Spec, as_spec
@@ -28,7 +28,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         self,
         env: Any,
         spec: Spec | None,
-        label_fn: Callable[..., Any] | None = None,
+        label_fn: LabelFn | None = None,
         obs_type: str | None = None,
         team_spec: Any = None,
         **options: Any,
@@ -47,7 +47,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         self._running = self._stopped = False
         self._abandonment = AbandonmentWarning()
         if spec is not None:
-            Options(spec, options)  # so that a issue shows now, even if agents only come later
+            Options(spec, options)  # so that a mistake shows now, even if agents only come later
             for agent in getattr(env, "possible_agents", ()):
                 self._member(agent)
         if team_spec is not None:
@@ -95,9 +95,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         )
         agents = [agent for agent in obs if agent in terminated]
         if silent := self._playing.difference(agents):
-            raise LabelError(
-                f"the environment gave no observation for {min(map(repr, silent))}, which has not finished"
-            )
+            raise LabelError(f"the environment gave no observation for {min(map(repr, silent))}, which is not finished")
         for agent in agents:
             info = infos.get(agent, {})
             if agent not in self._playing:  # it has just joined, so this is its position 0
@@ -149,9 +147,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         vocabulary = self._team.masa_spec.vocabulary
         unlabelled = self._label_fn is None and any(LABELS not in raw_infos.get(agent, ()) for agent in agents)
         if unlabelled and not all(name.endswith(self._defined) for name in vocabulary.declared):
-            raise LabelError(
-                'the team spec declares labels, but there is no `label_fn` or info["labels"] to supply them'
-            )
+            raise LabelError('the team spec declares labels, but no `label_fn` or info["labels"] supplies them')
         named = (f"{agent}.{name}" for agent in agents for name in infos[agent].get(LABELS, ()))
         self._team_labels = frozenset(named if vocabulary.declared else ())
 
@@ -166,7 +162,9 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         """With `labels ...`, a misspelt agent or label would otherwise never hold."""
         agents = [str(agent) for agent in getattr(self.env, "possible_agents", ())]
         own = None if self.masa_spec is None or self.masa_spec.module.open else self.masa_spec.labels
-        for name in team.vocabulary.declared if agents else ():
+        if not agents:
+            return
+        for name in team.vocabulary.declared:
             suffixes = own or [name.split(".", dots)[-1] for dots in range(1, name.count(".") + 2)]
             possible = [f"{agent}.{suffix}" for agent in agents for suffix in suffixes]
             if name not in possible:

@@ -1,6 +1,5 @@
 """`attach` for one Gymnasium environment."""
 
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -8,7 +7,7 @@ import numpy as np
 
 from masa_spec.diagnostics import MasaError
 from masa_spec.runtime.info import COST, COSTS, ENV_COST, VIOLATED, Info
-from masa_spec.runtime.labelling import LabelFunction, Labeller
+from masa_spec.runtime.labelling import LabelFn, LabelFunction, Labeller
 from masa_spec.runtime.scalar.monitor import Monitor
 from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
@@ -22,9 +21,7 @@ Step = tuple[Any, Any, bool, bool, Info]
 
 
 class NoEpisodeError(MasaError, gym.error.ResetNeeded):
-    def __init__(
-        self, message: str = "no episode is running (it has ended, failed or not begun): call reset()"
-    ) -> None:
+    def __init__(self, message: str = "no episode is running (it ended, failed or never began): call reset()") -> None:
         super().__init__(message)
 
 
@@ -32,12 +29,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     """Made by `attach`. `monitor` is the live monitor, and `masa_spec` the spec."""
 
     def __init__(
-        self,
-        env: gym.Env,
-        spec: Spec,
-        label_fn: Callable[..., Any] | None = None,
-        obs_type: str | None = None,
-        **options: Any,
+        self, env: gym.Env, spec: Spec, label_fn: LabelFn | None = None, obs_type: str | None = None, **options: Any
     ) -> None:
         gym.utils.RecordConstructorArgs.__init__(
             self, _disable_deepcopy=True, spec=spec, label_fn=label_fn, obs_type=obs_type, **options

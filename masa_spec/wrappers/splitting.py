@@ -1,6 +1,6 @@
 """Splits and joins the observations and actions of a vector environment by their spaces.
 
-Their shape alone cannot tell: a tuple is the components of a `Tuple` space, but the members of a `Sequence` space.
+Their shape alone cannot tell: a tuple is the parts of a `Tuple` space, but the members of a `Sequence` space.
 """
 
 import copy
@@ -12,11 +12,12 @@ from gymnasium import spaces
 from gymnasium.vector.utils import batch_space, concatenate, create_empty_array, iterate
 
 from masa_spec.ir.nodes import Get, Reading
+from masa_spec.runtime.batch.batch_labelling import BatchLayout
 
 _ARRAYS = spaces.Box | spaces.Discrete | spaces.MultiDiscrete | spaces.MultiBinary
 
 
-class Splitter:
+class Splitter(BatchLayout):
     """For batches of `size` items of one member's `space`."""
 
     def __init__(self, space: spaces.Space, size: int) -> None:
@@ -24,7 +25,6 @@ class Splitter:
         self._is_array = isinstance(space, _ARRAYS)
 
     def rows(self, batch: Any) -> Any:
-        """Each member's own, by index."""
         return batch if self._is_array else list(iterate(self._batched, batch))
 
     def spliced(self, batch: Any, rows: np.ndarray, items: Any) -> Any:
@@ -50,7 +50,6 @@ class Splitter:
         return batch if self._is_array and type(batch) is np.ndarray else _normalised(self._space, batch)
 
     def is_array(self, reading: Reading) -> bool:
-        """Whether a batch holds what is read in arrays, so that all rows can be read at once."""
         space = self._space
         for step in reading.steps:
             key = step.key if isinstance(step, Get) else step

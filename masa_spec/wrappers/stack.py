@@ -11,18 +11,12 @@ from masa_spec.runtime.labelling import LabelFunction
 from masa_spec.spec import Spec
 from masa_spec.wrappers.gymnasium_internals import max_episode_steps, member_class_names
 
-_RESCALERS = {
-    "obs": ("NormalizeObservation", "RescaleObservation"),
-    "reward": ("NormalizeReward", "ClipReward"),
-}
+_RESCALERS = {"obs": ("NormalizeObservation", "RescaleObservation"), "reward": ("NormalizeReward", "ClipReward")}
 _KEEP_DYNAMICS = {
-    ("stable_baselines3", "Monitor"),
-    *(
-        ("gymnasium", name)
-        for name in (
-            "Env", "Wrapper", "RewardWrapper", "ObservationWrapper", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker",
-            "RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering", "NormalizeReward",
-        )
+    "stable_baselines3": ("Monitor",),
+    "gymnasium": (
+        "Env", "Wrapper", "RewardWrapper", "ObservationWrapper", "TimeLimit", "OrderEnforcing", "PassiveEnvChecker",
+        "RecordEpisodeStatistics", "RecordVideo", "RenderCollection", "HumanRendering", "NormalizeReward",
     ),
 }  # fmt: skip
 # Read one by one: `vars(env)` would slow every later use of the environment's attributes, here by 130 ns a step.
@@ -37,10 +31,8 @@ def check_raw_readings(env: Any, spec: Spec | None, label_fn: LabelFunction | No
     for source in sorted(read & _RESCALERS.keys()):
         for kinds, marks in _described(env):
             if set(kinds).intersection(_RESCALERS[source]) or source in marks.get("rescales", ()):
-                raise UsageError(
-                    f"the labels would read `{source}` after {kinds[0]} has changed it: "
-                    "attach first, and change it outside"
-                )
+                advice = "attach first, and change it outside"
+                raise UsageError(f"the labels would read `{source}` after {kinds[0]} has changed it: {advice}")
 
 
 def check_labels_survive(env: Any, spec: Spec) -> None:
@@ -70,10 +62,8 @@ def cannot_recompute(cause: str, *_: Any, **__: Any) -> NoReturn:
 def _described(env: Any) -> Iterator[tuple[list[str], dict[str, Any]]]:
     """Each layer's class names and attributes. Those in another process can only be asked."""
     for layer in wrapper_chain(env):
-        yield (
-            [kind.__name__ for kind in type(layer).__mro__],
-            {n: getattr(layer, n) for n in _MARKS if hasattr(layer, n)},
-        )
+        marks = {name: getattr(layer, name) for name in _MARKS if hasattr(layer, name)}
+        yield [kind.__name__ for kind in type(layer).__mro__], marks
         if isinstance(layer, gym.vector.AsyncVectorEnv):
             yield from (([name], {}) for name in member_class_names(layer))
             marks = {name: layer.get_attr(name) for name in _MARKS if all(layer.call("has_wrapper_attr", name))}
@@ -91,7 +81,7 @@ def keeps_dynamics(wrapper: Any) -> bool:
 def _keeps_dynamics(wrapper: Any, owner: type) -> bool:
     if "keeps_dynamics" in vars(owner):  # one of this package's, which says so itself
         return wrapper.keeps_dynamics
-    return (owner.__module__.partition(".")[0], owner.__name__) in _KEEP_DYNAMICS
+    return owner.__name__ in _KEEP_DYNAMICS.get(owner.__module__.partition(".")[0], ())
 
 
 def is_stateless(wrapper: gym.vector.VectorWrapper) -> bool:

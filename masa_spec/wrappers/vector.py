@@ -1,7 +1,6 @@
 """`attach` for a Gymnasium vector environment."""
 
 import copy
-from collections.abc import Callable
 from typing import Any
 
 import gymnasium as gym
@@ -11,6 +10,7 @@ from gymnasium.vector import AsyncVectorEnv, AutoresetMode, SyncVectorEnv
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.batch.batch_labelling import BatchLabeller
 from masa_spec.runtime.info import COST, COSTS, ENV_COST, VIOLATED, Info, mask_of
+from masa_spec.runtime.labelling import LabelFn
 from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.spec import Spec
 from masa_spec.wrappers import vector_infos
@@ -33,9 +33,9 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         self,
         env: gym.vector.VectorEnv,
         spec: Spec,
-        label_fn: Callable[..., Any] | None = None,
+        label_fn: LabelFn | None = None,
         obs_type: str | None = None,
-        batch_label_fn: Callable[..., Any] | None = None,
+        batch_label_fn: LabelFn | None = None,
         **options: Any,
     ) -> None:
         super().__init__(env)
@@ -47,7 +47,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         if unfit := [name for layer in wrapper_chain(env) if (name := type(layer).__name__) in _GO_OUTSIDE]:
             raise UsageError(f"monitors read numpy arrays and batched infos: attach first, and put {unfit[0]} outside")
         self._native = not isinstance(base, SyncVectorEnv | AsyncVectorEnv)
-        if self._native and (self.options.terminates):
+        if self._native and self.options.terminates:
             raise UsageError(_CANNOT_RESET_ONE.format("the terminate_on options"))
         if self.options.terminates:
             _check_partial_resets(env)
@@ -56,13 +56,13 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         members = base.envs if isinstance(base, SyncVectorEnv) and self._mode is not AutoresetMode.SAME_STEP else None
         layouts = {"obs": self._obs, "action": self._actions}
         labeller = BatchLabeller(spec.vocabulary, label_fn, batch_label_fn, env, members, layouts)
-        self._watcher = VectorMonitor(env, spec, labeller, obs_type, self.options)
+        self._monitors = VectorMonitor(env, spec, labeller, obs_type, self.options)
         check_raw_readings(env, spec, labeller.each or labeller.whole)
         if label_fn is None and batch_label_fn is None:
             check_labels_survive(env, spec)
-        self.monitor = self._watcher.batch
-        if self._watcher.augmenter is not None:
-            self.single_observation_space = self._watcher.augmenter.space
+        self.monitor = self._monitors.batch
+        if self._monitors.augmenter is not None:
+            self.single_observation_space = self._monitors.augmenter.space
             self.observation_space = gym.vector.utils.batch_space(self.single_observation_space, self.num_envs)
         self._seen = Splitter(self.single_observation_space, self.num_envs)
         self._abandonment = AbandonmentWarning()
@@ -84,11 +84,11 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
             self._abandonment.warn(self.monitor.failing_if_ended(rows))
         self._running = False
         obs, infos = self.env.reset(seed=seed, options=copy.copy(options))  # which takes the mask out of its options
-        added = self._watcher.start(obs, infos, rows)
+        added = self._monitors.start(obs, infos, rows)
         self._finished = self._finished & ~rows
         self._stopped = None if self._stopped is None or not (left := self._stopped & ~rows).any() else left
         self._running = True
-        return self._watcher.observe(obs), _with(infos, added)
+        return self._monitors.observe(obs), _with(infos, added)
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         if not self._running:
@@ -100,15 +100,10 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         if self._mode is AutoresetMode.SAME_STEP:
             result = self._arrive_and_reset(position)
         else:
-            added, rewards, terminated, self._stopped = self._watcher.arrive(position, self._finished)
+            added, rewards, terminated, self._stopped = self._monitors.arrive(position, self._finished)
             self._finished = self.monitor.ended
-            result = (
-                self._watcher.observe(position.obs),
-                rewards,
-                terminated,
-                position.truncated,
-                _with(position.info, added),
-            )
+            obs, infos = self._monitors.observe(position.obs), _with(position.info, added)
+            result = obs, rewards, terminated, position.truncated, infos
         self._running = True
         return result
 
@@ -132,9 +127,8 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
     def _step_stopped(self, actions: Any, rows: np.ndarray) -> Position:
         """No step can leave a member out, so the stopped ones take it, get their generators back, and are reset."""
         base: Any = self.env.unwrapped
-        before = [
-            copy.deepcopy(rng) if row else None for rng, row in zip(base.get_attr("np_random"), rows, strict=True)
-        ]
+        generators = zip(base.get_attr("np_random"), rows, strict=True)
+        before = [copy.deepcopy(rng) if stopped else None for rng, stopped in generators]
         obs, infos, actions, rewards, terminated, truncated = self._step_inner(actions)
         base.set_attr("np_random", [old or new for old, new in zip(before, base.get_attr("np_random"), strict=True)])
         obs, infos = self._reset_rows(obs, infos, rows)
@@ -148,30 +142,26 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
 
     def _arrive_and_reset(self, position: Position) -> tuple[Any, Any, Any, Any, Info]:
         """An environment that finished has already been reset: its last position is in `final_obs` and `final_info`."""
-        watcher, obs, done = self._watcher, position.obs, position.terminated | position.truncated
-        infos = {
-            key: value for key, value in position.info.items() if key.lstrip("_") not in ("final_obs", "final_info")
-        }
+        monitors, obs, done = self._monitors, position.obs, position.terminated | position.truncated
+        infos = {k: value for k, value in position.info.items() if k.lstrip("_") not in ("final_obs", "final_info")}
         if done.any():
             if "final_obs" not in position.info:
                 raise UsageError('in the SAME_STEP mode, the environment must give info["final_obs"]')
             arrived = self._obs.spliced(obs, done, position.info["final_obs"])
-            reported = vector_infos.joined(
-                vector_infos.only(infos, ~done), vector_infos.only(position.info.get("final_info", {}), done)
-            )
+            ending = vector_infos.only(position.info.get("final_info", {}), done)
+            reported = vector_infos.joined(vector_infos.only(infos, ~done), ending)
             position = position._replace(obs=arrived, info=reported)
-        added, rewards, terminated, stopped = watcher.arrive(position, self._nobody)
-        seen, reported, done = watcher.observe(position.obs), _with(position.info, added), self.monitor.ended
+        added, rewards, terminated, stopped = monitors.arrive(position, self._nobody)
+        seen, reported, done = monitors.observe(position.obs), _with(position.info, added), self.monitor.ended
         if not done.any():
             return seen, rewards, terminated, position.truncated, reported
         final = {"final_obs": self._seen.boxed(seen, done), "final_info": vector_infos.only(reported, done)}
         if stopped is not None:
             obs, infos = self._reset_rows(obs, infos, stopped)
-        infos = vector_infos.joined(
-            vector_infos.only(reported, ~done), _with(vector_infos.only(infos, done), watcher.start(obs, infos, done))
-        )
+        started = _with(vector_infos.only(infos, done), monitors.start(obs, infos, done))
+        infos = vector_infos.joined(vector_infos.only(reported, ~done), started)
         infos |= final | {"_final_obs": done.copy(), "_final_info": done.copy()}
-        return watcher.observe(obs), rewards, terminated, position.truncated, infos
+        return monitors.observe(obs), rewards, terminated, position.truncated, infos
 
 
 def _autoreset_mode(env: gym.vector.VectorEnv) -> AutoresetMode:
@@ -198,9 +188,7 @@ def _check_partial_resets(env: gym.vector.VectorEnv) -> None:
 
 
 _GO_OUTSIDE = ("DictInfoToList", "NumpyToTorch", "JaxToTorch")
-_CANNOT_RESET_ONE = (
-    'a native vector environment cannot reset one member, as {} would need: use vectorization_mode="sync"'
-)
+_CANNOT_RESET_ONE = 'a native vector environment cannot reset one member, as {} needs: use vectorization_mode="sync"'
 
 
 def _with(inner: Info, added: Info) -> Info:

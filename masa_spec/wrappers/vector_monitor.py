@@ -29,9 +29,8 @@ class VectorMonitor:
     def __init__(self, env: Any, spec: Spec, labeller: BatchLabeller, obs_type: str | None, options: Options) -> None:
         self._budgets, self._options, self._labeller = spec.budgets, options, labeller
         self.batch = InPlaceBatch(spec.kernel_arguments, env.num_envs, checked=bool(spec.module.assumptions))
-        self.augmenter = (
-            None if obs_type is None else augmenter(obs_type, env.single_observation_space, *shown_sizes(spec))
-        )
+        space = env.single_observation_space
+        self.augmenter = None if obs_type is None else augmenter(obs_type, space, *shown_sizes(spec))
         self._rewards, self._infos = VectorRewardModifier(options, self.batch), InfoWriter(self.batch, options.cost)
         self._nobody = np.zeros(env.num_envs, bool)
 

@@ -15,7 +15,7 @@ class Tiles(NamedTuple):
     """A model whose actions mostly share their successors, laid out for vector instructions: 3 times as fast.
 
     Tile t has the slots from `first_slot[t]` on. A slot has one successor for each state of the tile, and each action's
-    chance of it.
+    probability of it.
     """
 
     first_slot: np.ndarray
@@ -24,15 +24,13 @@ class Tiles(NamedTuple):
 
 
 def tiles_of(rows: MDP) -> Tiles | None:
-    """None if the tiles would be mostly zeros."""
+    """A model's tiles, or None if they would be mostly zeros."""
     slots, counts = _slots(tuple(rows))
     first_slot = np.append(0, np.maximum.reduceat(counts, np.arange(0, rows.size, _TILE)).cumsum())
     if first_slot[-1] * _TILE * int(rows.first_row[1]) > 2 * len(rows.targets):
         return None
-    targets, probabilities = (
-        np.zeros((first_slot[-1], _TILE), np.uint32),
-        np.zeros((first_slot[-1], rows.first_row[1], _TILE)),
-    )
+    targets = np.zeros((first_slot[-1], _TILE), np.uint32)
+    probabilities = np.zeros((first_slot[-1], rows.first_row[1], _TILE))
     _fill(tuple(rows), slots, first_slot, targets, probabilities)
     return Tiles(first_slot, targets, probabilities)
 
@@ -79,10 +77,8 @@ def back_up(rows: Any, arrivals: Any, maximise: bool, values: Any, policy: Any) 
             q_value = shortfall = 0.0
             for entry in range(uint32(first_entry[row]), uint32(first_entry[row + uint32(1)])):
                 arrival = arrivals[uint32(targets[entry])]
-                q_value, shortfall = (
-                    q_value + probabilities[entry] * arrival,
-                    shortfall + probabilities[entry] * (1 - arrival),
-                )
+                q_value += probabilities[entry] * arrival
+                shortfall += probabilities[entry] * (1 - arrival)
             q_value = _exactly(q_value, shortfall)
             if row == first_row[state] or (q_value > values[state] if maximise else q_value < values[state]):
                 values[state] = q_value

@@ -1,12 +1,12 @@
-"""Proven bounds on the best chance of winning a mdp that cannot go on for ever.
+"""Proven bounds on the greatest probability of winning an MDP that has no end component.
 
-Values are found by sweeps and policy iteration, but neither is trusted: a bound counts only once it is checked, with an
-allowance for rounding. If every state has a row that earns its value, the values are lower bounds, and those rows
-attain them. If no row beats any value, they are upper bounds. To leave room for the checks, every step is taxed a tiny
-share for the lower bounds, and paid one for the upper.
+Values come from value iteration and policy iteration, and are then verified with an allowance for rounding, as in
+Hartmanns and Kaminski, "Optimistic value iteration", 2020. If every state has a row that earns its value, the values
+are lower bounds, and those rows attain them. If no row beats any value, they are upper bounds. To leave room for these
+checks, each step is discounted by a tiny share for the lower bounds, and amplified by one for the upper.
 
-A paid player would linger wherever it is nearly safe, on a grid for 10^15 steps. So the upper bounds come from a mdp
-in which each plateau of equal values is one state. That only gives the player more choices, so they are still sound.
+Under amplification, a policy would stay wherever it is nearly safe: on a grid, for 10^15 steps. So the upper bounds
+come from a quotient in which each plateau of equal values is one state. That only adds choices, so they stay sound.
 """
 
 import math
@@ -25,7 +25,7 @@ from masa_spec.analysis.model_checking.progress import Progress
 _ATTEMPTS = ((2e-11, 1e-9), (5e-13, 1e-10), (1e-14, 1e-11))
 _IMPROVEMENTS, _SWEEPS_A_ROUND = 4, 16  # over every row, and then over the policy's
 _ROUNDS_WORTH_A_SOLVE = 24
-_MOST_SOLVES = {-1: 150, 1: 20}  # by the sign of the share; a paid player that takes long is lingering
+_MOST_SOLVES = {-1: 150, 1: 20}  # by the sign of the share; under amplification, a slow run is not converging
 _BLOCK, _WIDEST = 150_000, 3000  # what one factorisation may take on: states, and states in a cut through them
 
 
@@ -38,10 +38,10 @@ class Bounds(NamedTuple):
 
 
 def certified_bounds(mdp: MDP, width: float, progress: Progress, losing: bool = False) -> Bounds:
-    """Bounds that are a share `width` of the value apart, unless the mdp is both large and extremely slow to end.
+    """Bounds that are a share `width` of the value apart, unless the MDP is both large and extremely slow to end.
 
-    With `losing`, they are on the least chance of losing, and `policy` attains the upper one. That is worked out with
-    a minus sign, and not as 1 - x, which would lose a small chance.
+    With `losing`, they are on the least probability of losing, and `policy` attains the upper one. That is worked
+    out with a minus sign, and not as 1 - x, which would lose a small probability.
     """
     ends = np.array([0.0, -1.0] if losing else [1.0, 0.0])
     lower, upper, policy = _certified_bounds(mdp, ends, width, progress)
@@ -67,7 +67,7 @@ def _certified_bounds(mdp: MDP, ends: np.ndarray, width: float, progress: Progre
             return Bounds(lower, upper, policy)
     if (solution := solve_precisely(mdp, policy, ends)) is None:
         return Bounds(lower, upper, policy)
-    # Changing every chance by a share e changes a value by a share of at most 2e for each state.
+    # Changing every probability by a share e changes a value by a share of at most 2e for each state.
     values, policy = solution
     error = 2 * mdp.size * rounding * np.abs(values)
     return Bounds(np.maximum(lower, values - error), np.minimum(upper, values + error), policy)
@@ -109,7 +109,7 @@ def _optimise(mdp: MDP, values: np.ndarray, policy: np.ndarray, share: float, pr
         slow_rounds, previous = slow_rounds + (lift >= previous / 2), lift
         if slow_rounds < _ROUNDS_WORTH_A_SOLVE // (3 if solves else 1):
             order = sweeps.downstream_first(arrays, policy)
-            sweeps.follow(arrays, values, policy, gain, order, _SWEEPS_A_ROUND)
+            sweeps.evaluate_policy(arrays, values, policy, gain, order, _SWEEPS_A_ROUND)
         else:
             solves, slow_rounds = solves + 1, 0
             if solves > _MOST_SOLVES[1 if share > 0 else -1] or not _solve(mdp, values, policy, gain, solves):

@@ -13,13 +13,7 @@ from masa_spec.spec import Spec
 
 
 def expected_costs(
-    budget: BudgetProperty,
-    spec: Spec,
-    model: Model,
-    columns: Columns,
-    horizon: int,
-    maximise: bool,
-    progress: Progress,
+    budget: BudgetProperty, spec: Spec, model: Model, columns: Columns, horizon: int, maximise: bool, progress: Progress
 ) -> np.ndarray:
     """For each first state, the least or most that any policy expects, with the budget's discount if it has one."""
     rules = [spec.all_rules[spec.index[name]] for name in budget.counted_rules]

@@ -16,7 +16,7 @@ ALMOST_ONE = 1 - 2.0**-53
 class MDP(NamedTuple):
     """State s chooses among the rows from `first_row[s]` to `first_row[s + 1]`; a row is a distribution over states.
 
-    Two more states have no rows, and end the mdp: `size` wins, and `size + 1` loses.
+    Two more states have no rows, and end the MDP: `size` wins, and `size + 1` loses.
     """
 
     first_row: np.ndarray
@@ -30,7 +30,7 @@ class MDP(NamedTuple):
 
     @property
     def rounding(self) -> float:
-        """The most that floats can change the q_value of one row, as a share."""
+        """The most that floats can change the Q-value of one row, as a share."""
         return (np.diff(self.first_entry).max() + 4) * np.finfo(float).eps
 
     @property
@@ -39,7 +39,7 @@ class MDP(NamedTuple):
 
 
 class Graph:
-    """A mdp's edges, backwards. Masks over states include the two ends."""
+    """An MDP's edges, backwards. Masks over states include the two ends."""
 
     def __init__(self, mdp: MDP) -> None:
         self.mdp, self.owners = mdp, mdp.owners
@@ -79,7 +79,7 @@ class Graph:
 
 
 def regrouped(mdp: MDP, group: np.ndarray, size: int) -> tuple[MDP, np.ndarray]:
-    """The mdp over `size` groups of states, and the old row of each new one. The next two groups are the ends.
+    """The MDP over `size` groups of states, and the old row of each new one. The next two groups are the ends.
 
     A row is taken again and again until it leaves its group, and is dropped if it never does.
     """
@@ -164,11 +164,8 @@ def _regroup(
     first_row: Any, first_entry: Any, targets: Any, probabilities: Any, group: Any, members: Any, size: int
 ) -> tuple[Any, ...]:
     new_rows, origins = np.zeros(size + 1, np.int32), np.empty(len(first_entry), np.int32)
-    new_entries, new_targets, new_probabilities = (
-        np.zeros_like(first_entry),
-        np.empty_like(targets),
-        np.empty_like(probabilities),
-    )
+    new_entries, new_targets = np.zeros_like(first_entry), np.empty_like(targets)
+    new_probabilities = np.empty_like(probabilities)
     rows = entries = 0
     for state in members:
         own = group[state]
@@ -178,10 +175,8 @@ def _regroup(
             start, leaving = entries, 0.0
             for entry in range(first_entry[row], first_entry[row + 1]):
                 if group[uint32(targets[entry])] != own:
-                    new_targets[entries], new_probabilities[entries] = (
-                        group[uint32(targets[entry])],
-                        probabilities[entry],
-                    )
+                    new_targets[entries] = group[uint32(targets[entry])]
+                    new_probabilities[entries] = probabilities[entry]
                     leaving += probabilities[entry]
                     entries += 1
             if entries > start:

@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from masa_spec.analysis.model_checking.mdp import MDP, TINY
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.arrays import first_true
 from masa_spec.runtime.jit import kernel
+from masa_spec.runtime.labelling import LabelFn
 from masa_spec.util.threads import cached_property
 
 
@@ -55,7 +56,7 @@ class Model:
                 raise UsageError(f"the probabilities for state {state} and action {action} {problem}")
 
     @classmethod
-    def from_env(cls, env: Any, label_fn: Callable[..., Any] | None = None) -> "Model":
+    def from_env(cls, env: Any, label_fn: LabelFn | None = None) -> "Model":
         """From a bundled grid, or any environment with a toy-text table `P`. `env` may be an id.
 
         Its time limit becomes the model's `horizon`.
@@ -91,9 +92,8 @@ class Model:
                 raise UsageError(f"the policy takes action {policy[state]} in state {state}, and there are {actions}")
             policy = policy[:, None] == np.arange(actions)
         if policy.shape != (size, actions) or policy.dtype.kind not in "biuf":
-            raise UsageError(
-                f"a policy is int[{size}] or float[{size}, {actions}], not {policy.dtype}{list(policy.shape)}"
-            )
+            found = f"{policy.dtype}{list(policy.shape)}"
+            raise UsageError(f"a policy is int[{size}] or float[{size}, {actions}], not {found}")
         totals = policy.sum(axis=1, dtype=float)
         if (state := first_true(~(np.abs(totals - 1) < 1e-5) | (policy < 0).any(axis=1))) is not None:
             raise UsageError(f"the policy for state {state} is {policy[state]}, which is not a distribution")
@@ -131,9 +131,7 @@ def _matrices(transitions: Any) -> list[csr_array]:
     matrices = [csr_array(matrix) for matrix in transitions]
     for action, matrix in enumerate(matrices):
         if matrix.shape != (matrices[0].shape[0],) * 2 or not matrix.shape[0]:
-            raise UsageError(
-                f"the matrix of action {action} has the shape {matrix.shape}; all must be square and alike"
-            )
+            raise UsageError(f"action {action}'s matrix has the shape {matrix.shape}; all must be square and alike")
         if not matrix.data.all():  # a stored zero is no move
             matrices[action] = matrix.copy()
             matrices[action].eliminate_zeros()

@@ -24,7 +24,7 @@ class Letters(NamedTuple):
     of_state: np.ndarray
 
 
-def label_columns(spec: Spec, model: Model) -> dict[str, np.ndarray]:
+def model_labels(spec: Spec, model: Model) -> dict[str, np.ndarray]:
     """The spec's labels in each state. A defined one that the model lacks is worked out with the state as `obs`."""
     vocabulary, columns = spec.vocabulary, dict(model.labels)
     if vocabulary.module.definitions.keys() - columns.keys() and spec.vocabulary.predicates.sources <= {"obs"}:
@@ -53,15 +53,11 @@ def distinct_letters(names: Sequence[str], columns: Columns, bit: Mapping[str, i
     of_state, codes = terminal.astype(np.int32), [(0, False), (0, True)]
     for name in [*names, None]:  # each round drops the codes that no state has, and then reads one more label
         present = np.flatnonzero(np.bincount(of_state, minlength=len(codes)))
-        of_state, codes = (
-            np.searchsorted(present, np.arange(len(codes))).astype(np.int32)[of_state],
-            [codes[i] for i in present],
-        )
+        of_state = np.searchsorted(present, np.arange(len(codes))).astype(np.int32)[of_state]
+        codes = [codes[i] for i in present]
         if name is not None:
-            of_state, codes = (
-                np.where(columns[name], of_state + len(codes), of_state),
-                codes + [(c | bit[name], end) for c, end in codes],
-            )
+            of_state = np.where(columns[name], of_state + len(codes), of_state)
+            codes += [(code | bit[name], end) for code, end in codes]
     return Letters([code for code, _ in codes], np.array([end for _, end in codes]), of_state)
 
 

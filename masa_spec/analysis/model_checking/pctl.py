@@ -1,4 +1,4 @@
-"""The probability of a `pctl` path, nested `P` included."""
+"""The probability of a `pctl` path, nested `P` included (Baier and Katoen, "Principles of model checking", 2008)."""
 
 from typing import Any
 
@@ -16,17 +16,14 @@ from masa_spec.util.recursion import Recursion, trampoline
 
 WIDTH = 9e-7
 
+Truths = dict[Node, Pair]  # where each nested bound surely holds, and where it may
+
 
 class Path:
     """The written path of a `pctl` rule: its least probability for `>=`, `>` and `Pmin`, and else its greatest."""
 
     def __init__(
-        self,
-        prop: RuleProperty,
-        model: Model,
-        columns: Columns,
-        progress: Progress,
-        truths: dict[Node, Pair] | None = None,
+        self, prop: RuleProperty, model: Model, columns: Columns, progress: Progress, truths: Truths | None = None
     ) -> None:
         rule = prop.definition
         assert rule.probability is not None
@@ -36,7 +33,7 @@ class Path:
         self.is_violation = rule.negated != rule.probability.is_upper
         self.maximise = greatest == self.is_violation
         self.labellings = [columns]
-        self._truths = {} if truths is None else truths  # of the nested bounds that are worked out
+        self._truths = {} if truths is None else truths
         self.prop = self._flattened(prop, columns) if prop.nested else prop
 
     def bounds(self, policy: Any = None) -> Pair:
@@ -52,15 +49,11 @@ class Path:
         never_ends, found = np.zeros(self.model.num_states, bool), []  # a path stays in a terminal state for ever
         for columns in self.labellings if of_violation else reversed(self.labellings):
             letters = distinct_letters(self.prop.labels, columns, self.prop.vocabulary.alphabet.bit, never_ends)
-            moves = reachability_table(
-                Verdict.VIOLATED, self.prop.automaton.table(letters.codes), letters.terminal, None
-            )
+            table = self.prop.automaton.table(letters.codes)
+            moves = reachability_table(Verdict.VIOLATED, table, letters.terminal, None)
             objective = Objective(moves, letters.of_state, self.maximise)
-            found.append(
-                probabilities(
-                    self.model, objective if of_violation else objective.opposite(), WIDTH, self.progress, policy
-                )
-            )
+            objective = objective if of_violation else objective.opposite()
+            found.append(probabilities(self.model, objective, WIDTH, self.progress, policy))
         return found[0][0], found[-1][1]
 
     def _flattened(self, prop: RuleProperty, columns: Columns) -> RuleProperty:

@@ -1,4 +1,4 @@
-"""Policy iteration with 200 digits, for small mdps that last too many steps for floats."""
+"""Policy iteration with 200 digits, for small MDPs that last too many steps for floats."""
 
 from decimal import Decimal, localcontext
 
@@ -35,18 +35,18 @@ def solve_precisely(mdp: MDP, policy: np.ndarray, ends: np.ndarray) -> tuple[np.
 
 def _row(mdp: MDP, row: int) -> Row:
     entries, probabilities = slice(mdp.first_entry[row], mdp.first_entry[row + 1]), Row()
-    for target, chance in zip(mdp.targets[entries].tolist(), mdp.probabilities[entries].tolist(), strict=True):
-        probabilities[target] = probabilities.get(target, 0) + Decimal(chance)
+    for target, p in zip(mdp.targets[entries].tolist(), mdp.probabilities[entries].tolist(), strict=True):
+        probabilities[target] = probabilities.get(target, 0) + Decimal(p)
     return _normalised(probabilities)
 
 
 def _normalised(row: Row) -> Row:
     total = sum(row.values())
-    return {target: chance / total for target, chance in row.items()}
+    return {target: p / total for target, p in row.items()}
 
 
 def _evaluate(chain: list[Row], ends: np.ndarray, work: int) -> tuple[list[Decimal], int]:
-    """Eliminates one state after another. Nothing is subtracted, so no digits are lost."""
+    """A chain's values by state elimination. Nothing is subtracted (Grassmann, Taksar and Heyman, 1985)."""
     sources: list[set[int]] = [set() for _ in range(len(chain) + 2)]
     for state, row in enumerate(chain):
         for target in row:
@@ -56,12 +56,12 @@ def _evaluate(chain: list[Row], ends: np.ndarray, work: int) -> tuple[list[Decim
         row = chain[state] = _normalised(chain[state])
         for source in (source for source in sources[state] if source > state):
             through = chain[source].pop(state)
-            for target, chance in row.items():
-                chain[source][target] = chain[source].get(target, 0) + through * chance
+            for target, p in row.items():
+                chain[source][target] = chain[source].get(target, 0) + through * p
                 sources[target].add(source)
         if (work := work - len(row) * len(sources[state])) < 0:
             return [], work
     values = [Decimal(0)] * len(chain) + [Decimal(end) for end in ends.tolist()]
     for state in reversed(range(len(chain))):
-        values[state] = sum((chance * values[target] for target, chance in chain[state].items()), Decimal(0))
+        values[state] = sum((p * values[target] for target, p in chain[state].items()), Decimal(0))
     return values, work

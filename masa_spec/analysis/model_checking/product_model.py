@@ -64,9 +64,8 @@ def under_policy(
     letters = distinct_letters(spec.labels_read, columns, spec.vocabulary.alphabet.bit, model.terminal)
     joint = np.zeros((1, len(letters.codes)), int)
     for rule in rules:  # mixed-radix with the first lowest, as `obs_type="discrete"` is
-        joint = (rule.automaton.table(letters.codes).targets[:, None] * len(joint) + joint).reshape(
-            -1, len(letters.codes)
-        )
+        targets = rule.automaton.table(letters.codes).targets
+        joint = (targets[:, None] * len(joint) + joint).reshape(-1, len(letters.codes))
     if timed:
         rows = len(policy) // (states * size)
         later = np.minimum(np.arange(1, rows + 1), rows - 1)

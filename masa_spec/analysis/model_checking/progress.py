@@ -11,6 +11,7 @@ from masa_spec.util.text import printable
 
 Progress = Callable[[str], object]
 
+no_progress: Progress = len  # takes the text, and shows nothing
 _QUIET_SECONDS = 2
 
 

@@ -1,4 +1,8 @@
-"""The best or the worst chance of winning a mdp. Graph analysis finds the exact 0s and 1s, and the end components."""
+"""The greatest or least probability of winning an MDP.
+
+Graph analysis finds the exact 0s and 1s, and collapses the maximal end components (de Alfaro, "Formal verification of
+probabilistic systems", 1997).
+"""
 
 from typing import NamedTuple
 
@@ -10,7 +14,7 @@ from masa_spec.analysis.model_checking.progress import Progress
 
 
 class Quotient(NamedTuple):
-    """A smaller mdp: each old state's `group`, and each new row's `origin`."""
+    """A smaller MDP: each old state's `group`, and each new row's `origin`."""
 
     mdp: MDP
     group: np.ndarray
@@ -20,7 +24,7 @@ class Quotient(NamedTuple):
 def solve(mdps: list[MDP], maximise: bool, staying_wins: bool, width: float, progress: Progress) -> Bounds:
     """A bound is 0 or 1 only where the value is. `policy` attains the lower bound, or for a minimum the upper.
 
-    A play that never ends loses, unless `staying_wins`. The mdp is popped from `mdps`, so that its memory can be
+    A path that never ends loses, unless `staying_wins`. The MDP is popped from `mdps`, so that its memory can be
     freed once it has been reduced.
     """
     graph = Graph(mdps.pop())
@@ -58,9 +62,9 @@ def widened(bound: np.ndarray, moved: np.ndarray) -> np.ndarray:
 
 
 def _solve_ending(mdp: MDP, losing: bool, width: float, progress: Progress) -> Bounds:
-    """For a mdp with no end component, in which every state can win. Whoever never loses it, wins.
+    """For an MDP with no end component, in which every state can win. Whoever never loses it, wins.
 
-    With `losing`, the bounds are on the least chance of losing.
+    With `losing`, the bounds are on the least probability of losing.
     """
     graph = Graph(mdp)
     sure, rows = graph.avoiding(graph.ends(win=False))
@@ -70,12 +74,10 @@ def _solve_ending(mdp: MDP, losing: bool, width: float, progress: Progress) -> B
     unsure = np.flatnonzero(~sure[:-2])
     lower = upper = (sure != losing).astype(float)
     if len(unsure):
-        whole = len(unsure) == mdp.size
-        rest = (
-            Quotient(mdp, np.arange(len(sure)), np.arange(len(rows)))
-            if whole
-            else _quotient(mdp, unsure, np.arange(len(sure)), sure)
-        )
+        if len(unsure) == mdp.size:
+            rest = Quotient(mdp, np.arange(len(sure)), np.arange(len(rows)))
+        else:
+            rest = _quotient(mdp, unsure, np.arange(len(sure)), sure)
         bounds = certified_bounds(rest.mdp, width, progress, losing)
         exact = np.where(rest.group < len(unsure), 0.5, lower)
         lower, upper = widened(exact, bounds.lower[rest.group]), widened(exact, bounds.upper[rest.group])

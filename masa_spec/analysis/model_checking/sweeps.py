@@ -34,7 +34,7 @@ def improve(mdp: Any, values: Any, policy: Any, gain: float, slack: float, order
 
 
 @kernel
-def follow(mdp: Any, values: Any, policy: Any, gain: float, order: Any, sweeps: int) -> None:
+def evaluate_policy(mdp: Any, values: Any, policy: Any, gain: float, order: Any, sweeps: int) -> None:
     """Lifts values towards those of `policy`, at a fraction of the cost of looking at every row."""
     _, first_entry, targets, probabilities = mdp
     first = np.zeros(len(policy) + 1, np.uint32)

@@ -1,4 +1,7 @@
-"""The chance that a model drives an automaton to its goal, one component of the automaton at a time, last first."""
+"""The probability that a model drives an automaton to its goal, solved one strongly connected component at a time.
+
+See Dai, Mausam, Weld and Goldsmith, "Topological value iteration algorithms", 2011.
+"""
 
 from collections import Counter
 from graphlib import TopologicalSorter
@@ -35,7 +38,7 @@ class Objective(NamedTuple):
     staying_wins: bool = False
 
     def opposite(self) -> "Objective":
-        """The objective whose chance is 1 less this one's, under the same policies."""
+        """The objective whose probability is 1 less this one's, under the same policies."""
         moves = np.where(self.moves < 0, WIN + LOSE - self.moves, self.moves)
         return Objective(moves, self.letters, not self.maximise, not self.staying_wins)
 
@@ -114,9 +117,7 @@ def _components(moves: np.ndarray) -> list[tuple[list[int], set[int]]]:
         members.setdefault(component[state], []).append(state)
         reached += (new := {target for target in rows[state] if target >= 0} - seen)
         seen |= new
-    outside = {
-        name: {target for state in own for target in rows[state]}.difference(own) for name, own in members.items()
-    }
+    outside = {name: {t for state in own for t in rows[state]}.difference(own) for name, own in members.items()}
     order = TopologicalSorter({name: [component[t] for t in targets if t >= 0] for name, targets in outside.items()})
     return [(members[name], outside[name]) for name in order.static_order()]
 
@@ -133,7 +134,7 @@ def _solve_loop(
     model: Model, objective: Objective, members: list[int], entered: np.ndarray, exits: np.ndarray,
     width: float, progress: Progress, policy: Any,
 ) -> Pair:  # fmt: skip
-    """As one mdp over the pairs (member, model state) that can occur."""
+    """As one MDP over the pairs (member, model state) that can occur."""
     occurs, own = entered[:, objective.letters], np.full(len(objective.moves) + 2, -1)
     own[members] = np.arange(len(members))
     sizes = np.diff(model.rows.first_entry[:: model.num_actions])
@@ -165,15 +166,15 @@ def _pair_up(rows: Any, occurs: Any, arrivals: Any, exits: Any, most: int) -> tu
             for row in range(first_row[state], first_row[state + 1]):
                 win = lose = 0.0
                 for entry in range(first_entry[row], first_entry[row + 1]):
-                    target, chance = uint32(targets[entry]), probabilities[entry]
+                    target, p = uint32(targets[entry]), probabilities[entry]
                     if arrivals[member, target] >= 0:
-                        new_targets[count], new_probabilities[count] = arrivals[member, target], chance
+                        new_targets[count], new_probabilities[count] = arrivals[member, target], p
                         count += 1
                     else:
-                        win, lose = win + chance * exits[member, target], lose + chance * (1 - exits[member, target])
-                for end, chance in ((size, win), (size + 1, lose)):
-                    if chance > 0:
-                        new_targets[count], new_probabilities[count] = end, max(chance, TINY)
+                        win, lose = win + p * exits[member, target], lose + p * (1 - exits[member, target])
+                for end, p in ((size, win), (size + 1, lose)):
+                    if p > 0:
+                        new_targets[count], new_probabilities[count] = end, max(p, TINY)
                         count += 1
                 row_count += 1
                 new_entries[row_count] = count

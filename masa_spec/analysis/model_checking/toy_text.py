@@ -1,6 +1,5 @@
 """Reads the table `P` of Gymnasium's toy-text environments, and of the bundled grids."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -11,19 +10,17 @@ from masa_spec import envs
 from masa_spec.diagnostics import UsageError
 from masa_spec.envs.grid import GridWorld
 from masa_spec.runtime.arrays import first_true
-from masa_spec.runtime.labelling import LabelFunction
+from masa_spec.runtime.labelling import LabelFn, LabelFunction
 from masa_spec.runtime.vocabulary import label_set
 from masa_spec.wrappers.stack import keeps_dynamics, time_limits, wrapper_chain
 
 
-def read_table(env: Any, label_fn: Callable[..., Any] | None) -> tuple[Any, ...]:
+def read_table(env: Any, label_fn: LabelFn | None) -> tuple[Any, ...]:
     """The arguments of `Model`, with the horizon last."""
     env = envs.make(env) if isinstance(env, str) else env
     base = getattr(env, "unwrapped", env)
     if not hasattr(base, "P") or not hasattr(base, "initial_state_distrib"):
-        raise UsageError(
-            f"{base} has no table `P` and `initial_state_distrib`: use `evaluate`, or build a Model yourself"
-        )
+        raise UsageError(f"{base} has no table `P` and `initial_state_distrib`: use `evaluate`, or build a Model")
     if getattr(base, "fickle_passenger", False):
         raise UsageError("the table `P` leaves out the fickle passenger, so it is no model of this environment")
     for layer in wrapper_chain(env):
@@ -35,16 +32,13 @@ def read_table(env: Any, label_fn: Callable[..., Any] | None) -> tuple[Any, ...]
     size, actions = len(base.P), len(base.P[0])
     moves = [(s, a, t, p, ends) for s in range(size) for a in range(actions) for p, t, _, ends in base.P[s][a] if p]
     sources, taken, targets, probabilities, ends = map(np.array, zip(*moves, strict=True))
-    transitions = [
-        csr_array((probabilities[own], (sources[own], targets[own])), (size, size)) for own in taken == np.c_[:actions]
-    ]
+    by_action = [taken == action for action in range(actions)]
+    transitions = [csr_array((probabilities[own], (sources[own], targets[own])), (size, size)) for own in by_action]
     initial, ends = np.asarray(base.initial_state_distrib), ends.astype(bool)
     terminal = np.isin(np.arange(size), targets[ends])
     running = _running_states(initial > 0, sources[~ends], targets[~ends])
     if (state := first_true(running & np.isin(np.arange(size), targets[ends & running[sources]]))) is not None:
-        raise UsageError(
-            f"entering state {state} ends some episodes and not others: give their ends a state of their own"
-        )
+        raise UsageError(f"entering state {state} ends some episodes and not others: give their ends their own state")
     return transitions, _labels(base, size, label_fn), initial, terminal & ~running, min(time_limits(env), default=None)
 
 
@@ -56,7 +50,7 @@ def _running_states(starts: np.ndarray, sources: np.ndarray, targets: np.ndarray
     return np.isin(np.arange(size), reached)
 
 
-def _labels(base: Any, size: int, label_fn: Callable[..., Any] | None) -> dict[str, np.ndarray]:
+def _labels(base: Any, size: int, label_fn: LabelFn | None) -> dict[str, np.ndarray]:
     if label_fn is None:
         sets = base.labels if isinstance(base, GridWorld) else []
     elif LabelFunction(label_fn).extras:

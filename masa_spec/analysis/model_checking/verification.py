@@ -6,16 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from masa_spec.analysis.model_checking import objectives
 from masa_spec.analysis.model_checking.costs import expected_costs
 from masa_spec.analysis.model_checking.mdp import TINY
 from masa_spec.analysis.model_checking.model import Model, checked_horizon
-from masa_spec.analysis.model_checking.objectives import (
-    Columns,
-    distinct_letters,
-    label_columns,
-    never_shown,
-    reachability_table,
-)
+from masa_spec.analysis.model_checking.objectives import Columns
 from masa_spec.analysis.model_checking.pctl import WIDTH, Path
 from masa_spec.analysis.model_checking.product_model import under_policy
 from masa_spec.analysis.model_checking.progress import Progress, status_line
@@ -31,12 +26,7 @@ from masa_spec.runtime.rules import RuleProperty
 from masa_spec.spec import Spec, SpecLike, as_spec
 
 
-def verify(
-    spec: SpecLike,
-    model: Model,
-    policy: Any = None,
-    horizon: float | None = None,
-) -> Results[Verified]:
+def verify(spec: SpecLike, model: Model, policy: Any = None, horizon: float | None = None) -> Results[Verified]:
     """The probability of each property, under `policy` or else under the extreme policies.
 
     A policy is int[S] or float[S, A], or has a first axis for the automata's state. `horizon` is the time limit for all
@@ -46,16 +36,15 @@ def verify(
     if not isinstance(model, Model):
         raise UsageError(f"model is a {type(model).__name__}: make one with Model(...) or Model.from_env(...)")
     horizon = model.horizon if horizon is None else checked_horizon(horizon)
-    columns, starts = label_columns(spec, model), None
-    doubts = {name: never_shown(spec.select(name).labels_read, columns, model) for name in spec.names}
+    columns, starts = objectives.model_labels(spec, model), None
+    doubts = {name: objectives.never_shown(spec.select(name).labels_read, columns, model) for name in spec.names}
     if policy is not None:
         model, starts = under_policy(spec, model, columns, policy, horizon)
         columns = model.labels
     for prop in spec.properties.values():
         if str(prop.bound) == "P=?" and model.num_actions > 1:
-            raise UsageError(
-                f"`{prop.name}` asks `P=?` of a model with choices: give a policy, or ask `Pmin=?` or `Pmax=?`"
-            )
+            advice = "give a policy, or ask `Pmin=?` or `Pmax=?`"
+            raise UsageError(f"`{prop.name}` asks `P=?` of a model with choices: {advice}")
     with status_line() as show:
 
         def checker(name: str) -> _Checker:
@@ -97,10 +86,8 @@ class _Checker:
             note = "a model has no signals" if prop.signals else "its expected cost needs a horizon"
             return Verified(prop.kind, None, False, -np.inf, np.inf, np.full(self.model.num_states, np.nan), note=note)
         model, additive = self.model, prop.aggregate.discount is not None
-        least, most = (
-            expected_costs(prop, self.spec, model, self.columns, self.horizon, maximise, self.progress)
-            for maximise in (False, True)
-        )
+        least = expected_costs(prop, self.spec, model, self.columns, self.horizon, False, self.progress)
+        most = expected_costs(prop, self.spec, model, self.columns, self.horizon, True, self.progress)
         best, worst = float(model.initial @ least), float(model.initial @ most)
         size = max(np.abs(least).max(), np.abs(most).max()) if prop.can_be_negative else worst
         error = float(size * (self.horizon + 1) * model.rows.rounding)
@@ -138,7 +125,7 @@ class _Checker:
 
     def _every_episode(self, prop: RuleProperty) -> Verified:
         model, finite = self.model, prop.is_task
-        letters = distinct_letters(prop.labels, self.columns, prop.vocabulary.alphabet.bit, model.terminal)
+        letters = objectives.distinct_letters(prop.labels, self.columns, prop.vocabulary.alphabet.bit, model.terminal)
         moves = prop.automaton.table(letters.codes)
         endless = self.horizon is None and not model.terminal.any()
         if finite and endless and (moves.satisfied & (moves.verdicts == Verdict.PENDING)).any():
@@ -146,7 +133,7 @@ class _Checker:
             return Verified(prop.kind, None, False, 0.0, 1.0, np.full(model.num_states, np.nan), 0.5, note=note)
         # A task fails unless it is done in finite time, and a safety rule holds unless it is broken in finite time.
         goal = Verdict.SATISFIED if finite else Verdict.VIOLATED
-        table = reachability_table(goal, moves, letters.terminal, self.horizon)
+        table = objectives.reachability_table(goal, moves, letters.terminal, self.horizon)
 
         def violation(least: bool, policy: Any = None) -> Pair:
             objective = Objective(table, letters.of_state, least == finite)

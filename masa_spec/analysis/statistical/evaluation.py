@@ -15,6 +15,7 @@ from masa_spec.analysis.statistical.workers import Pool
 from masa_spec.arguments import whole_number
 from masa_spec.diagnostics import UsageError
 from masa_spec.results import Results
+from masa_spec.runtime.labelling import LabelFn
 from masa_spec.spec import SpecLike, as_spec
 from masa_spec.util.text import closest, counted, printable
 
@@ -106,7 +107,7 @@ def evaluate(
     env: str | Callable[[], gym.Env],
     policy: Callable[..., Any] | None = None,
     *,
-    label_fn: Callable[..., Any] | None = None,
+    label_fn: LabelFn | None = None,
     episodes: int = 1000,
     confidence: float = 0.99,
     seed: int = 0,
@@ -149,9 +150,7 @@ def evaluate(
                 break
     seen = set[str]().union(*(episode.labels for episode in played))
     if typo := spelling.doubt(read, seen):
-        estimates = {
-            name: replace(e, holds=None, more_episodes=None) if e.holds else e for name, e in estimates.items()
-        }
+        estimates |= {name: replace(e, holds=None, more_episodes=None) for name, e in estimates.items() if e.holds}
     report = Report(estimates)
     report.episodes, report.confidence, report.max_steps = len(played), confidence, worker.horizon
     report.longest = max(episode.steps for episode in played)

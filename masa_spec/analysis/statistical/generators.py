@@ -26,7 +26,7 @@ class _ByValue(cloudpickle.Pickler):
 
 
 def digest(item: Any) -> bytes:
-    """Of all that a worker's copy of `item` would hold."""
+    """A hash of all that a worker's copy of `item` would hold."""
     _ByValue(stream := io.BytesIO()).dump(item)
     return hashlib.sha256(stream.getbuffer()).digest()
 

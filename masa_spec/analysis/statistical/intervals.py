@@ -11,7 +11,7 @@ _STAKES = 0.5 ** np.arange(12)[:, None]
 
 
 def clopper_pearson(successes: float, undecided: float, trials: float, alpha: float) -> Interval:
-    """Two-sided, and wrong with probability at most `alpha`. An undecided trial widens both ends."""
+    """The exact binomial interval (Clopper and Pearson, 1934), at level `alpha`. An undecided trial widens it."""
     most = successes + undecided
     low = betaincinv(successes, trials - successes + 1, alpha / 2) if successes > 0 else 0.0
     high = betaincinv(most + 1, trials - most, 1 - alpha / 2) if most < trials else 1.0
@@ -19,12 +19,13 @@ def clopper_pearson(successes: float, undecided: float, trials: float, alpha: fl
 
 
 def bounded_mean(values: np.ndarray, counts: np.ndarray, bounds: Interval, alpha: float) -> Interval:
-    """For the mean of a quantity within `bounds`, of which `values` were seen `counts` times each.
+    """An interval for the mean of a quantity within `bounds`, of which `values` were seen `counts` times each.
 
     Student's interval would be empty after a run of zeros, and call a rare, large cost safe. This one rejects a mean
     when betting against it, at a mixture of stakes, multiplies the capital by 2 / alpha, which Markov's inequality
     makes that unlikely for the true mean. Where a bound is infinite, so is that end of the interval: no sample rules
-    out a value that is rare enough and large enough.
+    out a value that is rare enough and large enough. See Waudby-Smith and Ramdas, "Estimating means of bounded random
+    variables by betting", 2024.
     """
     least, most = bounds
     if least == most:
@@ -36,7 +37,7 @@ def bounded_mean(values: np.ndarray, counts: np.ndarray, bounds: Interval, alpha
 
 
 def _lowest_mean(values: np.ndarray, counts: np.ndarray, alpha: float) -> float:
-    """For a quantity that is never negative."""
+    """A lower confidence bound on the mean of a quantity that is never negative."""
     rejected, kept = 0.0, float(np.average(values, weights=counts))
     if kept in (0, math.inf):
         return kept

@@ -20,6 +20,7 @@ from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.info import LABELS
 from masa_spec.runtime.interface import Property
+from masa_spec.runtime.labelling import LabelFn
 from masa_spec.runtime.spelling import Spelling
 from masa_spec.spec import Spec
 from masa_spec.util.text import shorten
@@ -57,7 +58,7 @@ class Setup:
     spec: Spec | None
     env: str | Callable[[], gym.Env]
     policy: Callable[..., Any] | None
-    label_fn: Callable[..., Any] | None
+    label_fn: LabelFn | None
     max_steps: int | None
 
 
@@ -157,15 +158,13 @@ class RolloutWorker:
         if not monitor.ended:  # a time limit outside the monitor
             monitor.finish()
         pending = {rule.name for rule in spec.rules if monitor.state_of(rule.name).verdict is Verdict.PENDING}
-        return {
-            name: Outcome(
-                name not in monitor.violated_at,
-                name in pending and not terminated,
-                monitor.cum_cost(name),
-                monitor.value(name),
+        outcomes = {}
+        for name in spec.names:
+            undecided = name in pending and not terminated
+            outcomes[name] = Outcome(
+                name not in monitor.violated_at, undecided, monitor.cum_cost(name), monitor.value(name)
             )
-            for name in spec.names
-        }
+        return outcomes
 
 
 def _checked(action: Any) -> Any:

@@ -17,7 +17,7 @@ class InfoWriter:
     """`counted` are the properties whose costs make up `cost`."""
 
     def __init__(self, batch: InPlaceBatch, counted: Iterable[str]) -> None:
-        self._batch, self._program = batch, batch.plan.program
+        self._batch, self._program = batch, batch.args.program
         self._keys = [(name, mask_of(name), batch.row[name]) for name in self._program.names]
         self._rows = np.array([row for *_, row in self._keys])
         self._counted = np.isin(np.arange(len(batch.cum_costs)), [batch.row[name] for name in counted])

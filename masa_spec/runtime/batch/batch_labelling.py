@@ -1,7 +1,7 @@
 """The labels and signals of a numpy batch of positions: those that are supplied, and those that the spec defines."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Protocol
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from masa_spec.ir.nodes import Reading
 from masa_spec.runtime.arrays import NUMPY
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.info import LABELS, mask_of
-from masa_spec.runtime.labelling import LabelFunction, Labeller
+from masa_spec.runtime.labelling import LabelFn, LabelFunction, Labeller
 from masa_spec.runtime.predicates.array_reader import Columns, Position, Where, row_count
 from masa_spec.runtime.vocabulary import Vocabulary
 
@@ -20,11 +20,8 @@ _WORTH_COMPILING = 128  # rows
 def row_of(batch: Any, row: int) -> Any:
     """One observation, action or `info` of a batch. A key whose mask `_key` is off in this row is left out."""
     if isinstance(batch, Mapping):
-        return {
-            key: row_of(value, row)
-            for key, value in batch.items()
-            if not is_mask(batch, key) and (f"_{key}" not in batch or batch[f"_{key}"][row])
-        }
+        keys = [key for key in batch if not is_mask(batch, key) and (f"_{key}" not in batch or batch[f"_{key}"][row])]
+        return {key: row_of(batch[key], row) for key in keys}
     if isinstance(batch, tuple) and not (batch and isinstance(batch[0], str)):  # a Text space batches as strings
         return tuple(row_of(item, row) for item in batch)
     return batch[row] if isinstance(batch, Sequence) or np.ndim(batch) else batch
@@ -34,23 +31,15 @@ def is_mask(infos: Mapping[Any, Any], key: Any) -> bool:
     return isinstance(key, str) and key.startswith("_") and key[1:] in infos and f"_{key}" not in infos
 
 
-class Rows(Protocol):
-    """How a batch of observations or of actions is laid out."""
+class BatchLayout:
+    """How a batch of observations or of actions is laid out: by default as arrays, in mappings and tuples."""
 
     def rows(self, batch: Any) -> Any:
         """Each row's own, by index."""
-
-    def is_array(self, reading: Reading) -> bool:
-        """Whether all rows can be read at once."""
-
-
-class _Nested:
-    """Arrays, in mappings and tuples of any depth."""
-
-    def rows(self, batch: Any) -> Any:
         return batch if isinstance(batch, np.ndarray) else [row_of(batch, row) for row in range(row_count(batch))]
 
     def is_array(self, reading: Reading) -> bool:
+        """Whether the batch holds what is read in arrays, so that all rows can be read at once."""
         return True
 
 
@@ -63,11 +52,11 @@ class BatchLabeller:
     def __init__(
         self,
         vocabulary: Vocabulary,
-        label_fn: Callable[..., Any] | None,
-        batch_label_fn: Callable[..., Any] | None,
+        label_fn: LabelFn | None,
+        batch_label_fn: LabelFn | None,
         env: Any = None,
         members: Sequence[Any] | None = None,
-        layouts: Mapping[str, Rows] | None = None,
+        layouts: Mapping[str, BatchLayout] | None = None,
     ) -> None:
         if label_fn is not None and batch_label_fn is not None:
             raise UsageError("give either label_fn or batch_label_fn, not both")
@@ -82,14 +71,9 @@ class BatchLabeller:
         self._labeller, module = Labeller(vocabulary, self.each), vocabulary.module
         self._rows = inputs.LabelRows(self._vocabulary)
         self._columns = {name: i for i, name in enumerate(module.labels)}
-        self._layouts = layouts or dict.fromkeys(("obs", "action"), _Nested())
-        readings = [
-            need.reading
-            for need in vocabulary.predicates.for_arrays(NUMPY).inputs
-            if need.reading.source in self._layouts
-        ]
-        in_arrays = all(self._layouts[reading.source].is_array(reading) for reading in readings)
-        self._by_row = not in_arrays
+        self._layouts = layouts or dict.fromkeys(("obs", "action"), BatchLayout())
+        readings = [access.reading for access in vocabulary.predicates.for_arrays(NUMPY).inputs]
+        self._by_row = any(r.source in self._layouts and not self._layouts[r.source].is_array(r) for r in readings)
 
     def __call__(
         self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
@@ -124,11 +108,7 @@ class BatchLabeller:
         obs, actions = self._split(position) if each is not None else ([None] * len(first), None)
         plain = each.function if each is not None and not each.extras else None
         # Only the part of `info` that will be looked at, since picking a row of it is slow.
-        infos = (
-            {key: position.info[key] for key in (LABELS, mask_of(LABELS)) if key in position.info}
-            if each is None
-            else {}
-        )
+        infos = {key: position.info[key] for key in (LABELS, mask_of(LABELS)) if each is None and key in position.info}
         if each is not None and "info" in each.extras:
             infos = position.info
         label_set, as_row = self._vocabulary.label_set, self._rows.row
@@ -149,11 +129,8 @@ class BatchLabeller:
         self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
     ) -> tuple[Columns, Columns]:
         """The defined labels and the signals, one row at a time."""
-        (obs, actions), module, reader = (
-            self._split(position),
-            self._vocabulary.module,
-            self._vocabulary.predicates.scalar,
-        )
+        obs, actions = self._split(position)
+        module, reader = self._vocabulary.module, self._vocabulary.predicates.scalar
         labels = {name: np.zeros(len(first), bool) for name in module.definitions}
         signals = {name: np.zeros(len(first)) for name in module.signals}
         for row in _marked(active, len(first)):

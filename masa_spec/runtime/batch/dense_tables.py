@@ -14,14 +14,16 @@ import numpy as np
 
 from masa_spec.automata.alphabet import Alphabet, FeasibleSets
 from masa_spec.automata.bdd import Bdd
+from masa_spec.automata.product import VIOLATED
 from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.nodes import Op, postorder
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.accumulators import LARGEST
-from masa_spec.runtime.arrays import Array
+from masa_spec.runtime.arrays import Array, Arrays
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.program import Program
+from masa_spec.runtime.rules import RuleProperty
 
 DEAD, OPEN, UNSATISFIED = 1, 2, 4  # violated; not yet satisfied for good; not satisfied if the episode ends here
 FLAG_BITS = 3
@@ -64,9 +66,8 @@ class DenseTables:
             for dfa in rule.components:
                 self._add(index, dfa, [column[name] for name in rule.context.order], not rule.definition.finite)
         for constraint in alphabet.constraints:
-            self._add(
-                len(program.all_rules), _feasibility(alphabet, constraint), [column[n] for n in constraint.labels], True
-            )
+            columns = [column[name] for name in constraint.labels]
+            self._add(len(program.all_rules), _feasibility(alphabet, constraint), columns, True)
         if self._size >= 1 << 31 - FLAG_BITS:
             raise UsageError("these automata are too large for one batch table: select fewer properties")
         self.table = np.concatenate([np.zeros(0), *self._pieces], dtype=np.int32, casting="unsafe")
@@ -99,9 +100,8 @@ class DenseTables:
         # One more row for state 0, as it is before it has read anything.
         blocks[0] = np.vstack([blocks[0], blocks[0][0]])
         widths = [blocks[0].shape[1] + 2, *(block.shape[1] for block in blocks[1:])]
-        offsets = list(
-            accumulate((len(block) * w for block, w in zip(blocks, widths, strict=True)), initial=self._size)
-        )
+        sizes = [len(block) * width for block, width in zip(blocks, widths, strict=True)]
+        offsets = list(accumulate(sizes, initial=self._size))
         verdicts = np.array([*dfa.verdicts, Verdict.PENDING])
         flags = DEAD * (verdicts == Verdict.VIOLATED) + OPEN * (verdicts != Verdict.SATISFIED)
         flags += UNSATISFIED * ~np.array([*dfa.satisfied, starts_satisfied])
@@ -137,3 +137,39 @@ def _most_positions(budget: BudgetProperty) -> int:
             "round them, or write a fraction such as 1/3 as one"
         )
     return most
+
+
+class _Join(NamedTuple):
+    left: int
+    right: int
+    keys: Array
+    states: Array
+    violated: int
+
+
+class StateNumbers:
+    """`MinimalDFA.number` for one rule, on arrays. Make and call it within `arrays.wide()`."""
+
+    def __init__(self, rule: RuleProperty, arrays: Arrays) -> None:
+        self.arrays, minimal, int64 = arrays, rule.minimal, arrays.xp.int64
+        self.size = minimal.size
+        self.renames = [arrays.constant(np.array(rename), int64) for rename in minimal.product.renames]
+        self.numbers = arrays.constant(np.array(minimal.of_product), int64)
+        self.joins = []
+        for left, right, join in minimal.product.joins:
+            keys, states = np.array(sorted(((p << 32) + q, state) for (p, q), state in join.items())).T
+            columns = (arrays.constant(np.ascontiguousarray(column), int64) for column in (keys, states))
+            self.joins.append(_Join(left, right, *columns, join.get(VIOLATED, 0)))  # type: ignore[call-arg]
+
+    def __call__(self, table: Array, entries: list[Array]) -> Array:
+        """For episodes that have read something."""
+        look_up, xp = self.arrays.look_up, self.arrays.xp
+        states = [look_up(table, (entry >> FLAG_BITS) + INDEX) for entry in entries]
+        if not self.joins:
+            return look_up(self.numbers, states[0])
+        slots = [look_up(rename, state) for rename, state in zip(self.renames, states, strict=True)]
+        for left, right, keys, joined, violated in self.joins:
+            key = (slots[left] << 32) + slots[right]
+            at = xp.searchsorted(keys, key) % keys.shape[0]
+            slots.append(xp.where(look_up(keys, at) == key, look_up(joined, at), violated))
+        return look_up(self.numbers, slots[-1])

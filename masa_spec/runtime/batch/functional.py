@@ -15,7 +15,7 @@ import numpy as np
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.aggregates import Memory
 from masa_spec.runtime.arrays import NUMPY, Array, Arrays, arrays_of, jax_arrays
-from masa_spec.runtime.batch import inputs
+from masa_spec.runtime.batch import dense_tables, inputs
 from masa_spec.runtime.batch.dense_tables import (
     DEAD,
     FLAG_BITS,
@@ -23,10 +23,9 @@ from masa_spec.runtime.batch.dense_tables import (
     RESTART,
     UNSATISFIED,
     DenseTables,
-    is_unsatisfied,
+    StateNumbers,
     is_violated,
 )
-from masa_spec.runtime.batch.state_numbers import StateNumbers
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.predicates.scalar_reader import is_outside
 from masa_spec.runtime.status import BatchStatus, status_arrays
@@ -67,11 +66,9 @@ class FunctionalEngine:
     def __init__(self, tables: DenseTables, arrays: Arrays) -> None:
         self.tables, self.program, self.arrays, xp = tables, tables.program, arrays, arrays.xp
         program, rules = self.program, len(tables.program.all_rules)
-        # Parts with equally many stages are stepped together.
+        # Components with equally many stages are stepped together.
         self.components = sorted(tables.components, key=lambda component: len(component.stages))
-        self.groups = [
-            (stages, list(group)) for stages, group in groupby(self.components, lambda component: len(component.stages))
-        ]
+        self.groups = [(count, list(group)) for count, group in groupby(self.components, lambda own: len(own.stages))]
         stages = [component.stages[i] for count, group in self.groups for i in range(count) for component in group]
         weights = np.zeros((len(program.module.labels), len(stages)))
         for i, columns in enumerate(stages):
@@ -80,7 +77,7 @@ class FunctionalEngine:
         self._places: list[list[int]] = [[] for _ in range(rules + 1)]  # of each rule's components, in the rule's order
         for place in sorted(range(len(owners)), key=lambda place: self.components[place].start):
             self._places[owners[place]].append(place)
-        self.one_part_a_rule = list(owners[:rules]) == list(range(rules)) and (owners[rules:] == rules).all()
+        self.one_component_a_rule = list(owners[:rules]) == list(range(rules)) and (owners[rules:] == rules).all()
         self.checks_feasibility = rules in owners
         self.recovers, self.negates = tables.recovering.any(), tables.negated.any()
         self.table = arrays.constant(tables.table, arrays.index)
@@ -88,11 +85,8 @@ class FunctionalEngine:
         self.membership = arrays.constant(owners[:, None] == np.arange(rules + 1), xp.float32)
         self.owners = arrays.constant(np.minimum(owners, rules - 1))
         self.restarts = arrays.constant(np.append(tables.recovering, False)[owners])
-        self.recovering, self.negated = (
-            arrays.constant(tables.recovering),
-            arrays.constant(tables.negated),
-        )
-        self.tag = tuple(1 + component for component in divmod(program.fingerprint % (1 << 30), 1 << 15))
+        self.recovering, self.negated = arrays.constant(tables.recovering), arrays.constant(tables.negated)
+        self.tag = tuple(1 + half for half in divmod(program.fingerprint % (1 << 30), 1 << 15))
         self.amounts = [budget.amounts(arrays) for budget in program.budgets]
 
     def initial(self, shape: tuple[int, ...]) -> State:
@@ -132,9 +126,7 @@ class FunctionalEngine:
         arrays, program, shape = self.arrays, self.program, state.read.shape
         names = program.module.labels
         if isinstance(labels, Mapping):
-            labels = inputs.stacked(
-                [*inputs.label_columns(program.vocabulary, labels, names, shape, arrays).values()], shape, arrays
-            )
+            labels = inputs.stacked_labels(program.vocabulary, labels, shape, arrays)
         labels = inputs.truths("labels", labels, (*shape, len(names)), arrays)
         if last is not None:
             last = arrays.xp.broadcast_to(arrays.array(last), shape) if isinstance(last, bool | np.bool_) else last
@@ -165,7 +157,7 @@ class FunctionalEngine:
         for i, rule in enumerate(program.rules):
             negated, cum_cost = rule.definition.negated, arrays.cast(state.violations[..., i], arrays.result)
             assured = state.ended | is_violated(flags[..., i], not negated)
-            satisfied = ~is_unsatisfied(flags[..., i], negated)
+            satisfied = ~dense_tables.is_unsatisfied(flags[..., i], negated)
             found[rule.name] = status_arrays(arrays, violated_at(state.clean[..., i]), assured, satisfied, cum_cost)
         for budget, held in zip(program.budgets, state.budgets, strict=True):
             with arrays.wide():
@@ -190,7 +182,7 @@ class FunctionalEngine:
             return xp.concat([arrays.cast(column, xp.float32) for column in columns], axis=-1)
 
     def checked(self, state: Any) -> State:
-        """`state`, on this stepper's device."""
+        """`state`, on this engine's device."""
         if state.tag.shape[-2:] != self.tag:
             raise UsageError("this state belongs to another spec")
         at_home = type(state.read) is type(self.table) and getattr(state.read, "device", None) == self.table.device
@@ -217,7 +209,7 @@ class FunctionalEngine:
             anew = self.restarts & broke[..., self.owners]
             components = xp.where(anew, arrays.look_up(self.table, (components >> FLAG_BITS) + RESTART), components)
         if last is not None:
-            broke = broke | (is_unsatisfied(flags, self.negated) & last[..., None])
+            broke = broke | (dense_tables.is_unsatisfied(flags, self.negated) & last[..., None])
         intact = state.violations == 0
         return components, broke & (intact | self.recovering if self.recovers else intact), invalid
 
@@ -255,7 +247,7 @@ class FunctionalEngine:
 
     def _flags(self, components: Array) -> Array:
         """A column for each rule, and then any about feasibility. Bits above the flags mean nothing."""
-        if self.one_part_a_rule:
+        if self.one_component_a_rule:
             return components
         arrays = self.arrays
         planes = (
@@ -274,9 +266,8 @@ class FunctionalEngine:
         if accumulator.monotone or last is not None:
             within = accumulator.within_arrays(arrays, budget.aggregate.read_arrays(arrays, memory, total, read), read)
             intact = intact & (within if accumulator.monotone else within | ~last)
-        return BudgetState(
-            arrays.pack(total), tuple(map(arrays.pack, memory)), old.clean + arrays.cast(intact, arrays.index)
-        )
+        clean = old.clean + arrays.cast(intact, arrays.index)
+        return BudgetState(arrays.pack(total), tuple(map(arrays.pack, memory)), clean)
 
     def _aggregate(self, budget: BudgetProperty, held: BudgetState, read: Array) -> Array:
         total, memory = self._unpacked(budget, held)

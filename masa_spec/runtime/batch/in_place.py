@@ -1,17 +1,17 @@
 """Episodes that advance in place, through the compiled loops."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.runtime.arrays import NUMPY
+from masa_spec.runtime.arrays import NUMPY, Array
 from masa_spec.runtime.batch import kernels
-from masa_spec.runtime.batch.dense_tables import FLAG_BITS, DenseTables, is_unsatisfied, is_violated
-from masa_spec.runtime.batch.state_numbers import StateNumbers
+from masa_spec.runtime.batch.dense_tables import FLAG_BITS, DenseTables, StateNumbers, is_unsatisfied, is_violated
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.predicates.array_reader import Columns, Where
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.status import BatchStatus, StatusArrays, status_arrays
 from masa_spec.util.threads import cached_property
@@ -29,9 +29,7 @@ class KernelArguments:
         for row, stage in zip(self.columns, stages, strict=True):
             row[: 1 + len(stage)] = len(stage), *stage
         ends = np.cumsum([len(part.stages) for part in tables.components], dtype=np.int64)
-        components = [
-            (end - len(part.stages), end, part.start) for part, end in zip(tables.components, ends, strict=True)
-        ]
+        components = [(end - len(c.stages), end, c.start) for c, end in zip(tables.components, ends, strict=True)]
         self.components = np.array(components, np.int64).reshape(-1, 3)
         self.counted = list(program.budgeted)
         marks = [self.counted.index(rule.name) if rule.name in self.counted else -1 for rule in program.all_rules]
@@ -45,7 +43,7 @@ class KernelArguments:
 
     @cached_property
     def numbering(self) -> tuple[np.ndarray, dict[int, StateNumbers]]:
-        """The state's number at each place in the table, for all rules of one part; and the other rules' own."""
+        """The state's number at each place in the table, for all rules of one component; and the other rules' own."""
         by_entry, joined = np.zeros(len(self.tables.table), np.int32), {}
         for index, rule in enumerate(self.program.rules):
             if len(rule.components) > 1:
@@ -73,22 +71,22 @@ def _settings(budget: BudgetProperty) -> tuple[Any, ...]:
 
 
 class InPlaceBatch:
-    """`size` episodes. Arrays have a row for each property, as `plan.row` says, and a column for each episode.
+    """`size` episodes. Arrays have a row for each property, as `args.row` says, and a column for each episode.
 
     If episodes are `consecutive`, each is read to its end before the next begins, and they share the room for windows.
     Label sets need not be `checked` for feasibility if there are no assumptions and the spec's own code defined them.
     """
 
-    def __init__(self, plan: KernelArguments, size: int, consecutive: bool = False, checked: bool = True) -> None:
-        self.plan, self.size, self.row, budgets = plan, size, plan.row, plan.program.budgets
-        rows = len(plan.rules) + len(budgets)
-        self._rules = plan.rules if checked else plan.rules[: len(plan.program.all_rules)]
+    def __init__(self, args: KernelArguments, size: int, consecutive: bool = False, checked: bool = True) -> None:
+        self.args, self.size, self.row, budgets = args, size, args.row, args.program.budgets
+        rows = len(args.rules) + len(budgets)
+        self._rules = args.rules if checked else args.rules[: len(args.program.all_rules)]
         self.read, self.ended = np.zeros(size, np.int64), np.zeros(size, bool)
-        self.entries = np.repeat(plan.components[:, 2:], size, axis=1).astype(np.int32)
-        self._found = np.zeros((len(plan.rules), len(kernels.FINDINGS), size), np.int32)
+        self.entries = np.repeat(args.components[:, 2:], size, axis=1).astype(np.int32)
+        self._found = np.zeros((len(args.rules), len(kernels.FINDINGS), size), np.int32)
         self.violated_at, self.cum_costs = np.full((rows, size), -1), np.zeros((rows, size))
         self.totals = [np.zeros(size, np.int64 if budget.exact else np.float64) for budget in budgets]
-        self.aggregates = [np.zeros(size, type(settings[0])) for settings in plan.settings]
+        self.aggregates = [np.zeros(size, type(settings[0])) for settings in args.settings]
         # The aggregates' memories. They grow with the longest episode, so a long window costs only what is used of it.
         self.cells = [np.zeros((0, 1 if consecutive else size), aggregate.dtype) for aggregate in self.aggregates]
         self._room_for_steps = 0  # how many more single steps they surely have room for
@@ -98,19 +96,13 @@ class InPlaceBatch:
         return self._found[:, kernels.FLAGS]
 
     def advance(
-        self,
-        labels: np.ndarray,
-        signals: Mapping[str, np.ndarray],
-        spans: np.ndarray | None,
-        fresh: np.ndarray,
-        last: np.ndarray,
-        where: Callable[[int], str],
+        self, labels: Array, signals: Columns, spans: Array | None, fresh: Array, last: Array, where: Where
     ) -> np.ndarray:
         """Each episode reads its span of the rows of `labels`. Gives the costs of each one's latest position."""
-        plan, program, costs = self.plan, self.plan.program, np.empty(self.cum_costs.shape)
-        broken = np.zeros((len(plan.counted), len(labels)), bool) if plan.counted else _NO_MARKS
+        args, program, costs = self.args, self.args.program, np.empty(self.cum_costs.shape)
+        broken = np.zeros((len(args.counted), len(labels)), bool) if args.counted else _NO_MARKS
         kernels.read_rules(
-            labels, spans, fresh, last, plan.tables.table, self._rules, plan.components, plan.columns,
+            labels, spans, fresh, last, args.tables.table, self._rules, args.components, args.columns,
             self.read, self.entries, self._found, self.violated_at, self.cum_costs, costs, broken,
         )  # fmt: skip
         self.ended = last
@@ -120,17 +112,17 @@ class InPlaceBatch:
             row = end - (self.read[episode] - self.violated_at[len(program.all_rules), episode])
             letter = sum(1 << int(column) for column in np.flatnonzero(labels[row]))
             raise LabelError(program.vocabulary.infeasibility(letter) + where(row))
-        if plan.tables.most_positions < 1 << 40 and self.read.max(initial=0) > plan.tables.most_positions:
-            raise UsageError(f"past {plan.tables.most_positions:,} positions, a budget's exact total would overflow")
+        if args.tables.most_positions < 1 << 40 and self.read.max(initial=0) > args.tables.most_positions:
+            raise UsageError(f"past {args.tables.most_positions:,} positions, a budget's exact total would overflow")
         self._room_for_steps = self._room_for_steps - 1 if spans is None else -1
         if self._room_for_steps < 0 and program.budgets:
             self._make_room()
-        marks = dict(zip(plan.counted, broken, strict=True)) if plan.counted else {}
+        marks = dict(zip(args.counted, broken, strict=True)) if args.counted else {}
         for i, budget in enumerate(program.budgets):
-            amounts, r = plan.amounts[i](labels, marks, signals), len(plan.rules) + i
-            row = plan.readers[i](
+            amounts, r = args.amounts[i](labels, marks, signals), len(args.rules) + i
+            row = args.readers[i](
                 amounts if amounts.flags.carray else amounts.copy(),
-                spans, fresh, last, self.read, *plan.settings[i],
+                spans, fresh, last, self.read, *args.settings[i],
                 self.totals[i], self.aggregates[i], self.cells[i], self.violated_at[r], self.cum_costs[r], costs[r],
             )  # fmt: skip
             if row >= 0:
@@ -140,7 +132,7 @@ class InPlaceBatch:
     def _make_room(self) -> None:
         longest = int(self.read.max(initial=0))
         positions = max(64, 1 << longest.bit_length())
-        for i, (budget, cells) in enumerate(zip(self.plan.program.budgets, self.cells, strict=True)):
+        for i, (budget, cells) in enumerate(zip(self.args.program.budgets, self.cells, strict=True)):
             if (count := budget.aggregate.count_cells(positions)) > len(cells):
                 with budget.needing_memory(cells.shape[1]):
                     self.cells[i] = np.zeros((count, cells.shape[1]), cells.dtype)
@@ -149,7 +141,7 @@ class InPlaceBatch:
 
     def sliced(self, episodes: slice) -> "InPlaceBatch":
         """A copy of some `consecutive` episodes, for `continue_from` or for reading their fields."""
-        part = InPlaceBatch(self.plan, len(self.read[episodes]), consecutive=True)
+        part = InPlaceBatch(self.args, len(self.read[episodes]), consecutive=True)
         for mine, theirs in zip(part._state(), self._state(), strict=True):
             mine[...] = theirs[..., episodes]
         part.cells, part.ended = self.cells, self.ended[episodes]
@@ -165,46 +157,46 @@ class InPlaceBatch:
         return [self.read, self.entries, self.flags, self.violated_at, self.cum_costs, *self.totals, *self.aggregates]
 
     def __getitem__(self, name: str) -> StatusArrays:
-        """A snapshot."""
-        prop, row, value = self.plan.program[name], self.plan.row[name], None
+        """A snapshot of a property's status."""
+        prop, row, value = self.args.program[name], self.args.row[name], None
         if isinstance(prop, BudgetProperty):
-            aggregate, assured = self.aggregates[self.plan.program.index[name]], self.ended
+            aggregate, assured = self.aggregates[self.args.program.index[name]], self.ended
             satisfied, value = prop.accumulator.within_arrays(NUMPY, aggregate, self.read), self.value(prop)
         else:
-            satisfied = ~is_unsatisfied(self.flags[row], self.plan.tables.negated[row])
+            satisfied = ~is_unsatisfied(self.flags[row], self.args.tables.negated[row])
             assured = self.ended | self.assured(name)
         violated_at, cum_cost = self.violated_at[row].copy(), self.cum_costs[row].copy()
         return status_arrays(NUMPY, violated_at, assured, satisfied, cum_cost, value)
 
     def failing_if_ended(self, rows: np.ndarray) -> list[str]:
-        """As a monitor's, for any of the marked episodes."""
+        """The properties that ending any of the marked episodes here would violate."""
         running = rows & ~self.ended & (self.read > 1)
-        fields = {name: self[name] for name in self.plan.program.names} if running.any() else {}
+        fields = {name: self[name] for name in self.args.program.names} if running.any() else {}
         return [name for name, own in fields.items() if (running & ~own.satisfied & (own.violated_at < 0)).any()]
 
     def assured(self, rule: str) -> np.ndarray:
         """Where a rule is satisfied for good before the end."""
-        row = self.plan.row[rule]
-        return is_violated(self.flags[row], not self.plan.tables.negated[row]) & (self.read > 0)
+        row = self.args.row[rule]
+        return is_violated(self.flags[row], not self.args.tables.negated[row]) & (self.read > 0)
 
     def has_won(self, task: str) -> np.ndarray:
         return self.assured(task) | (self.ended & (self.violated_at[self.row[task]] < 0))
 
     def violated_for_good(self, name: str) -> np.ndarray:
         """Where a property is violated other than by being settled at the end."""
-        prop, row = self.plan.program[name], self.plan.row[name]
+        prop, row = self.args.program[name], self.args.row[name]
         if isinstance(prop, BudgetProperty):
             return (self.violated_at[row] >= 0) & prop.accumulator.monotone
         if isinstance(prop, RuleProperty) and prop.recovers:
             return self.violated_at[row] >= 0
-        return is_violated(self.flags[row], self.plan.tables.negated[row])
+        return is_violated(self.flags[row], self.args.tables.negated[row])
 
     def value(self, budget: BudgetProperty) -> np.ndarray:
-        return budget.accumulator.value_arrays(NUMPY, self.aggregates[self.plan.program.index[budget.name]], self.read)
+        return budget.accumulator.value_arrays(NUMPY, self.aggregates[self.args.program.index[budget.name]], self.read)
 
     def total_value(self, budget: BudgetProperty) -> Fraction | float:
         """The sum of a budget's values over the episodes, exactly where they are exact."""
-        aggregates = self.aggregates[self.plan.program.index[budget.name]]
+        aggregates = self.aggregates[self.args.program.index[budget.name]]
         if not budget.aggregate.whole:
             return float(self.value(budget).sum())
         divisors = self.read if budget.aggregate.averaged else np.ones_like(self.read)
@@ -212,12 +204,12 @@ class InPlaceBatch:
         return sum((Fraction(total, divisor * budget.aggregate.scale) for total, divisor in sums), Fraction(0))
 
     def status(self) -> BatchStatus:
-        return BatchStatus({name: self[name] for name in self.plan.program.names}, np.zeros(len(self.read), bool))
+        return BatchStatus({name: self[name] for name in self.args.program.names}, np.zeros(len(self.read), bool))
 
     def states(self) -> np.ndarray:
         """The state numbers, with a column for each rule that is shown."""
-        plan, (by_entry, joined) = self.plan, self.plan.numbering
-        states = by_entry[self.entries[plan.rules[: len(plan.program.rules), 0]] >> FLAG_BITS]
+        args, (by_entry, joined) = self.args, self.args.numbering
+        states = by_entry[self.entries[args.rules[: len(args.program.rules), 0]] >> FLAG_BITS]
         for rule, numbers in joined.items():
-            states[rule] = numbers(plan.tables.table, list(self.entries[slice(*plan.rules[rule, :2])]))
+            states[rule] = numbers(args.tables.table, list(self.entries[slice(*args.rules[rule, :2])]))
         return states.T

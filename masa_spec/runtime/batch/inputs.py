@@ -12,8 +12,10 @@ from masa_spec.runtime.program import Program
 from masa_spec.runtime.vocabulary import Vocabulary
 from masa_spec.util.text import listed
 
+Shape = tuple[int, ...]
 
-def truths(what: str, value: Any, shape: tuple[int, ...], arrays: Arrays) -> Array:
+
+def truths(what: str, value: Any, shape: Shape, arrays: Arrays) -> Array:
     """A bool array of this shape. Numbers are refused, since 0.2 or NaN would pass for true."""
     try:
         array = arrays.array(value)
@@ -25,14 +27,11 @@ def truths(what: str, value: Any, shape: tuple[int, ...], arrays: Arrays) -> Arr
     return array
 
 
-def label_columns(
-    vocabulary: Vocabulary, given: Any, names: Sequence[str], shape: tuple[int, ...], arrays: Arrays
-) -> dict[str, Array]:
+def label_columns(vocabulary: Vocabulary, given: Any, names: Sequence[str], shape: Shape, arrays: Arrays) -> Columns:
     """A column for each of `names`, from a mapping that must have them all."""
     if not isinstance(given, Mapping):
-        raise LabelError(
-            f"expected a mapping from each of {listed(names)} to a bool array, not a {type(given).__name__}"
-        )
+        found = type(given).__name__
+        raise LabelError(f"expected a mapping from each of {listed(names)} to a bool array, not a {found}")
     if len(given) != len(names) or not all(name in given for name in names):
         vocabulary.check_names(given)
         if missing := [name for name in names if name not in given]:
@@ -41,12 +40,17 @@ def label_columns(
     return {name: truths(f"label `{name}`", given[name], shape, arrays) for name in names}
 
 
-def stacked(columns: Sequence[Array], shape: tuple[int, ...], arrays: Arrays) -> Array:
+def stacked_labels(vocabulary: Vocabulary, given: Any, shape: Shape, arrays: Arrays) -> Array:
+    """One array, from a mapping that has a column for every label."""
+    return stacked([*label_columns(vocabulary, given, vocabulary.module.labels, shape, arrays).values()], shape, arrays)
+
+
+def stacked(columns: Sequence[Array], shape: Shape, arrays: Arrays) -> Array:
     return arrays.xp.stack(columns, axis=-1) if columns else arrays.array(np.zeros((*shape, 0), bool))
 
 
-def signal_columns(program: Program, given: Any, shape: tuple[int, ...], arrays: Arrays) -> dict[str, Array]:
-    """From a mapping, or from one array whose last axis is the spec's signals."""
+def signal_columns(program: Program, given: Any, shape: Shape, arrays: Arrays) -> dict[str, Array]:
+    """The signals that are read, from a mapping or from one array whose last axis is the spec's signals."""
     names = list(program.module.signals)
     if given is not None and not isinstance(given, Mapping):
         given = arrays.array(given)

@@ -16,9 +16,9 @@ from masa_spec.runtime.status import BatchStatus
 _ROWS_AT_ONCE = 1 << 18  # so that each rule finds the labels in the cache, and a budget's amounts take little memory
 
 
-def run_batch(plan: KernelArguments, labels: Any, lengths: Any, signals: Any) -> BatchStatus:
-    program = plan.program
-    labels, lengths = _checked(plan, labels, lengths)
+def run_batch(args: KernelArguments, labels: Any, lengths: Any, signals: Any) -> BatchStatus:
+    program = args.program
+    labels, lengths = _checked(args, labels, lengths)
     episodes, positions, width = labels.shape
     signals = inputs.signal_columns(program, signals, (episodes, positions), NUMPY)
     for name, column in signals.items():
@@ -33,7 +33,7 @@ def run_batch(plan: KernelArguments, labels: Any, lengths: Any, signals: Any) ->
     for first in range(0, episodes, size):
         chunk, counts = slice(first, first + size), lengths[first : first + size]
         starts, every = np.arange(0, len(counts) * positions, positions), np.ones(len(counts), bool)
-        batch = InPlaceBatch(plan, len(counts), consecutive=True)
+        batch = InPlaceBatch(args, len(counts), consecutive=True)
         batch.advance(
             np.require(labels[chunk].reshape(len(counts) * positions, width), requirements=["C", "W"]),
             {name: column[chunk].ravel() for name, column in signals.items()},
@@ -45,20 +45,18 @@ def run_batch(plan: KernelArguments, labels: Any, lengths: Any, signals: Any) ->
         pieces.append(batch.status())
     if len(pieces) == 1:
         return pieces[0]
-    joined = {
-        name: map_state(
-            lambda *components: None if components[0] is None else np.concat(components), *(p[name] for p in pieces)
-        )
-        for name in program.names
-    }
+    joined = {name: map_state(_concatenated, *(piece[name] for piece in pieces)) for name in program.names}
     return BatchStatus(joined, np.zeros(episodes, bool))
 
 
-def _checked(plan: KernelArguments, labels: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray]:
-    names, vocabulary = plan.program.module.labels, plan.program.vocabulary
+def _concatenated(*pieces: Any) -> Any:
+    return None if pieces[0] is None else np.concat(pieces)
+
+
+def _checked(args: KernelArguments, labels: Any, lengths: Any) -> tuple[np.ndarray, np.ndarray]:
+    names, vocabulary = args.program.module.labels, args.program.vocabulary
     if isinstance(labels, Mapping) and labels:
-        shape = np.shape(next(iter(labels.values())))
-        labels = inputs.stacked([*inputs.label_columns(vocabulary, labels, names, shape, NUMPY).values()], shape, NUMPY)
+        labels = inputs.stacked_labels(vocabulary, labels, np.shape(next(iter(labels.values()))), NUMPY)
     expected = f"labels must be a bool array of shape (episodes, positions, {len(names)})"
     try:
         labels = NUMPY.array(labels)
@@ -68,9 +66,7 @@ def _checked(plan: KernelArguments, labels: Any, lengths: Any) -> tuple[np.ndarr
         raise LabelError(f"{expected}, not {labels.dtype} of shape {labels.shape}")
     episodes, positions, _ = labels.shape
     if not episodes or not positions:
-        raise LabelError(
-            f"labels of shape {labels.shape} are empty: there must be an episode, with at least position 0"
-        )
+        raise LabelError(f"labels of shape {labels.shape} are empty: an episode has at least position 0")
     lengths = np.full(episodes, positions) if lengths is None else np.asarray(lengths)
     if lengths.shape != (episodes,) or lengths.dtype.kind not in "iu" or lengths.min() < 1 or lengths.max() > positions:
         raise LabelError(f"lengths must be {episodes} whole numbers from 1 to {positions}")
@@ -79,8 +75,7 @@ def _checked(plan: KernelArguments, labels: Any, lengths: Any) -> tuple[np.ndarr
         if odd.any():
             episode, position, column = np.argwhere(odd)[0]
             value = labels[episode, position, column]
-            raise LabelError(
-                f"label `{names[column]}` is {value} at position {position} of episode {episode}, not 0 or 1"
-            )
+            place = f"at position {position} of episode {episode}"
+            raise LabelError(f"label `{names[column]}` is {value} {place}, not 0 or 1")
         labels = labels == 1
     return labels, lengths.astype(np.int64, copy=False)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from masa_spec.diagnostics import LabelError
-from masa_spec.ir.nodes import Get, Node, Op, Slice, postorder
+from masa_spec.ir.nodes import Get, Op, Slice, postorder
 from masa_spec.ir.predicates import STEPPED
 from masa_spec.ir.properties import Module
 from masa_spec.runtime.arrays import NUMPY, Array, Arrays
@@ -24,11 +24,14 @@ class Position(NamedTuple):
     """A batch of what a step gives, under the names that a spec reads it by."""
 
     obs: Any
-    info: Any
-    action: Any
-    reward: Any
-    terminated: Any
-    truncated: Any
+    info: Any = None
+    action: Any = None
+    reward: Any = None
+    terminated: Any = False
+    truncated: Any = False
+
+
+_has = partial(scalar_reader.has, masked=True)
 
 
 def in_row(row: int) -> str:
@@ -40,14 +43,14 @@ class ArrayReader:
         self.arrays, self._definitions = arrays, Definitions(module)
         definitions, code = self._definitions, self._definitions.code
         self.inputs, self.flags, self._checks = definitions.inputs, definitions.flags, list(code.checks.values())
-        self._indices = [need.obs_index for need in self.inputs]
+        self._indices = [access.obs_index for access in self.inputs]
         results = [definitions.labels.values(), definitions.signals.values(), (c.variable for c in self._checks)]
         lists = ", ".join(f"[{', '.join(variables)}]" for variables in results)
         self._evaluate = code.finish("values, present", [f"return {lists}"], arrays.library)
         failures = ", ".join(check.condition for check in self._checks)
         self._find_failures = code.finish("values, present", [f"return [{failures}]"], arrays.library)
-        self._has_ranges = bool(module.ranges)
-        if any(node.op is Op.AT_MOST and sum(map(abs, node.value[0])) >> 62 for node in _nodes(module)):
+        self._has_ranges, roots = bool(module.ranges), [*module.definitions.values(), *module.signals.values()]
+        if any(node.op is Op.AT_MOST and sum(map(abs, node.value[0])) >> 62 for node in postorder(roots)):
             raise LabelError("a comparison in a defined label has too many digits for 64 bits: round its numbers")
 
     def read(
@@ -58,36 +61,32 @@ class ArrayReader:
         A mapping in `info` may hold Gymnasium's mask `_key` beside a `key`.
         """
         xp, stepped = self.arrays.xp, first ^ True
-        present = {
-            flag: stepped if flag is STEPPED else self._has(position.info, flag.value.steps) for flag in self.flags
-        }
+        present = {f: stepped if f is STEPPED else _has(position.info, f.value.steps) for f in self.flags}
         values, obs = [], position.obs
         # Taking each plain `obs[i]` from one converted copy is four times as quick as fetching it.
         flat = type(obs) is np.ndarray and obs.ndim == 2 and len(obs) == rows and obs.dtype.kind in "biuf"
         columns = obs.T.astype(float, order="C") if flat and obs.shape[1] <= 4 * len(self.inputs) and xp is np else ()
-        for need, index in zip(self.inputs, self._indices, strict=True):
+        for access, index in zip(self.inputs, self._indices, strict=True):
             if index is not None and 0 <= index < len(columns):
                 values.append(columns[index])
                 continue
-            there = True if need.presence is None else present[need.presence]
-            if there is not True and need.presence is not STEPPED and stepped is not False:
+            there = True if access.presence is None else present[access.presence]
+            if there is not True and access.presence is not STEPPED and stepped is not False:
                 lacking = (there ^ True) & stepped & (True if active is None else active)
                 if lacking is not True:
-                    self.arrays.refuse(lacking, partial(self._absent, need, position, where), lacking)
+                    self.arrays.refuse(lacking, partial(self._absent, access, position, where), lacking)
                 else:
                     there = True  # so that fetching it says what is missing
-            absent = there is False
-            values.append(
-                self._zeros(rows, need)
-                if absent
-                else self._fetch(getattr(position, need.reading.source), need, rows, xp)
-            )
+            if there is False:
+                values.append(self.arrays.array(np.zeros((rows, 1) if access.vector else rows)))
+            else:
+                values.append(self._fetch(getattr(position, access.reading.source), access, rows, xp))
         return self.evaluate(values, list(present.values()), rows, active, where)
 
     def evaluate(
         self, values: list[Array], present: list[Any], rows: int, active: Any, where: Where
     ) -> tuple[Columns, Columns]:
-        """From a value for each of `needs`, and whether each of `flags` holds."""
+        """From a value for each of `inputs`, and whether each of `flags` holds."""
         arrays = self.arrays
         try:
             labels, signals, used = self._evaluate(values, present)
@@ -108,65 +107,45 @@ class ArrayReader:
     def _column(self, value: Any, rows: int) -> Array:
         return value if getattr(value, "ndim", 0) else self.arrays.xp.broadcast_to(self.arrays.array(value), (rows,))
 
-    def _zeros(self, rows: int, need: Input) -> Array:
-        return self.arrays.array(np.zeros((rows, 1) if need.vector else rows))
-
-    def _has(self, info: Any, keys: tuple[Any, ...]) -> Any:
-        """True, False, or a mask."""
-        there = True
-        for key in keys:
-            if info is None or (isinstance(info, Mapping) and key not in info):
-                return False
-            if not isinstance(info, Mapping):
-                break
-            there, info = there & info.get(f"_{key}", True), info[key]
-        return there
-
-    def _absent(self, need: Input, position: Position, where: Where, row: int, _: Any) -> Exception:
-        scalar_reader.follow(position.info, need, _item)  # says more, if no row has it
-        return scalar_reader.unreadable(need, f"it is missing{where(row)}")
+    def _absent(self, access: Input, position: Position, where: Where, row: int, _: Any) -> Exception:
+        scalar_reader.follow(position.info, access, _item)  # says more, if no row has it
+        return scalar_reader.unreadable(access, f"it is missing{where(row)}")
 
     def _numbers(self, value: Any) -> Array:
-        if isinstance(value, tuple):  # the components of a Tuple space, each with a row for every member
+        if isinstance(value, tuple):  # the parts of a Tuple space, each with a row for every member
             return self.arrays.xp.stack([self._numbers(part) for part in value], axis=1)
         return self.arrays.array(_unboxed(value), self.arrays.xp.float64)
 
-    def _fetch(self, source: Any, need: Input, rows: int, xp: Any) -> Array:
-        if source is None and need.reading.source != "info":
-            raise scalar_reader.unreadable(need, f"no `{need.reading.source}` was given")
-        value, (_, steps) = scalar_reader.follow(source, need, _item), need.reading
+    def _fetch(self, source: Any, access: Input, rows: int, xp: Any) -> Array:
+        if source is None and access.reading.source != "info":
+            raise scalar_reader.unreadable(access, f"no `{access.reading.source}` was given")
+        value, (_, steps) = scalar_reader.follow(source, access, _item), access.reading
         try:
             value = self._numbers(value)
         except (TypeError, ValueError, RuntimeError):
-            raise scalar_reader.unreadable(need, "it is not a number, or an array of one size in every row") from None
-        if value.ndim == 0 and (
-            need.reading.source in ("terminated", "truncated") or isinstance(steps and steps[-1], Get)
-        ):
+            raise scalar_reader.unreadable(access, "it is not a number, or an array of one size in every row") from None
+        defaulted = isinstance(steps and steps[-1], Get)
+        if value.ndim == 0 and (defaulted or access.reading.source in ("terminated", "truncated")):
             value = xp.broadcast_to(value, (rows,))
         if value.ndim == 0 or value.shape[0] != rows:
-            raise scalar_reader.unreadable(
-                need, f"it has the shape {tuple(value.shape)}, and the batch has {rows} rows"
-            )
-        if value.ndim == 1 and need.vector and need.reading == ("obs", ()):
-            raise scalar_reader.unreadable(need, "it has one number a row: one observation is a batch as `obs[None]`")
-        if value.ndim > 1 or need.vector:
+            problem = f"it has the shape {tuple(value.shape)}, and the batch has {rows} rows"
+            raise scalar_reader.unreadable(access, problem)
+        if value.ndim == 1 and access.vector and access.reading == ("obs", ()):
+            raise scalar_reader.unreadable(access, "it has one number a row: one observation is a batch as `obs[None]`")
+        if value.ndim > 1 or access.vector:
             value = xp.reshape(value, (rows, math.prod(value.shape[1:])))
-            if value.shape[1] != 1 and not (need.vector and value.shape[1]):
-                raise scalar_reader.too_many(need, value.shape[1])
-            value = value if need.vector else value[:, 0]
-        if need.reading.source == "info" and steps and isinstance(steps[-1], Get):
-            there = self._has(source, (*steps[:-1], steps[-1].key))
+            if value.shape[1] != 1 and not (access.vector and value.shape[1]):
+                raise scalar_reader.too_many(access, value.shape[1])
+            value = value if access.vector else value[:, 0]
+        if access.reading.source == "info" and steps and isinstance(steps[-1], Get):
+            there = _has(source, (*steps[:-1], steps[-1].key))
             if not isinstance(there, bool):
-                value = xp.where(there[:, None] if need.vector else there, value, steps[-1].default)
+                value = xp.where(there[:, None] if access.vector else there, value, steps[-1].default)
         return value
 
 
 def _failure(check: Check, where: Where, row: int, value: float) -> LabelError:
     return scalar_reader.failed_check(check, value, where(row))
-
-
-def _nodes(module: Module) -> list[Node]:
-    return postorder([*module.definitions.values(), *module.signals.values()])
 
 
 def _item(value: Any, step: int | Slice) -> Any:

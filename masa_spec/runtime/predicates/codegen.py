@@ -57,9 +57,8 @@ class Code:
 
     def joined(self, operator: str, terms: Sequence[str]) -> str:
         while len(terms) > _TERMS_A_LINE:
-            terms = [
-                self.assign(operator.join(terms[i : i + _TERMS_A_LINE])) for i in range(0, len(terms), _TERMS_A_LINE)
-            ]
+            starts = range(0, len(terms), _TERMS_A_LINE)
+            terms = [self.assign(operator.join(terms[i : i + _TERMS_A_LINE])) for i in starts]
         return self.assign(operator.join(terms))
 
     def value(self, root: Node, vector: bool = False) -> str:
@@ -87,7 +86,7 @@ class Code:
 
     def finish(self, parameters: str, ending: Sequence[str], library: Mapping[str, Any], indent: str = "") -> Callable:
         """With an `indent`, the lines form a `try` block, which `ending` must close."""
-        body = ["try:"] * bool(indent) + [indent + line for line in self.lines] + list(ending)
+        body = ["try:", *(indent + line for line in self.lines), *ending] if indent else [*self.lines, *ending]
         namespace = {**library, **self._constants}
         exec("\n    ".join([f"def function({parameters}):", *body]), namespace)
         return namespace["function"]
@@ -100,7 +99,11 @@ class Code:
             array = yield self._value(node.args[0], True)
             return f"reduce({node.value!r}, {array})"
         args = [self._variables[arg, vector] for arg in node.args]
-        return self._number(node, args, "vector_" * vector) if node.op in NUMBER_OPS else self._formula(node, args)
+        return (
+            self._number(node, args, "vector_" if vector else "")
+            if node.op in NUMBER_OPS
+            else self._formula(node, args)
+        )
 
     def _formula(self, node: Node, args: list[str]) -> str:
         match node.op:
@@ -125,7 +128,7 @@ class Code:
         if node.op is Op.LINEAR:
             weights, constant = node.value
             terms = [f"{self._float(w)} * number({arg})" for arg, w in zip(args, weights, strict=True)]
-            return self.joined(" + ", terms + [self._float(constant)] * (bool(constant) or not terms))
+            return self.joined(" + ", [*terms, self._float(constant)] if constant or not terms else terms)
         if node.op is Op.SIGNAL:
             present = [flag for flag in args[1:] if flag != "True"]
             self.check_nan(node.args[0], args[0], present)

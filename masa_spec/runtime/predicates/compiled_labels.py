@@ -21,10 +21,10 @@ class CompiledLabels:
     def __init__(self, module: Module) -> None:
         self.fill: Callable[[np.ndarray, np.ndarray], bool] | None = None
         definitions = Definitions(module, direct=True)
-        code, needs = definitions.code, definitions.inputs
-        indices = [need.obs_index for need in needs if need.obs_index is not None]
+        code, inputs = definitions.code, definitions.inputs
+        indices = [access.obs_index for access in inputs if access.obs_index is not None]
         counts = any(node.op is Op.AT_MOST for node in postorder(module.definitions.values()))
-        if not needs or len(indices) < len(needs) or module.signals or counts or len(code.lines) > _MOST_LINES:
+        if not inputs or len(indices) < len(inputs) or module.signals or counts or len(code.lines) > _MOST_LINES:
             return
         self._width = max(index + 1 if index >= 0 else -index for index in indices)
         stores = [f"labels[row, {module.labels.index(name)}] = {value}" for name, value in definitions.labels.items()]

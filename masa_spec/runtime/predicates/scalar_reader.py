@@ -36,7 +36,7 @@ class Input(NamedTuple):
 
 
 class Definitions:
-    """Code for a spec's defined labels and signals, from the `values` of `needs` and whether `flags` are `present`.
+    """Code for a spec's defined labels and signals, from the `values` of `inputs` and whether `flags` are `present`.
 
     With `direct`, the code instead reads `obs`, `info` and the rest itself, and takes all to be present. If
     `listed`, it takes single numbers of `obs` from `items`.
@@ -91,21 +91,22 @@ class ScalarReader:
         careful = Definitions(module)
         self._inputs, self._flags, self._checks = careful.inputs, careful.flags, list(careful.code.checks.values())
         failures = "".join(f"({check.condition}, {check.variable}), " for check in self._checks)
-        self._evaluate = careful.code.finish(
-            "values, present", [f"return ({failures}), {_result(careful)}"], self._library()
-        )
+        ending = [f"return ({failures}), {_result(careful)}"]
+        self._evaluate = careful.code.finish("values, present", ending, self._library())
 
     def read_first(self, obs: Any, info: Any, terminated: Any = False, truncated: Any = False) -> Readout:
-        """For position 0."""
+        """The labels and signals of position 0."""
         return self.read_carefully(obs, info, None, None, terminated, truncated, stepped=False)
 
     def read_carefully(self, *position: Any, stepped: bool = True) -> Readout:
         """`position` has a value for each of `SOURCES`."""
         sources = dict(zip(SOURCES, position, strict=True))
-        present = {flag: stepped or (flag is not STEPPED and _has(sources["info"], flag)) for flag in self._flags}
+        present = {f: stepped or (f is not STEPPED and has(sources["info"], f.value.steps)) for f in self._flags}
         values = [
-            _fetch(sources[need.reading.source], need) if need.presence is None or present[need.presence] else _ABSENT
-            for need in self._inputs
+            _fetch(sources[access.reading.source], access)
+            if access.presence is None or present[access.presence]
+            else _ABSENT
+            for access in self._inputs
         ]
         try:
             failures, labels, signals = self._evaluate(values, list(present.values()))
@@ -119,7 +120,7 @@ class ScalarReader:
     def _quick(self, definitions: Definitions) -> Callable[..., Readout]:
         code, parameters = definitions.code, ", ".join(SOURCES)
         failed, result = " or ".join(code.checks) or "False", _result(definitions)
-        if count := sum(need.reading.source == "obs" and not need.vector for need in definitions.inputs):
+        if count := sum(access.reading.source == "obs" and not access.vector for access in definitions.inputs):
             few = f"type(obs) is ndarray and obs.size <= {4 * count}"  # a list is read 40 ns an item quicker
             code.lines.insert(0, f"items = obs.tolist() if {few} else obs" if count > 2 else "items = obs")
         ending = [f"  if not ({failed}): return {result}", "except Exception: pass", f"return carefully({parameters})"]
@@ -149,20 +150,21 @@ def _result(definitions: Definitions) -> str:
     return f"label_sets[{code.joined(' + ', bits or ['0'])}], " + (f"{{{signals}}}" if signals else "None")
 
 
-def _has(info: Any, flag: Node) -> bool:
-    """Whether `reset` gave an `info` field."""
-    for key in flag.value.steps:
+def has(info: Any, keys: Sequence[Any], masked: bool = False) -> Any:
+    """Whether `info` has a nested field. If it is `masked`, as Gymnasium's batches are, that may be an array."""
+    there = True
+    for key in keys:
         if info is None or (isinstance(info, Mapping) and key not in info):
             return False
         if not isinstance(info, Mapping):
             break  # there, but of the wrong kind: fetching it says so
-        info = info[key]
-    return True
+        there, info = there & info.get(f"_{key}", True) if masked else True, info[key]
+    return there
 
 
-def follow(value: Any, need: Input, item: Callable[[Any, int | Slice], Any]) -> Any:
-    """Walks the need's path; `item` takes an index or a slice."""
-    source, steps = need.reading
+def follow(value: Any, access: Input, item: Callable[[Any, int | Slice], Any]) -> Any:
+    """Walks an input's path; `item` takes an index or a slice."""
+    source, steps = access.reading
     if value is None and source == "info":
         value = {}
     for at, step in enumerate(steps):
@@ -171,26 +173,23 @@ def follow(value: Any, need: Input, item: Callable[[Any, int | Slice], Any]) -> 
                 raise LookupError(f"is {_described(value)}, which is no mapping")
             if isinstance(step, str) and step not in value:
                 raise LookupError(f"has no field `{step}`; {did_you_mean(step, map(str, value))}")
-            value = (
-                value.get(*step)
-                if isinstance(step, Get)
-                else value[step]
-                if isinstance(step, str)
-                else item(value, step)
-            )
+            if isinstance(step, Get):
+                value = value.get(*step)
+            else:
+                value = value[step] if isinstance(step, str) else item(value, step)
         except (LookupError, TypeError, ValueError) as error:
             plain = type(error) is LookupError
             problem = error.args[0] if plain else f"is {_described(value)}, which has no such item"
-            raise unreadable(need, f"`{Reading(source, steps[:at])}` {problem}") from None
+            raise unreadable(access, f"`{Reading(source, steps[:at])}` {problem}") from None
     return value
 
 
-def unreadable(need: Input, problem: str) -> LabelError:
-    return LabelError(f"{need.owner} reads `{need.reading}`, but {problem}")
+def unreadable(access: Input, problem: str) -> LabelError:
+    return LabelError(f"{access.owner} reads `{access.reading}`, but {problem}")
 
 
-def too_many(need: Input, count: int) -> LabelError:
-    return unreadable(need, f"it holds {count} numbers: index it, or use `min`, `max`, `sum` or `norm`")
+def too_many(access: Input, count: int) -> LabelError:
+    return unreadable(access, f"it holds {count} numbers: index it, or use `min`, `max`, `sum` or `norm`")
 
 
 def failed_check(check: Check, value: float, where: str = "") -> LabelError:
@@ -202,7 +201,7 @@ def failed_check(check: Check, value: float, where: str = "") -> LabelError:
 
 
 def is_outside(module: Module, signal: str, value: Any, first: Any) -> Any:
-    """For a supplied number or array. Where `first`, a signal that position 0 may lack can also be 0."""
+    """Whether a supplied value is out of range. Where `first`, a signal that position 0 may lack can also be 0."""
     least, most = module.ranges[signal]
     outside = (value < least) | (value > most)
     return outside & ((value != 0) | (first ^ True)) if module.signals[signal].args[1:] else outside
@@ -212,22 +211,24 @@ def out_of_range(signal: str, value: float, allowed: Range, where: str = "") -> 
     return LabelError(f"signal `{signal}` is {float(value)!r}{where}, outside its range {allowed}")
 
 
-def mismatched_arrays(needs: Sequence[Input], sizes: Sequence[int]) -> LabelError:
-    shown = ", ".join(f"`{need.reading}` has {size}" for need, size in zip(needs, sizes, strict=True) if need.vector)
+def mismatched_arrays(inputs: Sequence[Input], sizes: Sequence[int]) -> LabelError:
+    shown = ", ".join(
+        f"`{access.reading}` has {size}" for access, size in zip(inputs, sizes, strict=True) if access.vector
+    )
     return LabelError(f"arrays of different lengths are combined: {shown}")
 
 
-def _fetch(source: Any, need: Input) -> Any:
-    value = follow(source, need, lambda value, step: _sliced(value, step) if isinstance(step, Slice) else value[step])
-    if type(value) is float and not need.vector:
+def _fetch(source: Any, access: Input) -> Any:
+    value = follow(source, access, lambda value, step: _sliced(value, step) if isinstance(step, Slice) else value[step])
+    if type(value) is float and not access.vector:
         return value
     try:
         numbers = _flat(value)
     except (TypeError, ValueError, OverflowError):
-        raise unreadable(need, f"it is {_described(value)}, not a number") from None
-    if not need.vector and numbers.size > 1:
-        raise too_many(need, numbers.size)
-    return numbers if need.vector else float(numbers[0])
+        raise unreadable(access, f"it is {_described(value)}, not a number") from None
+    if not access.vector and numbers.size > 1:
+        raise too_many(access, numbers.size)
+    return numbers if access.vector else float(numbers[0])
 
 
 def check_slice(ends: Slice, length: int) -> slice:

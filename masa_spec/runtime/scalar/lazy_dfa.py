@@ -5,6 +5,7 @@ The cache is bounded, so memory stays flat however many label sets and combinati
 """
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import compress
 from operator import attrgetter, getitem
 from typing import Any
@@ -57,6 +58,7 @@ def state_numbers(targets: tuple[LazyState, ...]) -> list[int]:
         return state_numbers(targets)
 
 
+@dataclass(slots=True, init=False, eq=False, repr=False)
 class LazyTransition:
     """Everything about reading `labels` and arriving at `targets` that does not depend on the budgets' totals.
 
@@ -64,10 +66,6 @@ class LazyTransition:
     start of an `info`, and the automaton states as an agent sees them.
     """
 
-    __slots__ = (
-        "broken", "charges", "cost", "costs", "ended", "inert", "labels", "letter",
-        "report", "successors", "targets", "view",
-    )  # fmt: skip
     successors: dict[frozenset[str], "LazyTransition"]
     targets: tuple[LazyState, ...]
     labels: frozenset[str]
@@ -169,9 +167,7 @@ class LazyDFA:
         made.targets, made.labels, made.letter, made.ended, made.view = targets, labels, letter, False, None
         made.successors = self._rows.setdefault(targets, {}) if self._room > 0 else self._rows.get(targets, {})
         events = list(compress(targets, map(_has_event, targets)))
-        made.broken = (
-            tuple([state.rule.name for state in events if state.verdict is Verdict.VIOLATED]) if events else ()
-        )
+        made.broken = tuple([event.rule.name for event in events if event.verdict is Verdict.VIOLATED])
         key = letter, made.broken, first
         if (charged := self._charges.get(key)) is None:
             charged = self._charge(*key)

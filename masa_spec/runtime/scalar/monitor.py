@@ -147,7 +147,7 @@ class Monitor:
 
     @property
     def costs(self) -> Mapping[str, float]:
-        """Each property's, at the latest position."""
+        """Each property's cost at the latest position."""
         return self.latest.costs
 
     @property
@@ -180,11 +180,11 @@ class Monitor:
         return self.cum_cost(name)
 
     def share_left(self, index: int) -> float:
-        """Of the budget with this index."""
+        """The share of its limit that the budget with this index has left."""
         return self._program.budgets[index].share_left(self.accumulators[index].value(self.position))
 
     def state_of(self, rule: str) -> RuleState:
-        """By the positions alone: the end of the episode does not settle it."""
+        """A rule's state by the positions alone: the end of the episode does not settle it."""
         return self.latest.targets[self._program.index[rule]].key
 
     def state_numbers(self) -> list[int]:
@@ -238,9 +238,8 @@ class Monitor:
             if not budget.exact:
                 amount = costs[budget.name] = budget.amount(transition.letter, transition.broken, signals)
                 if amount != amount:
-                    raise LabelError(
-                        f"the cost of budget `{budget.name}` meets a NaN, with the signals {dict(signals)}"
-                    )
+                    problem = f"meets a NaN, with the signals {dict(signals)}"
+                    raise LabelError(f"the cost of budget `{budget.name}` {problem}")
                 charges.append((index, amount))
         amended = self._dfa.amended(transition, costs)
         amended.charges, amended.broken = tuple(charges), transition.broken
