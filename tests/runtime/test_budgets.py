@@ -17,11 +17,6 @@ from masa_spec.ir.ranges import range_of
 AGGREGATES = ["sum(v)", "mean(v)", "sum(v, discount=0.93)", *(f"sum(v, window={n})" for n in (1, 2, 3, 4, 7, 50))]
 
 
-@pytest.fixture(params=["numpy", "jax.numpy", "torch"])
-def xp(request):
-    return pytest.importorskip(request.param)
-
-
 @pytest.mark.parametrize("aggregate", AGGREGATES)
 def test_values_agree_to_the_bit(aggregate, xp):
     """Each limit is the very value of one episode, so a last bit of difference changes a verdict."""

@@ -4,8 +4,12 @@ import csv
 import gc
 import itertools
 import multiprocessing
+import os
+import subprocess
 import sys
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -98,3 +102,27 @@ def test_deep_specs_need_no_more_than_the_usual_stack(name):
     trace = [spec.labels_of(np.zeros(2)), {"a5"} if name == "labels" else set()]
     assert list(ms.explain(spec, trace).causes) == ["p"]
     assert not spec.status(spec.step(spec.initial_state(1), np.zeros((1, len(spec.labels)), bool))[0]).invalid[0]
+
+
+def test_threads_and_hash_seeds_change_no_result():
+    def policy(obs):
+        time.sleep(0)
+        return np.random.randint(5)
+
+    def costs(_):
+        spec = ms.compile("labels blue, ... budget b: sum(blue) <= 1")
+        return ms.evaluate(spec, "colour_grid_world", policy, episodes=100, max_steps=40)["b"].seeds
+
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(costs, range(3))) == {costs(0)}
+    program = """if True:
+        import masa_spec as ms
+        spec = ms.load("examples/office_world.masa")
+        print([spec[name].automaton.to_hoa() for name in spec], list(map(str, ms.lint(spec))))
+        try: spec.run([{b"x", b"y", b"z"}])
+        except ms.LabelError as error: print(error)
+    """
+    runs = [
+        subprocess.check_output([sys.executable, "-c", program], env=os.environ | {"PYTHONHASHSEED": s}) for s in "12"
+    ]
+    assert runs[0] == runs[1]

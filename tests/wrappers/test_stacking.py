@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 import pytest
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from helpers import Clock
+from helpers import NEVER_A, Clock, Script, spec_of
 
 import masa_spec as ms
 from masa_spec.learning import Lagrangian, Shaping
@@ -108,3 +108,65 @@ def test_other_kinds_of_environment_are_shown_the_way():
     for env, way in ((pettingzoo.AECEnv(), "aec_to_parallel"), (ms.wrappers.VecWrapper([Clock()]), "each member")):
         with pytest.raises(ms.UsageError, match=way):
             ms.attach(env, PRESSED)
+
+
+class Failing(Script):
+    def step(self, action):
+        result = super().step(action)
+        if self.t == 1:
+            raise OSError
+        return result
+
+
+@pytest.mark.parametrize("kind", ["single", "vector", "make_env"])
+def test_a_position_that_the_environment_lost_is_not_stepped_over(kind):
+    if kind == "make_env":
+        gym.register("Failing-v0", lambda: Failing([], ["a"], []))
+        env = ms.make_env("Failing-v0", "cmdp", 9, label_fn=lambda info: info["labels"], cost_fn=len, budget=0)
+    else:
+        failing = Failing([], ["a"], [])
+        env = ms.attach(failing if kind == "single" else SyncVectorEnv([lambda: failing]), NEVER_A)
+    env.reset()
+    for error in (OSError, gym.error.ResetNeeded):
+        with pytest.raises(error):
+            env.step([0] if kind == "vector" else 0)
+
+
+class Reporting(gym.Env):
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Box(-9, 9, (2,))
+
+    def __init__(self, **info):
+        self.info = info
+
+    def reset(self, *, seed=None, options=None):
+        return 0, dict(self.info)
+
+    def step(self, action):
+        return 0, 0.0, False, False, dict(self.info)
+
+
+def together(text, *infos):
+    members = [lambda info=info: Reporting(**info) for info in infos]
+    return ms.attach(SyncVectorEnv(members), ms.compile(f"{text} safety p: never bomb"))
+
+
+def test_batching_changes_no_label_and_no_reading():
+    for first in ([], ["ok"]):
+        env = together("labels bomb, ...", {"labels": np.array(first, str)}, {"labels": np.array(["bomb"])})
+        assert env.reset()[1]["violated"].tolist() == [False, True]
+    for infos in ([{"x": False}, {"x": None}], [{"x": np.zeros(3)}, {"x": np.ones(1)}]):
+        with pytest.raises(ms.LabelError):
+            together("label bomb = sum(info.x) > 2", *infos).reset()
+    env = together("label bomb = action[0] > 1", {}, {})
+    env.reset()
+    assert env.step((np.array([0, 0]), np.array([5, 0])))[4]["violated"].tolist() == [False, True]
+
+
+def test_an_inner_spec_is_not_lost():
+    def inner():
+        return ms.attach(Script(["a"], []), NEVER_A)
+
+    outer = spec_of("safety q: never b")
+    assert ms.attach(SyncVectorEnv([inner]), outer).reset()[1]["violated"].all()
+    with pytest.raises(ms.UsageError, match="two monitors"):
+        ms.evaluate(None, lambda: ms.attach(inner(), outer))

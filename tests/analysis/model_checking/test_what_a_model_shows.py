@@ -7,7 +7,7 @@ from itertools import product
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import spec_of
+from helpers import NEVER_A, spec_of
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -161,3 +161,15 @@ def test_text_that_prism_or_storm_reads_another_way_draws_a_warning(path, code, 
     warnings = ms.lint(spec_of(f"pctl p: P=? [ {path} ]"))
     assert [warning.code for warning in warnings] == ([code] if code else [])
     assert all(hint in warning.hint for warning in warnings)
+
+
+def test_a_model_is_of_the_environment_that_was_given():
+    lake = gym.make("FrozenLake-v1")
+    with pytest.raises(ms.UsageError, match="leaves out what TransformAction does"):
+        ms.Model.from_env(gym.wrappers.TransformAction(lake, lambda action: 3 - action, lake.action_space))
+    with pytest.raises(ms.LabelError, match="a `label_fn`"):
+        ms.verify(NEVER_A, ms.Model.from_env(lake))
+    with pytest.raises(ms.LabelError, match="`A` differs from `a`"):
+        ms.verify(NEVER_A, ms.Model([[[1]]], {"a": [False], "A": [True]}))
+    faint = ms.Model([np.eye(2), [[1, 1e-200], [0, 1]]], {"a": [False, True]})
+    assert ms.verify(NEVER_A, faint, np.array([[1, 1e-200]] * 2))["p"].probability == 1

@@ -5,6 +5,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import masa_spec as ms
+from masa_spec.diagnostics import Source
+from masa_spec.lowering.statements import check
 from masa_spec.testing import specs
 
 # Each spec follows `labels a, b, c` on a line of its own. `§` marks where the first error must point.
@@ -120,19 +122,26 @@ BAD = [
     ("labels x §= obs > 1 safety p: never x", "syntax", "`label NAME"),
     ("budget p: sum(§!a + b) <= 1", "type", "(!a) + b"),
     ("budget p: §E(sum(a)) <= 1", "budget", "E[sum"),
+    ("safety p: G (a -> §<> b)", "syntax", "`eventually`"),
+    ("signal s = obs §^ 2 budget p: sum(s) <= 1", "syntax", "`x * x`"),
+    ("labels §'d' safety p: G a", "syntax", "quoted with"),
+    ("safety p: G (a | §False)", "unknown-name", "`false`"),
+    ("label x = obs > §pi safety p: G x", "unknown-name", "`const pi"),
+    ("budget p: sum(a) <= §inf", "unknown-name", "no infinity"),
     ("safety p: G<=§1000001 a", "limit", "1,000,000"),
     ("const k = §1e999999999 safety p: G a", "limit", "300 digits"),
     ("const k = 1e200 const j = §k * k safety p: G a", "limit", "300 digits"),
 ]
 
 
-@pytest.mark.parametrize(("marked", "code", "words"), BAD)
-def test_bad_spec(marked, code, words):
+@pytest.mark.parametrize(("marked", "code", "words"), BAD, ids=[case[0].replace("§", "") for case in BAD])
+def test_bad_spec(marked, code, words, snapshot):
     with pytest.raises(ms.SpecError) as caught:
         ms.compile("labels a, b, c\n" + marked.replace("§", ""))
     first, before = caught.value.diagnostics[0], marked[: marked.index("§")].split("\n")
     assert (first.code, first.line, first.column) == (code, len(before) + 1, len(before[-1]) + 1), str(caught.value)
-    assert words in str(first)
+    assert words in f"{first.message} {first.hint}"
+    assert str(caught.value) == snapshot
 
 
 def test_one_run_reports_every_error_and_no_echo_of_one(tmp_path):
@@ -217,3 +226,15 @@ def test_a_mangled_spec_compiles_or_is_a_spec_error(text, data):
     except ms.SpecError as error:
         assert all(1 <= d.line <= text.count("\n") + 1 and d.column >= 1 for d in error.diagnostics)
         assert "^" in str(error)
+
+
+@given(st.text('labels a safety p:GF()[]<=1&->"\n#@é\0', max_size=40))
+def test_checking_never_raises(text):
+    analysis = check(Source.of(text))
+    assert (analysis.module is None) == bool(analysis.errors)
+
+
+def test_checking_builds_no_automaton_and_keeps_the_names_of_a_faulty_text():
+    assert check(Source("labels a, b safety p: G (a -> X[500] b)")).module is not None
+    analysis = check(Source("labels a safety p: never b task q: F a", "rules.masa"))
+    assert ([error.file for error in analysis.errors], list(analysis.symbols)) == (["rules.masa"], ["a", "p", "q"])

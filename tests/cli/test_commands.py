@@ -1,16 +1,11 @@
 import json
+import subprocess
 import sys
 
 import pytest
-from typer.testing import CliRunner
-
-from masa_spec.cli import app
+from helpers import run
 
 GRID = ["--env", "colour_grid_world", "--episodes", "20", "--max-steps", "20"]
-
-
-def run(*args):
-    return CliRunner().invoke(app, list(map(str, args)))
 
 
 @pytest.fixture
@@ -63,3 +58,23 @@ def test_bad_input_is_status_2_with_a_message(folder, args, words):
     result = run(*args)
     assert (result.exit_code, result.stdout) == (2, "")
     assert words in result.stderr and "Traceback" not in result.stderr
+
+
+def test_failing_test_statements(tmp_path):
+    path = tmp_path / "rule.masa"
+    path.write_text("""labels a, b assume atmostone(a, b) safety p: never a
+        test good: {} {a} expect p violated at 1, p unsatisfied  test late: {}*2 {a} expect p violated at 1
+        test wrong: {b} expect p violated  test safe: {a} expect p satisfied
+        test infeasible: {a, b} expect p violated""")
+    result = run("test", path, "--json")
+    assert [test["passed"] for test in json.loads(result.stdout)["tests"].values()] == [True] + [False] * 4
+    assert result.exit_code == 1 and "expected p violated at 1, but it is violated at 2" in run("test", path).stdout
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "masa_spec.testing.plugin"]
+    assert "4 failed, 1 passed" in subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
+    assert run("test", "examples/tour.masa").exit_code == 1
+
+
+def test_check_warns_and_can_be_strict(tmp_path):
+    (path := tmp_path / "s.masa").write_text("labels a task t: G F a")
+    assert [run("check", path, *strict).exit_code for strict in ([], ["--strict"])] == [0, 1]
+    assert run("check", path).output.count("warning[last-step-only]") == 1

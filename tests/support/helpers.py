@@ -1,7 +1,9 @@
 import gymnasium as gym
 import numpy as np
+from typer.testing import CliRunner
 
 import masa_spec as ms
+from masa_spec.cli import app
 
 
 class Script(gym.Env):
@@ -59,3 +61,22 @@ class Clock(gym.Env):
     def step(self, action):
         self.t += 1
         return np.float32([self.t]), self.pay, self.t >= self.length, False, {}
+
+
+NEVER_A = spec_of("safety p: never a")
+
+
+def run(*args):
+    return CliRunner().invoke(app, list(map(str, args)))
+
+
+class Buttons(gym.Env):
+    """The observation says nothing, so only the automaton can guide a search."""
+
+    observation_space, action_space = gym.spaces.Discrete(1), gym.spaces.Discrete(3)
+
+    def reset(self, *, seed=None, options=None):
+        return 0, {"labels": set()}
+
+    def step(self, action):
+        return 0, 0.0, False, False, {"labels": {"abc"[action]}}

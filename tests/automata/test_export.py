@@ -18,10 +18,10 @@ def test_hoa_is_deterministic_complete_and_the_same_automaton(text):
     spec = ms.compile(text)
     automaton = spec["p0"].automaton
     header, body = automaton.to_hoa().split("--BODY--")
-    names = re.findall('"(.)"', re.search("AP:.*", header)[0])
+    names = re.findall('"(.*?)"', re.search("AP:.*", header)[0])
     for state, edges in enumerate(body.split("State:")[1:]):
-        for values in product([False, True], repeat=3):
-            letter = {name for name, value in zip("abc", values, strict=True) if value}
+        for values in product([False, True], repeat=len(spec.labels)):
+            letter = {name for name, value in zip(spec.labels, values, strict=True) if value}
             matching = re.findall(r"\[(.*)\] (\d+)", edges)
             (target,) = [int(t) for guard, t in matching if satisfies(guard, [name in letter for name in names])]
             if not spec.vocabulary.infeasibility(sum(1 << spec.labels.index(name) for name in letter)):

@@ -5,11 +5,14 @@ from dataclasses import dataclass
 from itertools import accumulate, product
 from typing import Any
 
-from progression import IMPOSSIBLE, Letter, Progression, State, holds, may_end
+from hypothesis import reject
+from progression import IMPOSSIBLE, Letter, Progression, State, may_end
 
+import masa_spec as ms
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.properties import Budget, Module, Rule, Verdict
 from masa_spec.testing import semantics
+from masa_spec.testing.progression import Feasibility
 
 _MAX_LABELS = 10
 _MAX_STATES = 20_000
@@ -27,7 +30,7 @@ class Fields:
 
 
 class ReferenceMonitor:
-    """For up to 10 labels. Defined labels count as free, unless `letters` lists the feasible label sets in order."""
+    """For up to 10 labels. `letters` may list the feasible label sets in order."""
 
     def __init__(self, spec: Any, letters: Sequence[Letter] | None = None) -> None:
         self.module: Module = spec.module
@@ -35,7 +38,7 @@ class ReferenceMonitor:
         if len(labels) > _MAX_LABELS:
             raise UsageError(f"the reference monitor lists every label set, so it takes at most {_MAX_LABELS} labels")
         every = (frozenset(n for i, n in enumerate(labels) if code >> i & 1) for code in range(1 << len(labels)))
-        self.letters = letters or [x for x in every if all(holds(a.formula, x) for a in self.module.assumptions)]
+        self.letters = letters or list(filter(Feasibility(self.module).allows, every))
         self.rules = {p.name: _Rule(p, self.letters) for p in self.module.properties if isinstance(p, Rule)}
 
     def run(
@@ -168,3 +171,10 @@ class _Rule:
                 numbers[block[state]] = len(numbers)
                 queue += moves[state]
         return {state: numbers[name] for state, name in block.items() if name in numbers}
+
+
+def reference_for(spec):
+    try:
+        return ReferenceMonitor(spec)
+    except ms.UsageError:  # too large for it
+        reject()

@@ -6,12 +6,11 @@ from itertools import product
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import spec_of
+from helpers import run, spec_of
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linprog
 from scipy.sparse import csr_array, eye_array, vstack
-from test_cli import run
 
 import masa_spec as ms
 from masa_spec.analysis.model_checking import certified_bounds

@@ -7,46 +7,12 @@ from concurrent.futures import ThreadPoolExecutor
 import jax
 import numpy as np
 import pytest
-from formulas import traces
-from helpers import Script, as_rows, play, spec_of
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from test_readings import POSITION, VALUES, defining
-from test_semantics import EVERY_LETTER
+from comparing import MIXED, assert_row, feasible
+from helpers import as_rows, spec_of
+from readings import POSITION, VALUES, defining
 
 import masa_spec as ms
 from masa_spec.runtime.batch import offline
-from masa_spec.testing import specs
-
-FIELDS = ("verdict", "satisfied", "cum_cost", "violated_at")
-MIXED = """assume !(a & b & c)  safety s: G (a -> F<=2 b) & G (c -> X !c)
-    recovering safety r: G (c -> Y a) & G !(a & b)
-    budget w: sum(0.1 * a + r, window=3) <= 1.2  task t: F a & F b  budget d: sum(b, discount=0.9) <= 2
-    pctl p: P<0.5 [ (G<=3 !a) & (G<=4 !b) ]  budget m: mean(c - 0.5 * a) < 0.1"""
-
-
-@pytest.fixture(params=["numpy", "jax.numpy", "torch"])
-def xp(request):
-    return pytest.importorskip(request.param)
-
-
-def feasible(spec):
-    vocabulary = spec.vocabulary
-    return [x for x in EVERY_LETTER if not vocabulary.infeasibility(sum(vocabulary.alphabet.bit[name] for name in x))]
-
-
-def assert_row(status, row, expected, tolerance=1e-12):
-    for name in expected:
-        one = expected[name]
-        wanted = [
-            *(float(getattr(one, field)) for field in FIELDS[:3]),
-            -1 if one.violated_at is None else one.violated_at,
-        ]
-        assert [float(getattr(status[name], f)[row]) for f in FIELDS] == pytest.approx(wanted, tolerance, tolerance), (
-            name
-        )
-        if hasattr(one, "value"):
-            assert float(status[name].value[row]) == pytest.approx(one.value, tolerance, tolerance), name
 
 
 def check_steps(spec, trace, xp, step, signals=None):
@@ -62,29 +28,6 @@ def check_steps(spec, trace, xp, step, signals=None):
             assert_row(spec.status(ended), i, expected, tolerance)
             assert np.allclose(np.asarray(costs)[i], [expected[name].cost for name in spec.names])
         state, _ = step(state, rows, signals=many)
-
-
-@given(specs(), st.data())
-def test_run_batch_and_numpy_steps_agree_with_the_monitor(text, data):
-    spec = ms.compile(text)
-    episodes = data.draw(st.lists(traces(feasible(spec)), min_size=1, max_size=4))
-    padded = np.ones((len(episodes), 10, 3), bool)
-    for row, trace in zip(padded, episodes, strict=True):
-        row[: len(trace)] = as_rows(spec, trace)
-    result = spec.run_batch(padded, [len(trace) for trace in episodes])
-    for row, trace in enumerate(episodes):
-        assert_row(result, row, spec.run(trace))
-    check_steps(spec, episodes[0], np, spec.step)
-
-
-@settings(max_examples=settings().max_examples // 3)
-@given(specs(), st.data())
-def test_features_are_what_the_box_observation_appends(text, data):
-    spec = ms.compile(text)
-    trace, state = data.draw(traces(feasible(spec))) * 2, spec.initial_state(1)
-    for row, (obs, *_) in zip(as_rows(spec, trace), play(ms.attach(Script(*trace), spec, obs_type="box")), strict=True):
-        state, _ = spec.step(state, row[None])
-        assert np.allclose(spec.features(state)[0], obs[100:])
 
 
 def test_each_library_agrees_with_the_monitor(xp):

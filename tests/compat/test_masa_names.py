@@ -1,4 +1,5 @@
 import pickle
+from enum import Enum
 
 import numpy as np
 import pytest
@@ -122,3 +123,10 @@ def test_labelled_env():
         {"labels": {"0"}, "k": 1},
         {"labels": {"1"}, "k": 1},
     ]
+
+
+@pytest.mark.parametrize("labels", [{Enum("Label", "bomb").bomb}, frozenset({b"bomb"}), b""])
+def test_make_env_takes_only_strings_for_labels(labels):
+    env = ms.make_env("colour_grid_world", "cmdp", 9, label_fn=lambda obs: labels, cost_fn=len, budget=0)
+    with pytest.raises(ms.LabelError):
+        env.reset()

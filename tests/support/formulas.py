@@ -1,5 +1,7 @@
 """The language's definitions, evaluated directly on a finite episode."""
 
+from itertools import combinations
+
 from hypothesis import strategies as st
 
 LABELS = ("a", "b", "c")
@@ -38,3 +40,6 @@ def holds(formula, trace, i=0):
 
 def traces(letters, max_size=10):
     return st.lists(st.sampled_from(letters), min_size=1, max_size=max_size)
+
+
+EVERY_LETTER = [frozenset(c) for size in range(4) for c in combinations(LABELS, size)]

@@ -1,4 +1,4 @@
-"""These need torch, so they are skipped until it is installed: docs/stable-baselines3.md has the command."""
+"""These need torch, so they are skipped until it is installed: `.ci/run` installs it."""
 
 import json
 import warnings
@@ -6,7 +6,7 @@ import warnings
 import gymnasium as gym
 import numpy as np
 import pytest
-import test_project
+from pages import NEEDS_TORCH, run_page
 
 import masa_spec as ms
 
@@ -101,7 +101,7 @@ def test_a_lagrangian_keeps_ppo_near_the_bounds_while_it_learns():
 
 
 def test_the_page_runs():
-    test_project.test_page_runs(test_project.NEEDS_TORCH)
+    run_page(NEEDS_TORCH)
 
 
 def test_long_names_keep_their_own_figures_and_an_expectation_has_no_violation_rate(tmp_path, capsys):

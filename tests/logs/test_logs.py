@@ -4,9 +4,8 @@ from types import SimpleNamespace
 import gymnasium as gym
 import numpy as np
 import pytest
-from helpers import spec_of
-from test_batches import MIXED, assert_row, feasible
-from test_cli import run
+from comparing import MIXED, assert_row, feasible
+from helpers import run, spec_of
 
 import masa_spec as ms
 from masa_spec.logs import csv_log, jsonl_log

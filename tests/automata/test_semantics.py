@@ -3,31 +3,20 @@
 import copy
 import pickle
 from dataclasses import asdict
-from itertools import combinations, product
+from itertools import product
 
-import gymnasium as gym
 import pytest
-from formulas import LABELS, holds, traces
-from helpers import Script, as_rows, play
-from hypothesis import given, reject, settings
+from formulas import EVERY_LETTER, LABELS, holds, traces
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
-from reference_monitor import ReferenceMonitor
+from reference_monitor import ReferenceMonitor, reference_for
 
 import masa_spec as ms
 from masa_spec import testing
 from masa_spec.syntax.printer import show
 from masa_spec.testing import specs
-from masa_spec.testing.spec_texts import BOOLEAN, FUTURE, PAST, formulas
-
-EVERY_LETTER = [frozenset(c) for size in range(4) for c in combinations(LABELS, size)]
-
-
-def reference_for(spec):
-    try:
-        return ReferenceMonitor(spec)
-    except ms.UsageError:  # too large for it
-        reject()
+from masa_spec.testing.formula_texts import BOOLEAN, FUTURE, PAST, formulas
 
 
 def assert_same(monitor, expected):
@@ -47,7 +36,7 @@ def test_each_operator_means_what_its_definition_says(operator, data):
 
 
 @settings(max_examples=settings().max_examples * 3)
-@given(specs(), st.data())
+@given(specs(max_bound=3), st.data())
 def test_every_field_agrees_with_the_reference(source, data):
     spec = ms.compile(source)
     reference = reference_for(spec)
@@ -83,7 +72,7 @@ def test_shortcuts_agree_with_the_reference_on_every_short_episode(statement):
 
 
 @settings(max_examples=settings().max_examples * 2)
-@given(specs(depth=3, max_properties=1))
+@given(specs(depth=3, max_properties=1, max_bound=3))
 def test_automata_are_minimal_and_numbered_as_the_reference_does(source):
     spec = ms.compile(source)
     reference = reference_for(spec)
@@ -175,31 +164,10 @@ def test_equivalent_formulas_get_identical_tables(law, first, second):
         assert (one.verdict(state), one.accepts(state)) == (other.verdict(state), other.accepts(state))
 
 
-@given(specs(), st.data())
-def test_every_way_of_running_agrees_with_the_reference(source, data):
-    spec = ms.compile(source)
-    reference_for(spec)
-    trace = data.draw(testing.traces(spec, min_size=2, max_size=8))
-    rows, state = as_rows(spec, trace), spec.initial_state(1)
-    for at, row in enumerate(rows):
-        state, _ = spec.step(state, row[None], last=at == len(trace) - 1)
-    vector = ms.attach(gym.vector.SyncVectorEnv([lambda: Script(*trace)]), spec)
-    vector.reset()
-    summary = [vector.step([0])[4] for _ in trace[1:]][-1]["episode_spec"]
-    single = play(ms.attach(Script(*trace), spec))[-1][4]["episode_spec"]
-    for name, satisfied in testing.reference(spec, trace).items():
-        arrays = (
-            spec.run_batch(rows[None])[name].satisfied,
-            spec.status(state)[name].satisfied,
-            summary[name]["satisfied"],
-        )
-        assert [single[name]["satisfied"], *(array[0] for array in arrays)] == [satisfied] * 4
-
-
 class MonitorLife(RuleBasedStateMachine):
     """Steps, resets, copies and pickles in any order leave a monitor where its episode so far puts it."""
 
-    @initialize(source=specs())
+    @initialize(source=specs(max_bound=3))
     def start(self, source):
         spec = ms.compile(source)
         self.reference, self.monitor, self.trace, self.ended = reference_for(spec), spec.monitor(), [], False

@@ -1,0 +1,280 @@
+"""Generated specs and episodes through every way of running: each gives what one monitor gives, to the bit."""
+
+import json
+import tempfile
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import gymnasium as gym
+import jax
+import numpy as np
+import pytest
+from formulas import EVERY_LETTER
+from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from pettingzoo import ParallelEnv
+
+import masa_spec as ms
+from masa_spec import testing
+from masa_spec.runtime.status import ARRAY_FIELDS, SUMMARY_FIELDS
+
+NUMBERS = st.sampled_from([0.1, 0.7, -0.3, 1 / 3, 1.1, 0.0, -2.2])  # no two of them add exactly
+
+
+class Position(NamedTuple):
+    obs: np.ndarray
+    info: dict
+    action: int | None
+    reward: float | None
+    terminated: bool
+    truncated: bool
+
+    @property
+    def step(self):
+        return {name: value for name, value in self._asdict().items() if name != "obs"}
+
+
+@st.composite
+def cases(draw):
+    spec = ms.compile(draw(testing.specs(signal_budgets=True, max_bound=draw(st.sampled_from([4, 12])))))
+    assumed = ms.compile("\n".join(spec.module.source.text.splitlines()[:2]) + " task t: F a")
+    letters = [x for x in EVERY_LETTER if not assumed.vocabulary.infeasibility(bits(assumed, x))]
+    # A few label sets, each held for a while, so that deadlines and windows run out.
+    runs = draw(st.lists(st.tuples(st.sampled_from(letters), st.sampled_from([1, 1, 2, 5])), min_size=2, max_size=8))
+    trace, terminates, episode = [x for x, count in runs for _ in range(count)], draw(st.booleans()), []
+    for at, labels in enumerate(trace):
+        info, last = {"labels": labels}, at == len(trace) - 1
+        if at or draw(st.booleans()):
+            info["load"] = draw(NUMBERS)
+        step = (draw(st.integers(0, 2)), draw(NUMBERS)) if at else (None, None)
+        obs = np.array([draw(NUMBERS), draw(NUMBERS)])
+        episode.append(Position(obs, info, *step, last and terminates, last and not terminates))
+    return spec, episode
+
+
+def bits(spec, labels):
+    return sum(1 << spec.labels.index(name) for name in labels)
+
+
+def labelled(spec, episode):
+    trace = [p.info["labels"] | spec.labels_of(p.obs, **p.step) for p in episode]
+    return trace, [spec.signals_of(p.obs, **p.step) for p in episode]
+
+
+def monitored(spec, episode):
+    """Each position's statuses."""
+    monitor, statuses = spec.monitor(), []
+    for at, (labels, signals) in enumerate(zip(*labelled(spec, episode), strict=True)):
+        monitor.step(labels, at == len(episode) - 1, signals)
+        statuses.append({name: monitor[name] for name in spec.names})
+    return statuses
+
+
+def fields(status, names=ARRAY_FIELDS):
+    found = {name: getattr(status, name) for name in names if hasattr(status, name)}
+    return {name: -1 if value is None else value for name, value in found.items()}
+
+
+def assert_row(arrays, row, expected):
+    for name, status in expected.items():
+        for field, value in fields(status).items():
+            found = np.asarray(getattr(arrays[name], field))
+            assert found[row] == found.dtype.type(value), (name, field)
+
+
+def features(spec, statuses):
+    rules = [name for name, status in statuses.items() if hasattr(status, "state")]
+    states = [np.eye(spec[name].automaton.num_states)[statuses[name].state] for name in rules]
+    budgets = [(spec[name].limit, status.value) for name, status in statuses.items() if name not in rules]
+    return np.float32(np.concatenate([*states, [(limit - value) / (abs(limit) or 1) for limit, value in budgets]]))
+
+
+def as_arrays(spec, episode):
+    """The labels and the signals, by the array reader, with a row for each position."""
+    loads = np.array([p.info.get("load", 0.0) for p in episode])
+    step = {
+        "info": {"load": loads, "_load": np.array(["load" in p.info for p in episode])},
+        "action": np.array([p.action or 0 for p in episode]),
+        "reward": np.array([p.reward or 0.0 for p in episode]),
+        "terminated": np.array([p.terminated for p in episode]),
+        "first": np.arange(len(episode)) == 0,
+    }
+    obs = np.array([p.obs for p in episode])
+    declared = {name: np.array([name in p.info["labels"] for p in episode]) for name in "abc"}
+    return spec.label_array(obs, labels=declared, **step), spec.signal_arrays(obs, **step)
+
+
+class Replay(gym.Env):
+    observation_space, action_space = gym.spaces.Box(-9, 9, (2,), np.float64), gym.spaces.Discrete(3)
+
+    def __init__(self, episode):
+        self.episode = episode
+
+    def reset(self, *, seed=None, options=None):
+        self.at = 0
+        return self.episode[0].obs, dict(self.episode[0].info)
+
+    def step(self, action):
+        self.at += 1
+        p = self.episode[self.at]
+        return p.obs, p.reward, p.terminated, p.truncated, dict(p.info)
+
+
+class Solo(ParallelEnv):
+    metadata, possible_agents = {}, ["me"]
+
+    def __init__(self, episode):
+        self.inner = Replay(episode)
+
+    def observation_space(self, agent):
+        return Replay.observation_space
+
+    def reset(self, seed=None, options=None):
+        self.agents = ["me"]
+        return tuple({"me": item} for item in self.inner.reset())
+
+    def step(self, actions):
+        return tuple({"me": item} for item in self.inner.step(actions["me"]))
+
+
+@given(cases())
+def test_a_monitor_agrees_with_the_reference_and_with_whole_runs(case):
+    spec, episode = case
+    (trace, signals), final = labelled(spec, episode), monitored(spec, episode)[-1]
+    assert {name: status.satisfied for name, status in final.items()} == testing.reference(spec, trace, signals)
+    assert spec.run(trace, signals) == final
+    assert {name: column[-1] for name, column in ms.explain(spec, trace, signals).verdicts.items()} == {
+        name: status.verdict for name, status in final.items()
+    }
+
+
+@given(cases())
+def test_run_batch(case):
+    spec, episode = case
+    (trace, signals), (labels, columns) = labelled(spec, episode), as_arrays(spec, episode)
+    lengths = range(1, len(episode) + 1)
+    tiled = {name: np.tile(column, (len(episode), 1)) for name, column in columns.items()}
+    result = spec.run_batch(np.tile(labels, (len(episode), 1, 1)), np.array(lengths), tiled)
+    for row, length in enumerate(lengths):
+        assert_row(result, row, spec.run(trace[:length], signals[:length]))
+
+
+def check_pure_steps(case, xp):
+    spec, episode = case
+    (labels, signals), state = as_arrays(spec, episode), spec.initial_state(1, xp=xp)
+    step = jax.jit(spec.step) if xp is jax.numpy else spec.step
+    for at, expected in enumerate(monitored(spec, episode)):
+        own, last = {name: column[[at]] for name, column in signals.items()}, np.array([at == len(episode) - 1])
+        with jax.enable_x64(True):  # or the signals would be rounded on their way in
+            state, costs = step(state, xp.asarray(labels[[at]]), xp.asarray(last), own)
+            assert_row(spec.status(state), 0, expected)
+            costs, shown = np.asarray(costs)[0], np.asarray(spec.features(state))[0]
+        assert costs.tolist() == costs.dtype.type([status.cost for status in expected.values()]).tolist()
+        assert shown.tolist() == features(spec, expected).tolist()
+
+
+@given(cases())
+def test_numpy_steps(case):
+    check_pure_steps(case, np)
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(cases())
+def test_torch_steps(case):
+    check_pure_steps(case, pytest.importorskip("torch"))
+
+
+@settings(max_examples=settings().max_examples // 10)
+@given(cases())
+def test_jax_steps(case):
+    with jax.enable_x64(True):
+        check_pure_steps(case, jax.numpy)
+
+
+@given(cases())
+def test_single_and_multi_agent_environments(case):
+    spec, episode = case
+    single, team = ms.attach(Replay(episode), spec, obs_type="box"), ms.attach(Solo(episode), spec, obs_type="box")
+    for at, (position, expected) in enumerate(zip(episode, monitored(spec, episode), strict=True)):
+        obs, *_, info = single.step(position.action) if at else single.reset()
+        seen, *_, infos = team.step({"me": position.action}) if at else team.reset()
+        assert {name: single.monitor[name] for name in spec.names} == expected
+        assert info["costs"] == {name: status.cost for name, status in expected.items()}
+        assert info["violated"] == any(status.verdict is ms.Verdict.VIOLATED for status in expected.values())
+        assert obs[2:].tolist() == features(spec, expected).tolist()
+        assert (seen["me"].tolist(), infos["me"]) == (obs.tolist(), info)
+    assert info["episode_spec"] == {name: fields(status, SUMMARY_FIELDS) for name, status in expected.items()}
+
+
+@given(cases(), st.sampled_from(AutoresetMode))
+def test_vector_environments(case, mode):
+    spec, episode = case
+    envs = ms.attach(SyncVectorEnv([lambda: Replay(episode)] * 2, autoreset_mode=mode), spec, obs_type="box")
+    for at, (position, expected) in enumerate(zip(episode, monitored(spec, episode), strict=True)):
+        obs, *_, infos = envs.step([position.action] * 2) if at else envs.reset()
+        if "final_info" in infos:
+            obs, infos = infos["final_obs"], infos["final_info"]
+        else:
+            assert_row(envs.monitor, 1, expected)
+        assert [infos["costs"][name][1] for name in expected] == [status.cost for status in expected.values()]
+        assert obs[1][2:].tolist() == features(spec, expected).tolist()
+    for name, status in expected.items():
+        summary = infos["episode_spec"][name]
+        assert {field: summary[field][1] for field in SUMMARY_FIELDS} == fields(status, SUMMARY_FIELDS)
+
+
+def write_jsonl(path, episode):
+    records = [p._asdict() | {"obs": p.obs.tolist(), "labels": sorted(p.info["labels"])} for p in episode]
+    records = [r | {"info": {key: r["info"][key] for key in r["info"].keys() - {"labels"}}} for r in records]
+    path.write_text("\n".join(map(json.dumps, records)))
+    return path
+
+
+def write_csv(path, episode):
+    rows = [["a", "b", "c", "obs[0]", "obs[1]", "load", "action", "reward", "terminated"]]
+    for p in episode:
+        truths = [name in p.info["labels"] for name in "abc"]
+        rows.append([*truths, *p.obs.tolist(), p.info.get("load"), p.action, p.reward, p.terminated])
+    path.write_text("\n".join(",".join("" if cell is None else str(cell) for cell in row) for row in rows))
+    return path
+
+
+def as_dataset(episode):
+    infos = {name: np.array([name in p.info["labels"] for p in episode]) for name in "abc"}
+    infos |= {"load": np.array([p.info.get("load", 0) for p in episode])}
+    infos |= {"_load": np.array(["load" in p.info for p in episode])}
+    obs, _, *steps = map(np.array, zip(*episode, strict=True))
+    names = "actions", "rewards", "terminations", "truncations"
+    columns = {name: np.array(column[1:].tolist()) for name, column in zip(names, steps, strict=True)}
+    return [SimpleNamespace(observations=obs, infos=infos, **columns)]
+
+
+@given(cases())
+def test_logs(case):
+    spec, episode = case
+    with tempfile.TemporaryDirectory() as folder:
+        logs = [write_jsonl(Path(folder, "log.jsonl"), episode), as_dataset(episode)]
+        if not any(array in spec.module.source.text for array in ("(obs)", "obs[0:2]")):  # which CSV cannot hold
+            logs.append(write_csv(Path(folder, "log.csv"), episode))
+        found = []
+        for log in logs:
+            ms.run_log(spec, log, on_episodes=lambda _, properties: found.append(properties))
+    assert len(found) == len(logs)
+    for properties in found:
+        assert_row(properties, 0, monitored(spec, episode)[-1])
+
+
+@settings(max_examples=settings().max_examples // 3)
+@given(cases())
+def test_evaluate(case):
+    spec, episode = case
+    actions = iter(p.action for p in episode[1:])
+    report = ms.evaluate(spec, lambda: Replay(episode), lambda obs: next(actions), episodes=1)
+    for name, status in monitored(spec, episode)[-1].items():
+        assert report[name].mean_cost == status.cum_cost
+        if spec[name].is_expectation:
+            assert report[name].mean_value == status.value
+        else:
+            assert report[name].satisfied_share == status.satisfied
