@@ -4,7 +4,7 @@ import json
 import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, redirect_stdout
+from contextlib import contextmanager, nullcontext, redirect_stdout
 from typing import Any
 
 import typer
@@ -22,7 +22,8 @@ def progress_bar(title: str, total: float | None) -> Iterator[Callable[[float], 
     from rich.progress import Progress
 
     console = Console(stderr=True)
-    with redirect_stdout(sys.stderr), Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+    bar = Progress(console=console, transient=True)
+    with redirect_stdout(sys.stderr), bar if console.is_terminal else nullcontext():
         task = bar.add_task(title, total=total)
         yield lambda amount: bar.advance(task, amount)
 

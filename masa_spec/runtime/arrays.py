@@ -156,24 +156,31 @@ class _Jax(Arrays):
         return rows
 
     def refuse(self, mask: Array, error: Callable[[int, Any], Exception], values: Array) -> None:
-        jax = self.jax
-
-        def on_host(mask: Array, words: Array) -> None:
-            Arrays.refuse(self, np.asarray(mask), error, np.ascontiguousarray(words).view(np.float64)[..., 0])
+        jax, xp = self.jax, self.xp
+        if not isinstance(mask, jax.core.Tracer):
+            return super().refuse(np.asarray(mask), error, jax.lax.stop_gradient(values))
 
         @jax.custom_batching.custom_vmap
-        def check(mask: Array, words: Array) -> None:
-            jax.lax.cond(mask.any(), lambda: jax.debug.callback(on_host, mask, words), lambda: None)
+        def first(mask: Array, words: Array) -> Array:
+            """Whether a row is marked, the first such row, and the two words of its value."""
 
-        @check.def_vmap
-        def check_batch(size: int, batched: list[bool], *both: Array) -> tuple[None, None]:
-            # One test for the whole batch: `vmap` would make the `cond` a call to the host for every row.
+            def found() -> Array:
+                at = jax.lax.argmax(mask.ravel(), 0, np.int32)
+                return xp.append(xp.array([1, at % mask.shape[-1]], np.uint32), words.reshape(-1, 2)[at])
+
+            return jax.lax.cond(mask.any(), found, lambda: xp.zeros(4, np.uint32))
+
+        @first.def_vmap
+        def first_of_all(size: int, batched: list[bool], *both: Array) -> tuple[Array, bool]:
+            # One answer for the whole batch, or `vmap` would make a call to the host for every row.
             pairs = zip(both, batched, strict=True)
-            check(*(x if has_axis else self.xp.broadcast_to(x, (size, *x.shape)) for x, has_axis in pairs))
-            return None, None
+            return first(*(x if has_axis else xp.broadcast_to(x, (size, *x.shape)) for x, has_axis in pairs)), False
 
-        words = self.pack(jax.lax.stop_gradient(self.array(values, np.float64)))
-        (check if isinstance(mask, jax.core.Tracer) else on_host)(mask, words)
+        def on_host(found: Array) -> None:
+            raise error(int(found[1]), np.array(found[2:]).view(np.float64)[0])
+
+        found = first(mask, self.pack(jax.lax.stop_gradient(self.array(values, np.float64))))
+        jax.lax.cond(found[0] > 0, lambda: jax.debug.callback(on_host, found), lambda: None)
 
 
 class _Torch(Arrays):

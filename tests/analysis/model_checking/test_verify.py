@@ -175,7 +175,7 @@ def test_toy_text_tables():
     lake = ms.verify("examples/frozen_lake.masa", ms.Model.from_env("FrozenLake-v1"), horizon=np.inf)
     assert lake["crossing"].lower <= Fraction(14, 17) <= lake["crossing"].upper
     assert (lake["dry"].probability, lake["dry"].worst, lake["dry"].holds) == (0, 1, False)
-    taxi = gym.make("Taxi-v4")
+    taxi = gym.make("Taxi")
 
     def label_fn(state):
         *_, passenger, destination = taxi.unwrapped.decode(state)
