@@ -49,8 +49,11 @@ class BudgetProperty(Property):
         # The formulas that are charged, and for how much; an inexact cost is no such list.
         self.terms = [(f, int(weight * scale)) for f, weight in linear.terms(budget.cost)] if self.exact else []
         least, most = range_of(budget.cost, vocabulary.module.ranges)
+        if self.exact and max(-least, most) < 1e200:  # as fractions, to be rounded once; larger ones could overflow
+            weights, constant = budget.cost.value
+            least, most = (constant + sum(side(weight, 0) for weight in weights) for side in (min, max))
         self.can_be_negative = self._can_be_negative() if self.exact else least < 0 or not self._is_ranged()
-        self._one_cost = Range(least if self.can_be_negative else max(least, 0.0), most)
+        self._one_cost = least if self.can_be_negative else max(least, 0), most
         enforced = not budget.expected
         self.accumulator = Accumulator(self.aggregate, budget.limit, budget.strict, self.can_be_negative, enforced)
 
@@ -107,10 +110,10 @@ class BudgetProperty(Property):
 
     def cost_range(self, positions: int) -> Range:
         least, most = self._one_cost
-        return Range(min(least, least * positions), max(most, most * positions))
+        return Range(float(min(least, least * positions)), float(max(most, most * positions)))
 
     def value_range(self, positions: int) -> Range:
-        return Range(*self.aggregate.value_range(*self._one_cost, positions))
+        return Range(*map(float, self.aggregate.value_range(*self._one_cost, positions)))
 
     def count_states(self) -> float:
         if not self.exact or not self.accumulator.monotone:
