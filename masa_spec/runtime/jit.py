@@ -24,7 +24,7 @@ def specialised_kernel(function: Any, *callees: Any) -> Any:
     """
     for callee in callees:
         _make_callable_from_kernels(callee)
-    code = [(callee.__code__.co_code, callee.__code__.co_consts) for callee in callees]
+    code = [(callee.__code__.co_code, callee.__code__.co_consts, callee.__code__.co_names) for callee in callees]
     function.__qualname__ = f"{function.__name__}_{zlib.crc32(repr(code).encode()):x}"
     return kernel(function)
 
