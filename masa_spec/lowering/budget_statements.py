@@ -30,6 +30,7 @@ def _window(value: Value) -> int:
 _OPTIONS: dict[str, dict[str, Callable[[Value], Fraction | int]]] = {
     "sum": {"discount": _discount, "window": _window},
     "mean": {},
+    "max": {},
 }
 
 

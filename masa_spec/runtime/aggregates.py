@@ -176,6 +176,44 @@ class Mean(Aggregate):
         return total if self.exact else arrays.divide(total, positions)
 
 
+class Max(Aggregate):
+    is_total, discount, changes_when_idle = False, None, True
+
+    def is_monotone(self, can_be_negative: bool) -> bool:
+        return True
+
+    def can_skip_zeros(self, can_be_negative: bool) -> bool:
+        return not can_be_negative
+
+    def value_range(self, least: Any, most: Any, positions: float) -> tuple[Any, Any]:
+        return least, most
+
+    def count_states(self, charges: int) -> float:
+        return 1
+
+    def add(self, memory: Amount, amount: Amount, position: int) -> Amount:
+        return max(memory, amount) if position else amount  # not from 0, since every cost may be below that
+
+    def read(self, memory: Amount | None, total: Amount, position: int) -> Amount:
+        return 0 if memory is None else memory
+
+    def key(self, memory: Amount, total: Amount, position: int) -> Hashable:
+        return None  # while it is within the limit, only the costs to come can pass it
+
+    @staticmethod
+    def update(cells: Any, e: int, previous: Any, total: Any, amount: Any, position: int, scale: float, p: Any) -> Any:
+        return max(previous, amount) if position else amount
+
+    def start_arrays(self, filled: Callable[..., Array]) -> Memory:
+        return (filled(0),)
+
+    def add_arrays(self, arrays: Arrays, memory: Memory, amount: Array, position: Array) -> Memory:
+        return (arrays.xp.where(position > 0, arrays.xp.maximum(memory[0], amount), amount),)
+
+    def read_arrays(self, arrays: Arrays, memory: Memory, total: Array, positions: Array) -> Array:
+        return memory[0]
+
+
 class Discounted(Aggregate):
     """The weight is multiplied by the discount at each position, since no two libraries round a power alike."""
 
@@ -361,4 +399,5 @@ AGGREGATES: dict[tuple[str, str | None], type[Aggregate]] = {
     ("sum", "discount"): Discounted,
     ("sum", "window"): Window,
     ("mean", None): Mean,
+    ("max", None): Max,
 }

@@ -150,6 +150,8 @@ def aggregate(budget: Budget, costs: Sequence[Any]) -> list[Any]:
             return [total - totals[t - int(parameter)] if t >= parameter else total for t, total in enumerate(totals)]
         case "mean", None:
             return [total / (t + 1) for t, total in enumerate(totals)]
+        case "max", None:
+            return list(accumulate(costs, max))
     raise NotImplementedError(f"the reference does not define `{budget.function}`")
 
 

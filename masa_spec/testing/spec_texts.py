@@ -16,7 +16,7 @@ _SAFETY = (
 )  # fmt: skip
 _TASKS = ("F ({0} & F[1:{high}] ({1} & F {2}))", "{0} U[{low}:{high}] {1}", "F G[{low}:{high}] {0}", "G ({0} -> F {1})")
 _KINDS = ("safety", "task", "recovering safety", "budget", "pctl", "reach_avoid", "budget")
-_AGGREGATES = ("sum({})", "mean({})", "sum({}, window=3)", "sum({}, window=1)", "sum({}, discount=0.9)")
+_AGGREGATES = ("sum({})", "mean({})", "max({})", "sum({}, window=3)", "sum({}, window=1)", "sum({}, discount=0.9)")
 _SIGNALS = ("obs[0] * 0.1 + obs[1]", "min(norm(obs), 2) in [0, 2]", "abs(action) / 3 - reward", 'info.get("load", 0.7)')
 _LABELS = ("{} > 0.3", "obs[0] <= {} & max(obs) < 1", "info.load >= 0.5 | terminated", "sum(obs[0:2] * obs) > 1")
 

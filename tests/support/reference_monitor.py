@@ -77,7 +77,7 @@ class ReferenceMonitor:
         broken = [set(names) for names in product(*[[name, ""] for name in self.rules])]
         exact = not isinstance(costs[0], float)
         grows = exact and min(costs_of([x | extra for x in self.letters for extra in broken])) >= 0
-        at_once = budget.option == "window" or (grows and budget.function == "sum")
+        at_once = budget.option == "window" or budget.function == "max" or (grows and budget.function == "sum")
         column, violated_at = [], None
         for t, (total, value) in enumerate(zip(accumulate(costs), semantics.aggregate(budget, costs), strict=True)):
             within = budget.expected or semantics.within_limit(budget, costs[: t + 1])
