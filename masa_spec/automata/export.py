@@ -26,13 +26,8 @@ def edges(minimal: MinimalDFA) -> list[list[Edge]]:
 
 
 def to_dot(minimal: MinimalDFA) -> str:
-    lines = [
-        f"digraph {_dot_string(minimal.context.rule.name)} {{",
-        "  rankdir=LR;",
-        "  node [shape=circle, style=filled];",
-        "  start [shape=point];",
-        "  start -> 0;",
-    ]
+    lines = [f"digraph {_dot_string(minimal.context.rule.name)} {{", "  rankdir=LR;"]
+    lines += ["  node [shape=circle, style=filled];", "  start [shape=point];", "  start -> 0;"]
     for state, outgoing in enumerate(edges(minimal)):
         shape = ", shape=doublecircle" if minimal.is_accepting(state) else ""
         lines.append(f"  {state} [fillcolor={_COLOURS[minimal.verdict(state)]}{shape}];")

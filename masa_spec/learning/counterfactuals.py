@@ -17,8 +17,7 @@ from masa_spec.learning.shaping import Shaping
 from masa_spec.runtime.info import COST, LABELS
 from masa_spec.runtime.rules import RuleState
 from masa_spec.spec import Spec
-from masa_spec.wrappers.single import MonitoredEnv, Step
-from masa_spec.wrappers.stub_env import StubEnv, fed
+from masa_spec.wrappers.single import MonitoredEnv, Step, StubEnv, fed
 
 MOST_STATES = 1000
 

@@ -17,10 +17,9 @@ import numpy as np
 from masa_spec.analysis.model_checking.model import Model
 from masa_spec.analysis.model_checking.objectives import distinct_letters, model_labels, never_shown
 from masa_spec.diagnostics import LabelError, UsageError
-from masa_spec.learning.requirements import monitored_in
+from masa_spec.learning import requirements
 from masa_spec.learning.risks import NoSafePolicyError, backup_policies, risks_at_start, too_risky
 from masa_spec.learning.shield_automaton import shield_automaton
-from masa_spec.learning.shield_specification import allowed_risk, check_not_cut_short, kept_by_shield, why_impossible
 from masa_spec.runtime.info import Info
 from masa_spec.util.text import listed
 from masa_spec.wrappers.options import Names
@@ -39,15 +38,15 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def __init__(
         self, env: gym.Env, model: Model | None = None, *, properties: Names | None = None, replace: bool = True
     ) -> None:
-        self._monitored = monitored = monitored_in(env, "Shield")
+        self._monitored = monitored = requirements.monitored_in(env, "Shield")
         gym.utils.RecordConstructorArgs.__init__(
             self, _disable_deepcopy=True, model=model, properties=properties, replace=replace
         )
         gym.Wrapper.__init__(self, env)
         self.model, self.replace = _fitting(model, env, monitored), replace
-        kept = kept_by_shield(monitored.masa_spec, properties)
+        kept = requirements.kept_by_shield(monitored.masa_spec, properties)
         self.names = tuple(prop.name for prop in kept)
-        check_not_cut_short(kept, monitored.options)
+        requirements.check_not_cut_short(kept, monitored.options)
         spec, vocabulary = monitored.masa_spec.select(*self.names), monitored.masa_spec.vocabulary
         tied = (name for constraint in vocabulary.alphabet.constraints for name in constraint.labels)
         read, bit = list(dict.fromkeys([*spec.labels_read, *tied])), vocabulary.alphabet.bit
@@ -62,10 +61,10 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._letters, self._codes = letters.of_state, letters.codes
         self._read = sum(bit[name] for name in spec.labels_read)
         self._outcomes = shield_automaton(spec, letters, min(time_limits(env), default=None))
-        self._allowed = np.array([allowed_risk(prop) for prop in kept])
+        self._allowed = np.array([requirements.allowed_risk(prop) for prop in kept])
         self._backups = backup_policies(self.model, self._outcomes, self._letters, self._allowed)
         if too_risky(self._backups, self._allowed).any():
-            raise NoSafePolicyError(why_impossible(kept, risks_at_start(self._backups), self._allowed))
+            raise NoSafePolicyError(requirements.why_impossible(kept, risks_at_start(self._backups), self._allowed))
         self._spare = list(map(_spare, self._allowed.tolist(), risks_at_start(self._backups).tolist()))
         self._known: dict[tuple[int, int, int], tuple[list[list[float]], list[set[int]]]] = {}
         self._rng = np.random.default_rng()

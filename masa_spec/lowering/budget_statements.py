@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from fractions import Fraction
+from functools import partial
 
 from masa_spec.diagnostics import Issue
 from masa_spec.ir.properties import Budget
@@ -22,13 +23,9 @@ def _discount(value: Value) -> Fraction:
     return discount
 
 
-def _window(value: Value) -> int:
-    return steps(value, "a window", least=1)
-
-
 # Each aggregate's options, and what checks their values.
 _OPTIONS: dict[str, dict[str, Callable[[Value], Fraction | int]]] = {
-    "sum": {"discount": _discount, "window": _window},
+    "sum": {"discount": _discount, "window": partial(steps, what="a window", least=1)},
     "mean": {},
     "max": {},
 }

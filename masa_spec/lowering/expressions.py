@@ -6,18 +6,9 @@ from typing import Any
 from masa_spec.diagnostics import Issue
 from masa_spec.ir.nodes import FALSE, TRUE, Get, Node, Op, Reading, Slice, constant, make
 from masa_spec.ir.properties import Trigger
-from masa_spec.lowering import arithmetic, fragments, operators
+from masa_spec.lowering import arithmetic, fragments, operators, values
 from masa_spec.lowering.scope import Scope
-from masa_spec.lowering.values import (
-    TEMPORAL,
-    Attribute,
-    Value,
-    as_constant,
-    as_formula,
-    as_probability,
-    as_whole,
-    without,
-)
+from masa_spec.lowering.values import TEMPORAL, Attribute, Value, as_constant, as_formula, as_whole
 from masa_spec.syntax.keywords import COMPARISONS, FUTURE, PAST
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.util.recursion import Recursion, trampoline
@@ -57,10 +48,10 @@ class Expressions:
 
     def _each(self, exprs: Sequence[Expr], arguments: Arguments) -> Recursion[list[Any]]:
         """None stands for an end of a range that is left out."""
-        values = []
+        lowered = []
         for expr in exprs:
-            values.append(None if expr.kind == "absent" else (yield self._lower(expr, arguments)))
-        return values
+            lowered.append(None if expr.kind == "absent" else (yield self._lower(expr, arguments)))
+        return lowered
 
     def _named(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
         if expr.value in arguments:
@@ -106,12 +97,12 @@ class Expressions:
         return operators.boolean(expr, operands)
 
     def _probability(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
-        bound = as_probability((yield self._lower(expr.args[0], arguments)))
+        bound = values.as_probability((yield self._lower(expr.args[0], arguments)))
         path = yield self._lower(expr.args[1], arguments)
         is_safety = Attribute.EVENTUALLY not in path.attributes
         node = make(Op.PROBABILITY, (as_formula(path),), (expr.value, bound, is_safety))
         self.scope.issues += fragments.probability_path(expr.args[1], path)
-        attributes = without(path.attributes, *TEMPORAL, Attribute.EVENTUALLY, Attribute.ALWAYS)
+        attributes = values.without(path.attributes, *TEMPORAL, Attribute.EVENTUALLY, Attribute.ALWAYS)
         return Value(node, attributes | {Attribute.PROBABILITY: expr.head, Attribute.BARE: expr.span}, expr.span)
 
     def _reading(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:

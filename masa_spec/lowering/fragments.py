@@ -21,7 +21,7 @@ def position_zero(expr: Expr, value: Value, task: bool = False) -> Iterator[Issu
     if not expr.span.holds(bare):  # it came from a macro or a cost
         bare = expr.span
     message = f"`{bare.quote(40)}` has no future operator above it, so it is checked at position 0 only"
-    whole = _parenthesised(expr)
+    whole = _with_parentheses(expr, [] if expr.kind == "group" else [expr.span])
     fix = next(_regroupings(expr, bare), f"eventually {whole}` or `always {whole}" if task else f"always {whole}")
     hint = f"write `{fix}`; if position 0 is meant, write `initially` before it"
     yield Issue("position-zero", bare, message, hint)
@@ -151,10 +151,6 @@ def _with_parentheses(whole: Expr, spans: list[Span]) -> str:
         text += f"{source.text[at:start]}({source.text[start:end]})"
         at = end
     return shorten(" ".join((text + source.text[at : whole.span.end]).split()), 200)
-
-
-def _parenthesised(expr: Expr) -> str:
-    return _with_parentheses(expr, [] if expr.kind == "group" else [expr.span])
 
 
 def _is(expr: Expr, operators: frozenset[str] | tuple[str, ...]) -> bool:

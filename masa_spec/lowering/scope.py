@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from masa_spec.diagnostics import Issue, Span
 from masa_spec.ir.predicates import SOURCES
 from masa_spec.lowering.values import Value
-from masa_spec.syntax.hints import operator_hint, word_hint
+from masa_spec.syntax.hints import FOREIGN_WORDS, operator_hint
 from masa_spec.syntax.keywords import FUNCTIONS, FUTURE, PAST, written
 from masa_spec.syntax.parser import MAX_ISSUES, MAX_NESTING, too_deep
 from masa_spec.syntax.tree import Expr, Macro
@@ -82,7 +82,7 @@ class Scope:
             return Issue("unknown-name", span, f"`{name}` is used before its definition", f"move line {line} up")
         if later is not None:
             return Issue("recursion", span, f"`{name}` is used in its own definition", "there is no recursion")
-        hint = word_hint(name) or self._advice(name, span, extra)
+        hint = FOREIGN_WORDS.get(name) or self._advice(name, span, extra)
         return Issue("unknown-name", span, f"unknown name `{shorten(name)}`", hint)
 
     def _advice(self, name: str, span: Span, extra: tuple[str, ...]) -> str:

@@ -95,7 +95,7 @@ class _Lowering:
         if isinstance(statement, tree.LabelsStatement):
             for name in statement.names:
                 self.scope.announce(name.value, "labels", name.span)
-        elif not isinstance(statement, tree.Assume | tree.Unreadable):
+        elif isinstance(statement, tree.NamedStatement):
             kind = statement.keyword if isinstance(statement, tree.Definition) else _KINDS[type(statement)]
             self.scope.announce(statement.name.value, kind, statement.name.span)
 
@@ -147,7 +147,7 @@ class _Lowering:
             symbol.usable_from = name.span.end
             self.labels.append(name.value)
 
-    def _define(self, statement: tree.Statement, symbol: Symbol) -> None:
+    def _define(self, statement: tree.NamedStatement, symbol: Symbol) -> None:
         match statement:
             case tree.Macro(_, parameters, body):
                 names = tuple(parameter.value for parameter in parameters)

@@ -32,7 +32,7 @@ class Aggregate(ABC):
     is_total: bool
     #: The discount under which it is a sum of the costs, so that dynamic programming gives its expectation; or None.
     discount: float | None
-    #: Whether a position that costs nothing can change it.
+    #: Whether, for some cost, a position that charges nothing can change the value that an agent is shown.
     changes_when_idle: bool
 
     def __init__(self, exact: bool, scale: int, parameter: Any = None) -> None:
@@ -50,11 +50,11 @@ class Aggregate(ABC):
 
     @abstractmethod
     def value_range(self, least: Any, most: Any, positions: float) -> tuple[Any, Any]:
-        """Bounds on the value, from those on one cost, for episodes of up to `positions` (which may be infinite)."""
+        """Bounds on the value, from those on one cost (floats or fractions), over up to `positions`, or infinity."""
 
     @abstractmethod
     def count_states(self, charges: int) -> float:
-        """About how many values `key` can have while the limit allows this many charges. Infinite if unbounded."""
+        """About how many values `key` can have, or infinity, if the limit allows the least cost `charges` times."""
 
     # The scalar form. These defaults, like those of the array form, are for an aggregate with no memory.
 
@@ -67,11 +67,12 @@ class Aggregate(ABC):
         return memory
 
     @abstractmethod
-    def read(self, memory: Any, total: Amount, position: int) -> Amount: ...
+    def read(self, memory: Any, total: Amount, position: int) -> Amount:
+        """The aggregate. Before position 0, when `position` is -1, every form must give 0."""
 
     @abstractmethod
     def key(self, memory: Any, total: Amount, position: int) -> Hashable:
-        """Equal for episodes that no continuation tells apart."""
+        """Equal for episodes whose verdicts no continuation tells apart."""
 
     # The kernel form.
 
@@ -101,7 +102,7 @@ class Aggregate(ABC):
 
     @abstractmethod
     def read_arrays(self, arrays: Arrays, memory: Memory, total: Array, positions: Array) -> Array:
-        """`positions` is how many have been read, and at least 1."""
+        """`positions` is how many have been read, and at least 1; `add_arrays` gets a position from 0."""
 
 
 def _weighted_range(least: Any, most: Any, weight: Any) -> tuple[Any, Any]:
@@ -177,6 +178,8 @@ class Mean(Aggregate):
 
 
 class Max(Aggregate):
+    """The greatest cost of any position."""
+
     is_total, discount, changes_when_idle = False, None, True
 
     def is_monotone(self, can_be_negative: bool) -> bool:

@@ -116,7 +116,6 @@ class RuleProperty(Property):
         return [(own / longest).tolist() for own in distances]
 
     def constant_verdict(self) -> Verdict:
-        """The verdict that every episode has from position 0 on; `PENDING` if there is none."""
         return rule_lints.constant_verdict(self.definition, self.components)
 
     def can_fail_at_end(self) -> bool:

@@ -41,7 +41,7 @@ _PATTERNS = {
     r"[=:] .*‸ = ": "to compare, write `==`",
 }
 
-_WORDS = {
+FOREIGN_WORDS = {
     "True": "write `true`",
     "False": "write `false`",
     "done": "write `terminated`, `truncated`, or both",
@@ -53,11 +53,6 @@ _WORDS = {
 def pattern_hint(read: list[Word], rest: list[Word]) -> str:
     statement = " ".join([*read[:3], *read[3:][-30:], "‸", *rest[:3], ""])
     return next((hint for pattern, hint in _PATTERNS.items() if re.search(pattern, statement)), "")
-
-
-def word_hint(word: str) -> str:
-    """A hint for a name that comes from another language, or nothing."""
-    return _WORDS.get(word, "")
 
 
 def operator_hint(word: str) -> str:

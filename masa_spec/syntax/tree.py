@@ -109,17 +109,8 @@ class Unreadable(NamedTuple):
     names: tuple[str, ...]
 
 
-Statement = (
-    LabelsStatement
-    | Definition
-    | Macro
-    | Assume
-    | ReachAvoidStatement
-    | BudgetStatement
-    | PctlStatement
-    | TestStatement
-    | Unreadable
-)
+NamedStatement = Definition | Macro | ReachAvoidStatement | BudgetStatement | PctlStatement | TestStatement
+Statement = NamedStatement | LabelsStatement | Assume | Unreadable
 
 
 class Word(Token):

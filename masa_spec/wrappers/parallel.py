@@ -14,9 +14,8 @@ from masa_spec.spec import Spec, as_spec
 from masa_spec.util.text import did_you_mean
 from masa_spec.wrappers.abandoning import AbandonmentWarning
 from masa_spec.wrappers.options import Options
-from masa_spec.wrappers.single import MonitoredEnv, NoEpisodeError
+from masa_spec.wrappers.single import MonitoredEnv, NoEpisodeError, StubEnv, fed
 from masa_spec.wrappers.stack import wrapper_chain
-from masa_spec.wrappers.stub_env import StubEnv, fed
 
 ByAgent = dict[Any, Any]
 

@@ -191,3 +191,22 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def _update_shares(self, monitor: Monitor) -> None:
         for index in range(len(self._shares)):
             self._shares[index] = monitor.share_left(index)
+
+
+class StubEnv(gym.Env):
+    """Hands a result to its `MonitoredEnv`, as if it were a whole environment."""
+
+    def __init__(self, observation_space: Any) -> None:
+        self.observation_space, self.result = observation_space, ()
+
+    def reset(self, **_: Any) -> Any:
+        return self.result
+
+    def step(self, action: Any) -> Any:
+        return self.result
+
+
+def fed(monitored: MonitoredEnv, *result: Any) -> MonitoredEnv:
+    """`monitored`, whose next `reset` or `step` reads `result`."""
+    monitored.env.result = result  # type: ignore[attr-defined]
+    return monitored

@@ -1,7 +1,7 @@
 """`verify`: a spec against a model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -16,14 +16,43 @@ from masa_spec.analysis.model_checking.product_model import under_policy
 from masa_spec.analysis.model_checking.progress import Progress, status_line
 from masa_spec.analysis.model_checking.reachability import widened
 from masa_spec.analysis.model_checking.topological import Objective, Pair, probabilities
-from masa_spec.analysis.model_checking.verification_results import Verified
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.nodes import look_ahead
 from masa_spec.ir.properties import Bound, Verdict
-from masa_spec.results import Results
+from masa_spec.results import Result, Results
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.spec import Spec, SpecLike, as_spec
+from masa_spec.util.threads import cached_property
+
+
+@dataclass(frozen=True)
+class Verified(Result):
+    """`holds` is about every policy. `values` has a number for each first state, and `lower` and `upper` bound that
+    number for the model's own start.
+
+    For `pctl` it is the `probability` as written. For another rule it is the least `probability` of violation, and for
+    a budget the least `expected_cost`, that any policy has; then `worst` is the greatest.
+    """
+
+    lower: float
+    upper: float
+    values: np.ndarray = field(repr=False)
+    probability: float | None = None
+    expected_cost: float | None = None
+    worst: float | None = None
+    note: str = ""
+    find_policy: Callable[[], np.ndarray | None] = field(default=lambda: None, repr=False)
+
+    @cached_property
+    def policy(self) -> np.ndarray | None:
+        """A policy that attains `probability`, worked out on first use.
+
+        It is int[S] if it needs no memory. Otherwise it is int[Q, S], by the automaton's state once it has read the
+        model's, and with a horizon int[horizon + 1, Q, S], by the position too. None for a budget, and
+        when a policy was given.
+        """
+        return self.find_policy()
 
 
 def verify(spec: SpecLike, model: Model, policy: Any = None, horizon: float | None = None) -> Results[Verified]:

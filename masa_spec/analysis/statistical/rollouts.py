@@ -4,7 +4,7 @@ import inspect
 import random
 import sys
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple
@@ -85,7 +85,9 @@ class RolloutWorker:
         if setup.spec is None and found[1:]:
             raise UsageError("this environment has two monitors: put all properties in one spec, or give `spec`")
         self.env, self.monitored = env, found[0]
-        self._wants_rng = self.policy is not None and "rng" in _parameters(self.policy)
+        self._wants_rng = False
+        with suppress(ValueError):  # a built-in has no signature
+            self._wants_rng = self.policy is not None and "rng" in inspect.signature(self.policy).parameters
 
     def __enter__(self) -> "RolloutWorker":
         return self
@@ -186,13 +188,6 @@ def _discrete(action: Any) -> Any:
         return action
     action = _checked(action)
     return action.item() if getattr(action, "shape", None) in ((), (1,)) else action
-
-
-def _parameters(function: Callable[..., Any]) -> list[str]:
-    try:
-        return list(inspect.signature(function).parameters)
-    except ValueError:
-        return []
 
 
 @contextmanager

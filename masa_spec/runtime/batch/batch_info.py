@@ -11,6 +11,7 @@ from masa_spec.runtime.status import SUMMARY_FIELDS
 
 _MASKS = [mask_of(key) for key in (LABELS, COST, COSTS, VIOLATED)]
 _SUMMARY_MASKS = [mask_of(field) for field in SUMMARY_FIELDS]
+_SATISFIED, _CUM_COST, _VIOLATED_AT = SUMMARY_FIELDS
 
 
 class InfoWriter:
@@ -35,21 +36,16 @@ class InfoWriter:
         each: Info = {}
         for name, mask, row in self._keys:
             each[name], each[mask] = costs[row], everybody
-        infos: Info = {LABELS: labels, COST: cost, COSTS: each, VIOLATED: violated}
-        for mask in _MASKS:
-            infos[mask] = everybody
-        if np.count_nonzero(ended):
-            self._add_summaries(infos, ended.copy(), (satisfied, cum_costs, violated_at))
-        return infos
-
-    def _add_summaries(self, infos: Info, ended: np.ndarray, columns: tuple[np.ndarray, ...]) -> None:
-        summaries: Info = {}
-        masks = dict.fromkeys(_SUMMARY_MASKS, ended)
+        infos: Info = dict.fromkeys(_MASKS, everybody)
+        infos[LABELS], infos[COST], infos[COSTS], infos[VIOLATED] = labels, cost, each, violated
+        if not np.count_nonzero(ended):
+            return infos
+        summaries, ended = infos.setdefault(EPISODE_SPEC, {}), ended.copy()
+        masks, infos[mask_of(EPISODE_SPEC)] = dict.fromkeys(_SUMMARY_MASKS, ended), ended
         for i, (name, mask, _) in enumerate(self._keys):
-            summaries[name], summaries[mask] = masks.copy(), ended
-            for field, column in zip(SUMMARY_FIELDS, columns, strict=True):
-                summaries[name][field] = column[i]
-        infos[EPISODE_SPEC], infos[mask_of(EPISODE_SPEC)] = summaries, ended
+            summaries[name] = {_SATISFIED: satisfied[i], _CUM_COST: cum_costs[i], _VIOLATED_AT: violated_at[i], **masks}
+            summaries[mask] = ended
         for budget in self._program.valued:
             values, infos[mask_of(EPISODE_VALUES)] = infos.setdefault(EPISODE_VALUES, {}), ended
             values[budget.name], values[mask_of(budget.name)] = np.where(ended, self._batch.value(budget), 0.0), ended
+        return infos

@@ -16,16 +16,7 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.aggregates import Memory
 from masa_spec.runtime.arrays import NUMPY, Array, Arrays, arrays_of, jax_arrays
 from masa_spec.runtime.batch import dense_tables, inputs
-from masa_spec.runtime.batch.dense_tables import (
-    DEAD,
-    FLAG_BITS,
-    OPEN,
-    RESTART,
-    UNSATISFIED,
-    DenseTables,
-    StateNumbers,
-    is_violated,
-)
+from masa_spec.runtime.batch.dense_tables import DEAD, FLAG_BITS, OPEN, RESTART, UNSATISFIED, DenseTables, is_violated
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.predicates.scalar_reader import is_outside
 from masa_spec.runtime.status import BatchStatus, status_arrays
@@ -45,8 +36,9 @@ class State(NamedTuple):
     ended: Array
     invalid: Array
     components: Array  # a table entry for each component
+    intact: Array  # for each rule, 1 until its first violation
     clean: Array  # for each rule, the positions before its first violation
-    violations: Array  # for each rule
+    repeats: Array  # for each rule, its violations after the first
     tag: Array  # empty, with a shape that tells one spec from another
     budgets: tuple[BudgetState, ...]
 
@@ -107,6 +99,7 @@ class FunctionalEngine:
                 filled(False, xp.bool),
                 filled(False, xp.bool),
                 filled([component.start for component in self.components], arrays.index, len(self.components)),
+                filled(1, arrays.index, rules),
                 filled(0, arrays.index, rules),
                 filled(0, arrays.index, rules),
                 filled(False, xp.bool, 0, *self.tag),  # the 0 first, or JAX walks through every empty row
@@ -125,28 +118,32 @@ class FunctionalEngine:
     def step(self, state: State, labels: Any, last: Any, signals: Any) -> tuple[State, Array]:
         arrays, program, shape = self.arrays, self.program, state.read.shape
         names = program.module.labels
-        if isinstance(labels, Mapping):
+        if type(labels) is not np.ndarray and isinstance(labels, Mapping):
             labels = inputs.stacked_labels(program.vocabulary, labels, shape, arrays)
         labels = inputs.truths("labels", labels, (*shape, len(names)), arrays)
         if last is not None:
             last = arrays.xp.broadcast_to(arrays.array(last), shape) if isinstance(last, bool | np.bool_) else last
             last = inputs.truths("last", last, shape, arrays)
-        read = state.read + 1
         components, broke, invalid = self._step_rules(state, labels, last)
-        budgets, budget_costs = state.budgets, dict[str, Array]()
+        budgets, budget_costs = state.budgets, None
         if program.budgets or signals is not None:
             with arrays.wide():
                 signals = inputs.signal_columns(program, signals, shape, arrays)
                 budgets, budget_costs, invalid = self._step_budgets(state, labels, signals, broke, last, invalid)
-        broke = arrays.cast(broke | invalid[..., None], arrays.index)
-        violations = state.violations + broke
-        clean = state.clean + (violations == 0)
+        first, repeats = broke, state.repeats
+        if may_be_invalid := arrays is not NUMPY or np.count_nonzero(invalid):  # numpy can look, and save a fifth
+            broke = broke | arrays.cast(invalid[..., None], arrays.index)
+        if may_be_invalid or self.recovers:
+            first = broke & state.intact
+            repeats = repeats + (broke - first)
+        intact = state.intact - first
+        counts = intact, state.clean + intact, repeats
         ended = state.ended if last is None else state.ended | last
         costs = arrays.cast(broke[..., : len(program.rules)], arrays.result)
         if budget_costs:
             columns = {rule.name: costs[..., i] for i, rule in enumerate(program.rules)} | budget_costs
             costs = arrays.xp.stack([columns[name] for name in program.names], axis=-1)
-        return State(read, ended, invalid, components, clean, violations, state.tag, budgets), costs
+        return State(state.read + 1, ended, invalid, components, *counts, state.tag, budgets), costs
 
     def status(self, state: State) -> BatchStatus:
         arrays, program, flags, found = self.arrays, self.program, self._flags(state.components), {}
@@ -155,7 +152,8 @@ class FunctionalEngine:
             return arrays.xp.where(clean < state.read, clean, arrays.xp.where(state.invalid, state.read - 1, -1))
 
         for i, rule in enumerate(program.rules):
-            negated, cum_cost = rule.definition.negated, arrays.cast(state.violations[..., i], arrays.result)
+            negated, count = rule.definition.negated, 1 - state.intact[..., i] + state.repeats[..., i]
+            cum_cost = arrays.cast(count, arrays.result)
             assured = state.ended | is_violated(flags[..., i], not negated)
             satisfied = ~dense_tables.is_unsatisfied(flags[..., i], negated)
             found[rule.name] = status_arrays(arrays, violated_at(state.clean[..., i]), assured, satisfied, cum_cost)
@@ -193,8 +191,8 @@ class FunctionalEngine:
         return self.initial(())
 
     @cached_property
-    def _numbers(self) -> list[StateNumbers]:
-        return [StateNumbers(rule, self.arrays) for rule in self.program.rules]
+    def _numbers(self) -> list[dense_tables.StateNumbers]:
+        return [dense_tables.StateNumbers(rule, self.arrays) for rule in self.program.rules]
 
     def _step_rules(self, state: State, labels: Array, last: Array) -> tuple[Array, Array, Array]:
         """The components' new entries, where each rule costs 1, and the rows that are invalid."""
@@ -204,21 +202,22 @@ class FunctionalEngine:
         invalid = state.invalid | state.ended  # a step after the last one
         if self.checks_feasibility:
             invalid, flags = invalid | xp.any(flags[..., rules:] & DEAD != 0, axis=-1), flags[..., :rules]
-        broke = is_violated(flags, self.negated) if self.negates else flags & DEAD != 0
+        broke = arrays.cast(is_violated(flags, self.negated), arrays.index) if self.negates else flags & DEAD
         if self.recovers:
-            anew = self.restarts & broke[..., self.owners]
+            anew = self.restarts & (broke[..., self.owners] != 0)
             components = xp.where(anew, arrays.look_up(self.table, (components >> FLAG_BITS) + RESTART), components)
         if last is not None:
-            broke = broke | (dense_tables.is_unsatisfied(flags, self.negated) & last[..., None])
-        intact = state.violations == 0
-        return components, broke & (intact | self.recovering if self.recovers else intact), invalid
+            broke = broke | arrays.cast(
+                dense_tables.is_unsatisfied(flags, self.negated) & last[..., None], arrays.index
+            )
+        return components, broke & (state.intact | self.recovering if self.recovers else state.intact), invalid
 
     def _step_budgets(
         self, state: State, labels: Array, signals: Mapping[str, Array], broke: Array, last: Array, invalid: Array
     ) -> tuple[tuple[BudgetState, ...], dict[str, Array], Array]:
         """Their new states, their costs, and the rows that are now invalid."""
         arrays, program = self.arrays, self.program
-        broken = {name: broke[..., program.index[name]] for name in program.budgeted}
+        broken = {name: broke[..., program.index[name]] != 0 for name in program.budgeted}
         budgets, costs = [], {}
         for budget, amounts, old in zip(program.budgets, self.amounts, state.budgets, strict=True):
             amount = amounts(labels, broken, signals)
@@ -236,6 +235,8 @@ class FunctionalEngine:
         arrays, results, component, stage = self.arrays, [], 0, 0
         # In floats, since not every device multiplies integer matrices.
         codes = arrays.cast(arrays.cast(labels, arrays.xp.float32) @ self.weights, arrays.index)
+        if codes.shape == components.shape:  # one stage each, as is usual
+            return arrays.look_up(self.table, (components >> FLAG_BITS) + codes)
         for count, group in self.groups:
             entries = components[..., component : component + len(group)]
             for _ in range(count):
@@ -243,7 +244,7 @@ class FunctionalEngine:
                 stage += len(group)
             results.append(entries)
             component += len(group)
-        return arrays.xp.concat(results, axis=-1) if results[1:] else results[0] if results else components
+        return arrays.xp.concat(results, axis=-1) if results[1:] else results[0]
 
     def _flags(self, components: Array) -> Array:
         """A column for each rule, and then any about feasibility. Bits above the flags mean nothing."""

@@ -106,10 +106,11 @@ class InPlaceBatch:
             self.read, self.entries, self._found, self.violated_at, self.cum_costs, costs, broken,
         )  # fmt: skip
         self.ended = last
-        if len(self._rules) > len(program.all_rules) and self.violated_at[len(program.all_rules)].max(initial=-1) >= 0:
-            episode = np.argmax(self.violated_at[len(program.all_rules)] >= 0)
+        feasibility = len(program.all_rules)  # its row
+        if len(self._rules) > feasibility and self.violated_at[feasibility].max(initial=-1) >= 0:
+            episode = np.argmax(self.violated_at[feasibility] >= 0)
             end = episode + 1 if spans is None else spans[1, episode]
-            row = end - (self.read[episode] - self.violated_at[len(program.all_rules), episode])
+            row = end - (self.read[episode] - self.violated_at[feasibility, episode])
             letter = sum(1 << int(column) for column in np.flatnonzero(labels[row]))
             raise LabelError(program.vocabulary.infeasibility(letter) + where(row))
         if args.tables.most_positions < 1 << 40 and self.read.max(initial=0) > args.tables.most_positions:

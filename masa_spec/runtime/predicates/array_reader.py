@@ -43,7 +43,7 @@ class ArrayReader:
         self.arrays, self._definitions = arrays, Definitions(module)
         definitions, code = self._definitions, self._definitions.code
         self.inputs, self.flags, self._checks = definitions.inputs, definitions.flags, list(code.checks.values())
-        self._indices = [access.obs_index for access in self.inputs]
+        self._indexed = [(access, access.obs_index) for access in self.inputs]
         results = [definitions.labels.values(), definitions.signals.values(), (c.variable for c in self._checks)]
         lists = ", ".join(f"[{', '.join(variables)}]" for variables in results)
         self._evaluate = code.finish("values, present", [f"return {lists}"], arrays.library)
@@ -66,7 +66,7 @@ class ArrayReader:
         # Taking each plain `obs[i]` from one converted copy is four times as quick as fetching it.
         flat = type(obs) is np.ndarray and obs.ndim == 2 and len(obs) == rows and obs.dtype.kind in "biuf"
         columns = obs.T.astype(float, order="C") if flat and obs.shape[1] <= 4 * len(self.inputs) and xp is np else ()
-        for access, index in zip(self.inputs, self._indices, strict=True):
+        for access, index in self._indexed:
             if index is not None and 0 <= index < len(columns):
                 values.append(columns[index])
                 continue
