@@ -12,15 +12,19 @@ _SHOWN_COLUMNS = 60  # on each side of the caret
 
 @dataclass(frozen=True, eq=False)
 class Source:
-    """A spec's text, with `\\n` line ends, and the name that errors call it by."""
+    """A spec's text, with `\\n` line ends, and the name that errors call it by.
+
+    `imported_at` is the `order` of the statement that imported it.
+    """
 
     text: str
     name: str = "<spec>"
+    imported_at: tuple[int, ...] = ()
 
     @classmethod
-    def of(cls, text: str, name: str = "<spec>") -> "Source":
+    def of(cls, text: str, name: str = "<spec>", imported_at: tuple[int, ...] = ()) -> "Source":
         """From text with any line ends, and perhaps a byte-order mark."""
-        return cls(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), name)
+        return cls(text.removeprefix("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), name, imported_at)
 
 
 class Span(NamedTuple):
@@ -33,6 +37,14 @@ class Span(NamedTuple):
     @property
     def line(self) -> int:
         return self.source.text.count("\n", 0, self.start) + 1
+
+    @property
+    def order(self) -> tuple[int, ...]:
+        """Sorts places as if each imported file stood where it is imported."""
+        return *self.source.imported_at, self.start
+
+    def line_seen_from(self, other: "Span") -> str:
+        return f"line {self.line}" + ("" if other.source is self.source else f" of {self.source.name}")
 
     def quote(self, limit: int = 100) -> str:
         """Its text, on one line."""

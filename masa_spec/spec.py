@@ -2,6 +2,7 @@
 
 import numbers
 import os
+import re
 import warnings
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
@@ -13,8 +14,8 @@ import numpy
 
 from masa_spec.arguments import whole_number
 from masa_spec.automata.context import MAX_STATES
-from masa_spec.diagnostics import Issue, LabelError, MissingFileError, Source, Span, SpecError, SpecWarning, UsageError
-from masa_spec.lowering.statements import check
+from masa_spec.diagnostics import Issue, LabelError, MissingFileError, Source, SpecError, SpecWarning, UsageError
+from masa_spec.lowering.statements import Override, check
 from masa_spec.results import ByName
 from masa_spec.runtime.arrays import Array, arrays_for
 from masa_spec.runtime.batch import inputs
@@ -23,12 +24,14 @@ from masa_spec.runtime.batch.functional import FunctionalEngines, State
 from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.runtime.predicates.scalar_reader import Readout
 from masa_spec.runtime.program import Program, build
+from masa_spec.runtime.scalar.episodes import run_episode
 from masa_spec.runtime.scalar.lazy_dfa import LazyDFA
 from masa_spec.runtime.scalar.monitor import Monitor
 from masa_spec.runtime.status import BatchStatus, Status
 from masa_spec.runtime.vocabulary import Labels
 from masa_spec.syntax.builder import MAX_DIGITS, exact
-from masa_spec.syntax.parser import MAX_BYTES, too_long
+from masa_spec.syntax.keywords import SECONDS
+from masa_spec.syntax.sources import read_source
 from masa_spec.util.text import printable, shorten
 from masa_spec.util.threads import cached_property
 
@@ -50,6 +53,7 @@ class StepResult(TypedDict, total=False):
     reward: Any
     terminated: Any
     truncated: Any
+    labels: Any  # the declared labels and signals
 
 
 def compile(text: str, *, consts: Consts | None = None, max_states: int = MAX_STATES) -> "Spec":
@@ -65,21 +69,14 @@ def load(path: str | os.PathLike[str], *, consts: Consts | None = None, max_stat
         raise UsageError(f"load takes a path, not {shorten(repr(path))}")
     name = os.fsdecode(path)
     try:
-        with open(name, "rb") as file:
-            data = file.read(MAX_BYTES + 1)
+        source = read_source(name)
     except OSError as error:
         hint = "; for the text of a spec, use ms.compile" if ": " in name else ""
         kind = MissingFileError if isinstance(error, FileNotFoundError) else UsageError
         raise kind(f"there is no spec file {shorten(name, 200)!r} to read ({error.strerror}){hint}") from None
-    if len(data) > MAX_BYTES:
-        raise too_long(Source("", name)).as_error()
-    try:
-        text = data.decode()
-    except UnicodeDecodeError as error:
-        at = len(Source.of(data[: error.start].decode()).text)
-        span = Span(Source.of(data.decode(errors="replace"), name), at, at + 1)
-        raise Issue("encoding", span, "this file is not UTF-8", "save it with the UTF-8 encoding").as_error() from None
-    return _compile(Source.of(text, name), consts, max_states)
+    except Issue as issue:
+        raise issue.as_error() from None
+    return _compile(source, consts, max_states)
 
 
 def as_spec(spec: Any) -> "Spec":
@@ -102,8 +99,10 @@ def _compile(source: Source, consts: Consts | None, max_states: int) -> "Spec":
     return Spec(compiled, [prop.name for prop in compiled])
 
 
-def _const(name: str, value: Any) -> Fraction:
-    """A float counts as the decimal that it prints as."""
+def _const(name: str, value: Any) -> Override:
+    """A float counts as the decimal that it prints as. Text may have a unit of time."""
+    if isinstance(value, str) and (timed := re.fullmatch(rf"(.*[\d.]) ?({'|'.join(SECONDS)})", value)):
+        return Override(_const(name, timed[1]).number * SECONDS[timed[2]], is_duration=True)
     if isinstance(value, int | Fraction) and not isinstance(value, bool):
         number = Fraction(value) if max(abs(value.numerator), value.denominator) < 10**MAX_DIGITS else None
         shown = ""
@@ -111,7 +110,7 @@ def _const(name: str, value: Any) -> Fraction:
         number, shown = exact(str(value)), f"={shorten(repr(value))}"
     if number is None:
         raise UsageError(f"const {name}{shown} is not a finite number within the limit of {MAX_DIGITS} digits")
-    return number
+    return Override(number)
 
 
 class Spec(Program):
@@ -152,52 +151,76 @@ class Spec(Program):
         """A monitor that has read nothing."""
         return Monitor(self._lazy_dfa)
 
-    def run(self, trace: Iterable[Labels], signals: Any = None) -> ByName[Status]:
-        """Each property's status after a whole episode. `signals` is a mapping a position, or a sequence a name."""
-        if isinstance(trace, str | Mapping) or not isinstance(trace, Iterable):
-            raise LabelError(f"an episode is a sequence of label sets, not {shorten(repr(trace))}")
+    def run(self, trace: Iterable[Labels], signals: Any = None, terminated: bool = False) -> ByName[Status]:
+        """Each property's status after a whole episode. `signals` is a mapping a position, or a sequence a name.
+
+        An episode that was not `terminated` was truncated.
+        """
         monitor = self.monitor()
-        if signals is not None:
-            trace = list(trace)
-            if isinstance(signals, Mapping):
-                if len({len(column) for column in signals.values()}) > 1:
-                    raise UsageError("the sequences in `signals` differ in length")
-                signals = [dict(zip(signals, row, strict=True)) for row in zip(*signals.values(), strict=True)]
-            if len(signals) != len(trace):
-                raise UsageError(f"the episode has {len(trace)} positions, but `signals` has {len(signals)}")
-        try:
-            for labels in trace:
-                monitor.step(labels, False, None if signals is None else signals[monitor.position + 1])
-        except LabelError as error:
-            raise LabelError(f"at position {monitor.position + 1}: {error}") from None
-        if monitor.position < 0:
-            raise LabelError("the episode is empty: it has at least position 0, which is what `reset` shows")
-        monitor.finish()
+        run_episode(monitor, trace, signals, terminated)
         return ByName({name: monitor[name] for name in self.names})
 
-    def run_batch(self, labels: Any, lengths: Any = None, signals: Any = None) -> BatchStatus:
-        """Whole episodes, from bool[episodes, positions, len(labels)]. Padding past `lengths` is ignored."""
+    def run_batch(self, labels: Any, lengths: Any = None, signals: Any = None, terminated: Any = None) -> BatchStatus:
+        """Whole episodes, from bool[episodes, positions, len(labels)]. Padding past `lengths` is ignored.
+
+        `terminated` is bool[episodes], and the other episodes were truncated.
+        """
         from masa_spec.runtime.batch.offline import run_batch  # which loads numba
 
-        return run_batch(self.kernel_arguments, labels, lengths, signals)
+        return run_batch(self.kernel_arguments, labels, lengths, signals, terminated)
+
+    def observe_batch(
+        self,
+        obs: Any,
+        *,
+        info: Any = None,
+        action: Any = None,
+        reward: Any = None,
+        labels: Any = None,
+        lengths: Any = None,
+        terminated: Any = None,
+    ) -> BatchStatus:
+        """As `run_batch`, from readings with the axes [episodes, positions, ...].
+
+        At position 0, `action` and `reward` are ignored, and a NaN in `info` is a field that `reset` left out.
+        """
+        from masa_spec.runtime.batch.offline import observe_batch  # which loads numba
+
+        return observe_batch(
+            self.kernel_arguments, Position(obs, info, action, reward, terminated, None, labels), lengths
+        )
 
     def initial_state(self, n: int, xp: Any = numpy, device: Any = None) -> State:
         """`n` episodes that have read nothing. `xp` is numpy, jax.numpy or torch, and `device` is for torch."""
         return self._engines.on(arrays_for(xp, device)).initial((whole_number("n", n, least=1),))
 
     def step(
-        self, state: State, labels: Any, last: Any = None, signals: Any = None, where: Any = None
+        self,
+        state: State,
+        labels: Any,
+        last: Any = None,
+        signals: Any = None,
+        where: Any = None,
+        terminated: Any = None,
     ) -> tuple[State, Array]:
         """The state after one more position, and its costs as float[n, len(names)]. It changes no argument.
 
-        `labels` is bool[n, len(labels)], or a mapping from every label to bool[n]. `last` is bool[n], and so is
-        `where`, outside which rows read nothing.
+        `labels` is bool[n, len(labels)], or a mapping from every label to bool[n]. `last` and `terminated` are
+        bool[n], and so is `where`, outside which rows read nothing.
         """
         engine, state = self._engines.for_state(state, labels)
-        new, costs = engine.step(state, labels, last, signals)
-        if where is None:
-            return new, costs
-        return engine.chosen(where, new, state), engine.chosen(where, costs, engine.arrays.xp.zeros_like(costs))
+        result = engine.step(state, labels, last, signals, terminated)
+        return result if where is None else engine.only(where, *result, state)
+
+    def observe(self, state: State, obs: Any, *, where: Any = None, **step: Unpack[StepResult]) -> tuple[State, Array]:
+        """As `step`, from readings whose first axis is the batch. `labels` has the declared labels and signals.
+
+        In rows at position 0, `action` and `reward` are ignored, and a NaN in `info` is a field that `reset` left out.
+        """
+        position = Position(obs, **step)
+        engine, state = self._engines.for_state(state, *inputs.leaves(position))
+        result = engine.observe(state, position, where)
+        return result if where is None else engine.only(where, *result, state)
 
     def reset(self, state: State, mask: Any) -> State:
         """`state`, in which the marked rows have read nothing."""
@@ -214,16 +237,16 @@ class Spec(Program):
         engine, state = self._engines.for_state(state)
         return engine.features(state)
 
-    def label_array(self, obs: Any, *, first: Any = None, labels: Any = None, **step: Unpack[StepResult]) -> Array:
+    def label_array(self, obs: Any, *, first: Any = None, **step: Unpack[StepResult]) -> Array:
         """`labels_of` for a batch, as bool[n, len(labels)].
 
         `first` marks the rows at position 0; with no `action`, all are. `labels` supplies the declared labels.
         """
-        return inputs.label_array(self.vocabulary, Position(obs, **step), first, labels)
+        return inputs.label_array(self.vocabulary, Position(obs, **step), first)
 
     def signal_arrays(self, obs: Any, *, first: Any = None, **step: Unpack[StepResult]) -> dict[str, Array]:
         """`signals_of` for a batch."""
-        return inputs.read(self.vocabulary, Position(obs, **step), first)[3]
+        return inputs.read_as_sets(self.vocabulary, Position(obs, **step), first)[3]
 
     @cached_property
     def tables(self) -> DenseTables:
@@ -252,10 +275,14 @@ class Spec(Program):
         reward: Any = None,
         terminated: Any = False,
         truncated: Any = False,
+        labels: Any = None,
     ) -> Readout:
         predicates = self.vocabulary.predicates
+        reader = predicates.scalar_as_sets
+        if labels is not None:
+            labels = dict.fromkeys(self.vocabulary.label_set(labels), True) | self.vocabulary.signals_in(labels)
         if action is not None:
-            return predicates.scalar.read(obs, info, action, reward, terminated, truncated)
+            return reader.read(obs, info, action, reward, terminated, truncated, labels, None)
         if reward is not None and reward != 0 and "reward" in predicates.sources:
             raise LabelError("with no `action` this is position 0, which has no reward: pass the action too")
-        return predicates.scalar.read_first(obs, info, terminated, truncated)
+        return reader.read_first(obs, info, terminated, truncated, labels)

@@ -31,13 +31,13 @@ def lint(spec: SpecLike) -> list[Diagnostic]:
     for group in connected(comparable, lambda prop: map(tie, prop.labels)):
         if len(group) > 1:
             found += searcher.lints([prop.name for prop in group])
-    found.sort(key=lambda issue: (issue.span.source.name, issue.span.start, issue.span.end))
+    found.sort(key=lambda issue: (issue.span.order, issue.span.end))
     return [issue.diagnostic("warning") for issue in found]
 
 
 def _dead_temporal_triggers(rule: RuleProperty) -> Iterator[Issue]:
     """A trigger is dead if every episode fails the task of reaching it."""
-    as_task = {"finite": True, "probability": None, "recovering": False, "negated": False}
+    as_task = {"finite": True, "probability": None, "recovering": False, "negated": False, "has_deadlines": False}
     for trigger in rule.definition.triggers:
         if trigger.formula.temporal and not rule.nested:
             with suppress(SpecError):

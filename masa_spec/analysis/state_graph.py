@@ -1,8 +1,9 @@
 """The reachable states of a monitor: every way that an episode can go, as far as some properties can tell."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -33,17 +34,28 @@ class Expansion(NamedTuple):
 
 
 def expansions(
-    start: Monitor, label_sets: Trace, most: int, depth: int | None = None, key: StateKey = Monitor.key
+    start: Monitor,
+    label_sets: Trace,
+    most: int,
+    depth: int | None = None,
+    key: StateKey = Monitor.key,
+    terminal: Sequence[bool] | None = None,
 ) -> Iterator[Expansion]:
-    """Breadth-first from `start`, which is state 0, for up to `depth` positions. `TooLarge` past `most` transitions."""
+    """Breadth-first from `start`, which is state 0, for up to `depth` positions. `TooLarge` past `most` transitions.
+
+    Deadlines are owed on the label sets that are `terminal`.
+    """
     waiting, numbers = deque([start]), dict[Hashable, int]()
     while waiting and (before := waiting.popleft()).position + 1 != depth:
         if (most := most - len(label_sets)) < 0:
             raise TooLarge
         targets, found = [], []
-        for labels in label_sets:
+        for labels, ends in zip(label_sets, terminal or repeat(False), strict=False):
             monitor, unused = before.copy(), len(numbers) + 1
-            monitor.advance(labels, None)
+            if ends:
+                monitor.take(monitor.terminal(monitor.look_up(labels)), None)
+            else:
+                monitor.advance(labels, None)
             targets.append(numbers.setdefault(key(monitor), unused))
             if targets[-1] == unused:
                 found.append(monitor)

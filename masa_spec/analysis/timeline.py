@@ -10,7 +10,7 @@ from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.automaton import Automaton
 from masa_spec.runtime.vocabulary import Trace
 from masa_spec.syntax.keywords import written
-from masa_spec.util.text import aligned, printable, shorten
+from masa_spec.util.text import aligned, listed, printable, shorten
 
 _CONTEXT = 8  # positions shown around each that matters
 
@@ -26,13 +26,17 @@ class Cause(NamedTuple):
 
 @dataclass(frozen=True)
 class Timeline:
-    """An episode's labels, each property's verdict at each position, and the cause of each violation."""
+    """An episode's labels, each property's verdict at each position, and the cause of each violation.
+
+    `missing` has the labels that are missing at each of the first positions.
+    """
 
     labels: tuple[str, ...]
     trace: Trace
     verdicts: dict[str, list[Verdict]]
     causes: dict[str, Cause]
     expectations: tuple[str, ...] = ()
+    missing: Sequence[Sequence[str]] = ()
 
     def shown_positions(self) -> list[int]:
         """All of a short episode; of a long one, its ends and what lies around each cause."""
@@ -53,7 +57,8 @@ class Timeline:
             previous = at
         reasons = [f"{name} is violated at position {c.violated_at}: {c.reason}." for name, c in self.causes.items()]
         reasons += [f"{name} bounds an expectation, which one episode cannot decide." for name in self.expectations]
-        return "\n".join([*aligned(rows), "", *map(printable, reasons or ["Every property is satisfied."])])
+        notes = [f"Missing at position {at}: {listed(names)}." for at, names in enumerate(self.missing) if names]
+        return "\n".join([*aligned(rows), "", *map(printable, notes + (reasons or ["Every property is satisfied."]))])
 
     def figure(self) -> Any:
         """The timeline as a matplotlib figure."""

@@ -1,29 +1,18 @@
-"""The spec's labels, and which sets of them are feasible."""
+"""The spec's labels, and which sets of them are feasible at each position."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from itertools import islice
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from functools import reduce
 
-from masa_spec.automata.bdd import FALSE, TRUE, Bdd, TooLarge
-from masa_spec.automata.propositions import encoder
-from masa_spec.diagnostics import Issue, Span
-from masa_spec.ir.nodes import Node, Op, label, postorder
+from masa_spec.automata.bdd import Bdd
+from masa_spec.automata.feasible_sets import FeasibleSets, Outcomes
+from masa_spec.diagnostics import Issue
+from masa_spec.ir import nodes
+from masa_spec.ir.missing import Missing, Truth, connect, hidden_label, is_hidden, visible_name
+from masa_spec.ir.nodes import CONNECTIVES, Node, Op, connected_by, postorder, substituted
 from masa_spec.ir.predicates import STEPPED
 from masa_spec.ir.properties import Module
-from masa_spec.smt.comparisons import related_groups, visible
-from masa_spec.smt.number_line import outcomes_on_a_line
-from masa_spec.util.groups import connected
-from masa_spec.util.recursion import Recursion, trampoline
-
-MAX_OUTCOMES = 2_000
-_MAX_WORK = 4_000_000
-
-
-class FeasibleSets(NamedTuple):
-    """What is feasible for a group of labels, whatever the other labels are."""
-
-    labels: tuple[str, ...]
-    diagram: int
+from masa_spec.util.threads import cached_property
 
 
 class _Bits(dict[str, int]):
@@ -37,176 +26,134 @@ class _Bits(dict[str, int]):
 
 
 class Alphabet:
-    """Raises `Issue` if no label set is feasible. Only read once made, so threads can share it."""
+    """Raises `Issue` if no label set is feasible. Only read once made, so threads can share it.
+
+    The hidden labels come after the others. They hold only at *early* positions, where a reading may be missing, and
+    there more sets are feasible than the `steady` ones. A `position` of None is any that is not early.
+    """
 
     def __init__(self, module: Module) -> None:
-        self.labels = module.labels
-        self.bit = _Bits(module.labels)
+        self._module, self.labels, self.missing = module, module.labels + module.hidden, module.missing
+        self.bit = _Bits(self.labels)
         self.column = self.bit.column
-        builder = _Builder(module)
-        self.constraints, self.assumptions = builder.constraints, builder.assumptions
-        self._bdd = builder.bdd
-        self._names = [atom.value if atom.op is Op.LABEL else "" for atom in builder.levels]
-        self._constraint_on = {name: constraint for constraint in self.constraints for name in constraint.labels}
-        self._bdd.forget()
+        self._outcomes: Outcomes = {}
+        self.steady = FeasibleSets(module, self._outcomes)
+        self.constraints = self.steady.groups
 
     def holds(self, diagram: int, letter: int) -> bool:
-        """Whether a constraint's or an assumption's diagram holds for `letter`, a sum of `bit`s."""
-        return self._bdd.holds(diagram, lambda level: letter & self.bit[self._names[level]])
+        """Whether one of the `steady` diagrams holds for `letter`, a sum of `bit`s."""
+        return self.steady.holds(diagram, letter, self.bit)
+
+    def is_feasible_early(self, letter: int, position: int) -> bool:
+        if not self.missing:
+            return False
+        cases = self._at_reset if position == 0 else self._after_reset
+        return any(all(case.holds(group.diagram, letter, self.bit) for group in case.groups) for case in cases)
+
+    def warm_up(self, names: Sequence[str]) -> int:
+        """At how many first positions any of these labels may be missing."""
+        return max([self.missing.get(visible_name(name), 0) for name in names], default=0) if self.missing else 0
 
     def tie(self, name: str) -> str:
         """A key that is the same for all the labels that feasibility links with this one."""
-        return self._constraint_on[name].labels[0] if name in self._constraint_on else name
+        group = self.steady.group_of.get(name := visible_name(name))
+        return name if group is None else group.labels[0]
 
     def order(self, used: Sequence[str]) -> tuple[str, ...]:
         """A variable order: `used` as it is, and each linked label behind the used one that precedes it here."""
-        followers: dict[str, list[str]] = {name: [] for name in used}
-        for constraint in self._constraints_on(used):
-            leader = next(name for name in constraint.labels if name in followers)
-            for name in constraint.labels:
+        followers: dict[str, list[str]] = {self._leader(name): [] for name in used}
+        for name in used if self.missing else ():
+            if name not in followers:
+                followers[self._leader(name)].append(name)
+        for group in self.steady.groups_of(followers):
+            leader = next(name for name in group.labels if name in followers)
+            for name in group.labels:
                 if name in followers:
                     leader = name
                 else:
                     followers[leader].append(name)
         return tuple(name for leader, others in followers.items() for name in (leader, *others))
 
-    def feasible(self, names: Sequence[str], target: Bdd, levels: Mapping[str, int]) -> int:
+    def _leader(self, name: str) -> str:
+        """A hidden label follows the label that it is about. One about a signal stands alone."""
+        return visible_name(name) if self.missing and visible_name(name) in self.column else name
+
+    def feasible(
+        self, names: Sequence[str], target: Bdd, levels: Mapping[str, int], position: int | None = None
+    ) -> int:
         """A diagram in `target` of the values of `names` that some feasible label set has."""
-        kept = {name: levels[name] for name in names}
-        project = _projection(self._bdd, target, lambda level: kept.get(self._names[level]))
-        return target.conjoin([project(constraint.diagram) for constraint in self._constraints_on(names)])
+        feasible = self.steady.projected(names, target, levels)
+        if not self.missing:
+            return feasible
+        absent = {name: target.variable(levels[name]) ^ 1 for name in names if is_hidden(name)}
+        feasible = target.conjoin([feasible, *absent.values()])
+        if position is None:
+            return feasible
+        cases = [case.projected(names, target, levels) for case in (self._after_reset if position else self._at_reset)]
+        over = [f for name, f in absent.items() if self.missing[visible_name(name)] <= position]
+        return target.conjoin([reduce(target.or_, cases, feasible), *over])
 
-    def _constraints_on(self, names: Iterable[str]) -> list[FeasibleSets]:
-        found = (self._constraint_on[name] for name in names if name in self._constraint_on)
-        return list({constraint.diagram: constraint for constraint in found}.values())
+    def feasible_early(self, names: Sequence[str], target: Bdd, levels: Mapping[str, int]) -> int:
+        """At any position."""
+        cases = [self.feasible(names, target, levels, position) for position in range(min(self.warm_up(names), 2))]
+        return reduce(target.or_, cases, self.feasible(names, target, levels))
 
+    @cached_property
+    def _at_reset(self) -> list[FeasibleSets]:
+        """What readings give, and then what `labels_of` gives, if that can be a set that is not steady."""
+        module, missing = self._module, self._missing
+        plain = {
+            name: _with_flags(_comparisons(formula, missing.in_label_set), stepped=False)
+            for name, formula in module.definitions.items()
+        }
+        cases = [self._with_hidden_labels(stepped=False)]
+        if plain != module.definitions:
+            cases.append(replace(module, definitions=plain | dict.fromkeys(module.hidden, nodes.FALSE)))
+        return self._possible(cases)
 
-def _projection(source: Bdd, target: Bdd, new_level: Callable[[int], int | None]) -> Callable[[int], int]:
-    """A function that copies diagrams, quantifying away each variable that has no new level."""
-    done = {FALSE: FALSE, TRUE: TRUE}
+    @cached_property
+    def _after_reset(self) -> list[FeasibleSets]:
+        return self._possible([self._with_hidden_labels(stepped=True)])
 
-    def project(f: int) -> int:
-        for node in source.bottom_up([f], done):
-            level, low, high = new_level(source.level[node]), done[source.low[node]], done[source.high[node]]
-            done[node] = target.or_(low, high) if level is None else target.branch(level, low, high)
-        return done[f]
+    @cached_property
+    def _missing(self) -> Missing:
+        return Missing({name: depth for name, depth in self.missing.items() if name in self._module.definitions})
 
-    return project
+    def _with_hidden_labels(self, stepped: bool) -> Module:
+        module, missing, definitions = self._module, self._missing, {}
+        for name, formula in module.definitions.items():
+            definitions[name] = _with_flags(missing.truth(formula).surely, stepped)
+            if name in self.missing:
+                definitions[hidden_label(name)] = _with_flags(missing.truth(formula).undecided, stepped)
+        assumptions = tuple(a._replace(formula=missing.truth(a.formula).possibly) for a in module.assumptions)
+        return replace(module, definitions=definitions, assumptions=assumptions)
 
-
-class _Fact(NamedTuple):
-    diagram: int
-    atoms: list[Node]
-    span: Span
-    assumed: bool = False
-
-
-class _Builder:
-    """States every fact over labels, comparisons and presences, then quantifies away all but the labels."""
-
-    def __init__(self, module: Module) -> None:
-        self.module = module
-        self.bdd = Bdd(_MAX_WORK)
-        self.levels: dict[Node, int] = {}
-        self.encode = encoder(self.bdd, self._variable)
-        self.constraints: list[FeasibleSets] = []
-        self.assumptions: list[int] = []
-        self.place = Span(module.source, 0, 0)
-        try:
-            for group in connected(self._facts(), lambda fact: fact.atoms):
-                self._conclude(group)
-        except TooLarge:
-            message = "the assumptions and defined labels relate too many labels to work out which sets are feasible"
-            raise Issue("limit", self.place, message, "relate fewer labels to each other") from None
-
-    def _variable(self, node: Node) -> int | None:
-        if node.op in (Op.LABEL, Op.COMPARE, Op.PRESENT):
-            return self.bdd.variable(self.levels.setdefault(node, len(self.levels)))
-        return None
-
-    def _facts(self) -> list[_Fact]:
-        bdd, definitions, owner = self.bdd, [], {}
-        for name, formula in self.module.definitions.items():
-            self.place, atoms = self.module.spans[name], _atoms(formula)
-            for atom in atoms:
-                if atom.op is Op.COMPARE and atom not in owner:
-                    owner[atom] = self.place
-                    for flag in _flags([atom]):  # numbered now, to lie beside the comparison
-                        self.encode(flag)
-            meaning = self.encode(formula)
-            defined = bdd.ite(self.encode(label(name)), meaning, meaning ^ 1)
-            definitions.append(_Fact(defined, [*atoms, label(name)], self.place))
-        facts = [self._outcomes(group, owner[group[-1]]) for group in related_groups(list(owner))]
-        # Joined to each definition now: a conjunction of definitions alone can be exponentially larger.
-        known = {atom: fact.diagram for fact in facts for atom in fact.atoms if atom.op is Op.COMPARE}
-        for i, fact in enumerate(definitions):
-            if len(fact.atoms) == 2 and owner.get(fact.atoms[0]) == fact.span:  # it lies beside its one comparison
-                continue
-            context = bdd.conjoin(list(dict.fromkeys(known.get(atom, TRUE) for atom in fact.atoms)))
-            definitions[i] = fact._replace(diagram=bdd.and_(context, fact.diagram))
-        for atom, span in owner.items():
-            facts += [self._implies(atom, flag, span) for flag in atom.args[2:]]
-            facts += [self._implies(STEPPED, flag, span) for flag in _flags([atom]) if STEPPED in self.levels]
-        facts += definitions
-        for formula, span in self.module.assumptions:
-            self.place = span
-            self.assumptions.append(self.encode(formula))
-            conjuncts = postorder([formula], lambda node: node.args if node.op is Op.AND else ())
-            facts += [_Fact(self.encode(c), _atoms(c), self.place, True) for c in conjuncts if c.op is not Op.AND]
-        return facts
-
-    def _implies(self, cause: Node, effect: Node, span: Span) -> _Fact:
-        return _Fact(self.bdd.or_(self.encode(cause) ^ 1, self.encode(effect)), [cause, effect], span)
-
-    def _outcomes(self, comparisons: list[Node], span: Span) -> _Fact:
-        self.place = span
-        atoms = sorted([*comparisons, *_flags(comparisons)], key=self.levels.__getitem__)
-        if (found := outcomes_on_a_line(atoms, MAX_OUTCOMES)) is None:
-            from masa_spec.smt.solver import Solver
-
-            found = list(islice(Solver().outcomes(atoms), MAX_OUTCOMES + 1))
-        if len(found) > MAX_OUTCOMES:
-            message = f"the comparisons related to this label are past the limit of {MAX_OUTCOMES:,} joint outcomes"
-            raise Issue("limit", span, message, "compare fewer readings with each other, or use a `label_fn`")
-
-        return _Fact(self._one_of(found, [self.levels[atom] for atom in atoms]), atoms, span)
-
-    def _one_of(self, outcomes: list[int], levels: list[int]) -> int:
-        """The diagram that holds on just these outcomes. Bit i of each is the variable at `levels[i]`."""
-        done: dict[tuple[int, tuple[int, ...]], int] = {}
-
-        def diagram(i: int, codes: tuple[int, ...]) -> Recursion[int]:
-            if not codes or i == len(levels):
-                return TRUE if codes else FALSE
-            if (i, codes) not in done:
-                self.bdd.spend(len(levels) // 400)  # for the long codes that the cache holds
-                low = yield diagram(i + 1, tuple([code >> 1 for code in codes if not code & 1]))
-                high = yield diagram(i + 1, tuple([code >> 1 for code in codes if code & 1]))
-                done[i, codes] = self.bdd.node(levels[i], low, high)
-            return done[i, codes]
-
-        return trampoline(diagram(0, tuple(outcomes)))
-
-    def _conclude(self, facts: list[_Fact]) -> None:
-        bdd, self.place = self.bdd, facts[-1].span
-        names = {self.levels[atom]: atom.value for fact in facts for atom in fact.atoms if atom.op is Op.LABEL}
-        given = bdd.conjoin([fact.diagram for fact in facts if not fact.assumed])
-        given = _projection(bdd, bdd, lambda level: level if level in names else None)(given)
-        assumed = [fact for fact in facts if fact.assumed]
-        feasible = bdd.and_(given, bdd.conjoin([fact.diagram for fact in assumed]))
-        if feasible == FALSE:
-            culprit = next(fact for fact in assumed if (given := bdd.and_(given, fact.diagram)) == FALSE)
-            message = "no label set meets this assumption, together with the definitions and assumptions before it"
-            raise Issue("contradiction", culprit.span, message, "every episode would be an error: weaken or remove it")
-        if feasible != TRUE:
-            self.constraints.append(FeasibleSets(tuple(names[level] for level in sorted(names)), feasible))
+    def _possible(self, cases: list[Module]) -> list[FeasibleSets]:
+        spans, found = self._module.spans, []
+        for case in cases:
+            try:
+                named = replace(case, spans=spans | {hidden_label(name): spans[name] for name in self.missing})
+                found.append(FeasibleSets(named, self._outcomes))
+            except Issue as issue:
+                if issue.code != "contradiction":  # which only rules this case out
+                    raise issue.as_error() from None
+        return found
 
 
-def _atoms(formula: Node) -> list[Node]:
-    nodes = postorder([formula], lambda node: () if node.op is Op.COMPARE else node.args)
-    return [node for node in nodes if node.op in (Op.LABEL, Op.COMPARE)]
+def _comparisons(formula: Node, rewrite: Callable[[Node], Node]) -> Node:
+    return substituted(formula, lambda node: rewrite(node) if node.op is Op.COMPARE else None)
 
 
-def _flags(comparisons: list[Node]) -> list[Node]:
-    """The presences that the comparisons, or the signals that the solver sees in them, depend on."""
-    return [node for node in postorder(comparisons, visible) if node.op is Op.PRESENT]
+def _with_flags(formula: Node, stepped: bool) -> Node:
+    """Simplified by what is known to be there or not: at position 0, or if `stepped`, after it."""
+    done: dict[Node, Node] = {}
+    for node in postorder([formula], connected_by):
+        if node.op is Op.PRESENT and stepped:
+            done[node] = nodes.TRUE
+        elif not stepped and (node is STEPPED or node.op is Op.WAS):
+            done[node] = nodes.FALSE
+        elif node.op in CONNECTIVES:
+            done[node] = connect(node, [Truth(done[arg], done[arg]) for arg in node.args]).surely
+        else:
+            done[node] = node
+    return done[formula]

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from masa_spec.automata.alphabet import Alphabet
 from masa_spec.automata.bdd import Bdd, TooLarge
 from masa_spec.diagnostics import Issue
+from masa_spec.ir.missing import is_hidden
 from masa_spec.ir.nodes import labels_in
 from masa_spec.ir.properties import Rule
 
@@ -16,9 +17,10 @@ _WORK_PER_STATE = 20  # at the default limit, a few seconds and under 1 GB
 class BuildContext:
     def __init__(self, rule: Rule, alphabet: Alphabet, max_states: int) -> None:
         self.rule, self.alphabet, self.max_states = rule, alphabet, max_states
-        self.labels = labels_in(rule.formula)
+        self.atoms = labels_in(rule.formula)
+        self.labels = [name for name in self.atoms if not is_hidden(name)]
         # Labels that are written together tend to interact, so their order in the formula keeps diagrams small.
-        self.order = alphabet.order(self.labels)
+        self.order = alphabet.order(self.atoms)
         self.levels = {name: level for level, name in enumerate(self.order)}
         self.bits = [alphabet.bit[name] for name in self.order]
         # The limit is on the minimal automaton, so exploring may go somewhat past it.
@@ -29,6 +31,9 @@ class BuildContext:
         """A fresh manager, and in it the feasible values of `labels`."""
         bdd = Bdd(self.work if work is None else work)
         return bdd, self.alphabet.feasible(labels, bdd, self.levels)
+
+    def feasible_early(self, labels: Sequence[str], bdd: Bdd) -> int:
+        return self.alphabet.feasible_early(labels, bdd, self.levels)
 
     @contextmanager
     def within_limits(self, what: str, advice: str) -> Iterator[None]:

@@ -11,10 +11,11 @@ from masa_spec.automata import verdicts
 from masa_spec.automata.bdd import FALSE, TooLarge
 from masa_spec.automata.construction import Construction
 from masa_spec.automata.context import BuildContext
-from masa_spec.automata.product import Product, smallest
+from masa_spec.automata.product import Product, count_states, smallest
 from masa_spec.automata.rewriting import conjuncts, looking_back, sharing_registers
 from masa_spec.automata.symbolic_dfa import SymbolicDFA
-from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, labels_in, negation, temporal_parts
+from masa_spec.ir.missing import is_hidden, visible_name
+from masa_spec.ir.nodes import TRUE, UNBOUNDED, Node, Op, always, conjunction, labels_in, negation, temporal_parts
 from masa_spec.ir.properties import Verdict
 from masa_spec.util.groups import connected
 
@@ -31,13 +32,20 @@ def build_components(context: BuildContext) -> list[SymbolicDFA]:
             components = [Product(components, context).dfa]
         components = [_within_limit(component, context) for component in components]
         if rule.probability is not None:
-            components = [verdicts.judged_by_repetition(dfa, context.new_manager([])[0]) for dfa in components]
+            components = [
+                verdicts.judged_by_repetition(dfa, context.new_manager([])[0], _hidden(context)) for dfa in components
+            ]
     return components
+
+
+def _hidden(context: BuildContext) -> list[tuple[int, int]]:
+    """The level of each hidden label, and of the label that it is about."""
+    return [(context.levels[name], context.levels[visible_name(name)]) for name in context.atoms if is_hidden(name)]
 
 
 def difficulty(*formulas: Node) -> tuple[int, int]:
     """The longest delay, then the longest bound. Built in this order, what is past the limit is refused soonest."""
-    bounds = [(0, 0), *(node.value for node in temporal_parts(*formulas) if node.op in (Op.UNTIL, Op.SINCE))]
+    bounds = [(0, 0), *(node.value[:2] for node in temporal_parts(*formulas) if node.op in (Op.UNTIL, Op.SINCE))]
     return max(low for low, _ in bounds), max(high or 0 for _, high in bounds)
 
 
@@ -58,7 +66,7 @@ def _related(formulas: list[Node], context: BuildContext) -> list[list[Node]]:
 
 def _is_invariant(formula: Node) -> bool:
     inner = formula.args[0] if formula.op is Op.NOT else TRUE
-    return inner.op is Op.UNTIL and inner.value == (0, None) and inner.args[0] is TRUE and not inner.args[1].temporal
+    return inner.op is Op.UNTIL and inner.value == UNBOUNDED and inner.args[0] is TRUE and not inner.args[1].temporal
 
 
 def _joined(invariants: list[Node]) -> list[Node]:
@@ -74,9 +82,13 @@ def _dfas(formulas: list[Node], context: BuildContext) -> list[SymbolicDFA]:
 
 def _dfa(formula: Node, context: BuildContext) -> SymbolicDFA:
     rule = context.rule
-    bdd, care = context.new_manager(context.labels if formula is rule.formula else labels_in(formula))
+    labels = context.atoms if formula is rule.formula else labels_in(formula)
+    bdd, care = context.new_manager(labels)
+    early = [
+        context.alphabet.feasible(labels, bdd, context.levels, at) for at in range(context.alphabet.warm_up(labels))
+    ]
     formula = sharing_registers(formula if rule.recovering else looking_back(formula))
-    return Construction(formula, bdd, context.levels, care).dfa(rule.finite, rule.recovering, context.explored)
+    return Construction(formula, bdd, context.levels, care, early).dfa(rule, context.explored)
 
 
 def _one_label_set_suits_all(dfas: Sequence[SymbolicDFA], context: BuildContext, labels: Sequence[str]) -> bool:
@@ -99,6 +111,6 @@ def _within_limit(dfa: SymbolicDFA, context: BuildContext) -> SymbolicDFA:
     """Verdicts need no minimal automaton, so one is made here only to count its states."""
     if len(dfa) > context.max_states:
         dfa, _ = smallest(dfa, context.rule.finite)
-    if len(dfa) > context.max_states:
+    if len(dfa) > context.max_states and count_states(dfa, context.rule.finite) > context.max_states:
         raise TooLarge
     return dfa

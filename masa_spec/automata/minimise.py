@@ -9,31 +9,39 @@ import sys
 from collections.abc import Hashable, Sequence
 
 from masa_spec.automata.bdd import Bdd
-from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
+from masa_spec.automata.symbolic_dfa import Link, SymbolicDFA, explore
 
 
 def minimise(dfa: SymbolicDFA, outputs: Sequence[Hashable]) -> tuple[SymbolicDFA, list[int]]:
     """The smallest DFA whose states still give `outputs`, and each old state's new number (-1 if unreachable)."""
+    if dfa.steady is not None:
+        outputs = [(output, dfa.steady[state] == state) for state, output in enumerate(outputs)]
     block = _coarsest_partition(dfa, outputs)
     member = {name: state for state, name in enumerate(block)}
     bdd = Bdd(sys.maxsize)
     leaves = [bdd.leaf(member[name]) for name in block]
-    diagrams, restarts = dfa.diagrams(bdd, leaves), dfa.restarts
-    restart = None if restarts is None else lambda leaf: leaves[restarts[bdd.payload[leaf]]]
-    smallest, states = explore(bdd, leaves[0], lambda leaf: diagrams[bdd.payload[leaf]], len(dfa), restart)
+    diagrams = dfa.diagrams(bdd, leaves)
+
+    def link(targets: list[int] | None) -> Link | None:
+        return None if targets is None else lambda leaf: leaves[targets[bdd.payload[leaf]]]
+
+    links = link(dfa.restarts), link(dfa.steady)
+    smallest, states = explore(bdd, leaves[0], lambda leaf: diagrams[bdd.payload[leaf]], len(dfa), *links)
     smallest.verdicts = [dfa.verdicts[bdd.payload[leaf]] for leaf in states]
     smallest.satisfied = [dfa.satisfied[bdd.payload[leaf]] for leaf in states]
+    smallest.owing = dfa.owing and [dfa.owing[bdd.payload[leaf]] for leaf in states]
     number = {leaf: state for state, leaf in enumerate(states)}
     return smallest, [number.get(leaf, -1) for leaf in leaves]
 
 
 def _coarsest_partition(dfa: SymbolicDFA, outputs: Sequence[Hashable]) -> list[int]:
-    level, low, high, roots, restarts = dfa.level, dfa.low, dfa.high, dfa.roots, dfa.restarts
+    level, low, high, roots = dfa.level, dfa.low, dfa.high, dfa.roots
     parents = dfa.parents()
-    restarting_at: dict[int, list[int]] = {}
-    for state, target in enumerate(restarts or ()):
-        restarting_at.setdefault(target, []).append(~state)
-    for target, states in restarting_at.items():
+    linked_to: dict[int, list[int]] = {}
+    early = [(state, twin) for state, twin in enumerate(dfa.steady or ()) if twin != state]
+    for state, target in [*enumerate(dfa.restarts or ()), *early]:
+        linked_to.setdefault(target, []).append(~state)
+    for target, states in linked_to.items():
         parents[~target] += tuple(states)
     names: dict[Hashable, int] = {}
     block = [names.setdefault(output, len(names)) for output in outputs]
@@ -59,7 +67,11 @@ def _coarsest_partition(dfa: SymbolicDFA, outputs: Sequence[Hashable]) -> list[i
         splits: dict[int, dict[Hashable, list[int]]] = {}
         for state in [~reference for reference in stale if reference < 0]:
             if len(members[block[state]]) > 1:
-                signature = meaning[roots[state]], block[restarts[state]] if restarts else None
+                signature: Hashable = meaning[roots[state]]
+                if dfa.restarts is not None:
+                    signature = signature, block[dfa.restarts[state]]
+                if dfa.steady is not None and dfa.steady[state] != state:
+                    signature = signature, block[dfa.steady[state]]
                 splits.setdefault(block[state], {}).setdefault(signature, []).append(state)
         renamed = []
         for name, by_signature in splits.items():

@@ -1,6 +1,7 @@
 """The automaton of a conjunction, from the automata of its conjuncts."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from masa_spec.automata.bdd import Bdd
 from masa_spec.automata.context import BuildContext
@@ -44,8 +45,9 @@ class Product:
         def join(left: int, right: int) -> int:
             nonlocal work  # one allowance for all the steps, so that many large ones are refused in time
             read = sorted({*slots[left].level, *slots[right].level})
-            bdd, care = context.new_manager([context.order[level] for level in read], work)
-            dfa, pairs = _pair_up(slots[left], slots[right], bdd, care, context)
+            labels = [context.order[level] for level in read]
+            bdd, care = context.new_manager(labels, work)
+            dfa, pairs = _pair_up(slots[left], slots[right], bdd, care, context.feasible_early(labels, bdd), context)
             rename: Sequence[int] = range(len(dfa))
             if len(self.joins) < len(components) - 2:
                 bdd.spend(4 * len(dfa.level))
@@ -66,7 +68,19 @@ class Product:
 
 
 def smallest(dfa: SymbolicDFA, finite: bool) -> tuple[SymbolicDFA, list[int]]:
-    return minimise(dfa, list(zip(dfa.verdicts, _good(dfa, finite), strict=True)))
+    return minimise(dfa, list(zip(dfa.verdicts, _good(dfa, finite), owing_unless_violated(dfa), strict=True)))
+
+
+def owing_unless_violated(dfa: SymbolicDFA) -> list[bool]:
+    if dfa.owing is None:
+        return [False] * len(dfa)
+    return [owes and verdict is not Verdict.VIOLATED for owes, verdict in zip(dfa.owing, dfa.verdicts, strict=True)]
+
+
+def count_states(dfa: SymbolicDFA, finite: bool) -> int:
+    """Of its minimal form, without those that only termination or a missing reading tells apart."""
+    small = smallest(replace(dfa, owing=None), finite)[0]
+    return sum(small.twin(state) == state for state in range(len(small)))
 
 
 def _good(dfa: SymbolicDFA, finite: bool) -> list[bool]:
@@ -74,13 +88,11 @@ def _good(dfa: SymbolicDFA, finite: bool) -> list[bool]:
 
 
 def _pair_up(
-    left: SymbolicDFA, right: SymbolicDFA, bdd: Bdd, care: int, context: BuildContext
+    left: SymbolicDFA, right: SymbolicDFA, bdd: Bdd, care: int, early_care: int, context: BuildContext
 ) -> tuple[SymbolicDFA, list[Pair]]:
     payload, finite, violated = bdd.payload, context.rule.finite, Verdict.VIOLATED
-    left_roots, right_roots = (
-        [bdd.constrain(f, care) for f in dfa.diagrams(bdd, [bdd.leaf(q) for q in range(len(dfa))])]
-        for dfa in (left, right)
-    )
+    left_roots, right_roots = (dfa.diagrams(bdd, [bdd.leaf(q) for q in range(len(dfa))]) for dfa in (left, right))
+    has_early = left.steady is not None or right.steady is not None
     done: dict[int, int] = {}
 
     def joined(p: int, q: int) -> int:
@@ -92,14 +104,24 @@ def _pair_up(
 
     def successors(state: int) -> int:
         p, q = payload[state]
-        return state if p < 0 else bdd.apply(left_roots[p], right_roots[q], arrive, done)
+        if p < 0:
+            return state
+        own = early_care if has_early and (left.twin(p), right.twin(q)) != (p, q) else care
+        return bdd.apply(bdd.constrain(left_roots[p], own), bdd.constrain(right_roots[q], own), arrive, done)
+
+    def twin(state: int) -> int:
+        p, q = payload[state]
+        return state if p < 0 else joined(left.twin(p), right.twin(q))
 
     def restart(state: int) -> int:
         p, q = payload[state]
         assert left.restarts is not None and right.restarts is not None
         return joined(left.restarts[p], right.restarts[q])
 
-    dfa, states = explore(bdd, joined(0, 0), successors, context.explored, restart if left.restarts else None)
+    links = restart if left.restarts else None, twin if has_early else None
+    dfa, states = explore(bdd, joined(0, 0), successors, context.explored, *links)
     pairs: list[Pair] = [payload[state] for state in states]
+    if left.owing is not None:
+        dfa.owing = [p >= 0 and (left.owes(p) or right.owes(q)) for p, q in pairs]
     left_good, right_good = _good(left, finite), _good(right, finite)
     return decide(dfa, [p >= 0 and left_good[p] and right_good[q] for p, q in pairs], finite), pairs

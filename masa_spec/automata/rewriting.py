@@ -1,7 +1,7 @@
 """Equivalent formulas whose automata are cheaper to build."""
 
 from masa_spec.ir import nodes
-from masa_spec.ir.nodes import TRUE, Node, Op, always, conjunction, disjunction, make, negation, since, until
+from masa_spec.ir.nodes import TRUE, UNBOUNDED, Node, Op, always, conjunction, disjunction, make, negation, since, until
 from masa_spec.util.recursion import Recursion, trampoline
 
 _MAX_CONJUNCTS = 10_000
@@ -31,7 +31,7 @@ def conjuncts(formula: Node) -> list[Node]:
         inner = negation(formula)
         if inner.op is Op.UNTIL and inner.args[0] is TRUE:
             pieces = yield split(negation(inner.args[1]))
-            return [always(piece, *inner.value) for piece in pieces]
+            return [always(piece, *inner.value[:2]) for piece in pieces]
         if inner.op is Op.AND:
             options = [negation(arg) for arg in inner.args]
             temporal = [option for option in options if option.temporal]
@@ -50,13 +50,13 @@ def looking_back(formula: Node) -> Node:
     """
     if formula.op is Op.NOT:
         return negation(looking_back(formula.args[0]))
-    if formula.op is not Op.UNTIL or formula.value != (0, None) or formula.args[0] is not TRUE:
+    if formula.op is not Op.UNTIL or formula.value != UNBOUNDED or formula.args[0] is not TRUE:
         return formula
     body = formula.args[1]
     ahead = [arg for arg in body.args if any(part.op is Op.UNTIL for part in nodes.temporal_parts(arg))]
     if body.op is not Op.AND or len(ahead) != 1 or ahead[0].op is not Op.UNTIL or ahead[0].args[0] is not TRUE:
         return formula
-    low, high = ahead[0].value
+    low, high, _ = ahead[0].value
     if low < 2 or high == low:
         return formula
     trigger = conjunction(arg for arg in body.args if arg is not ahead[0])

@@ -9,8 +9,8 @@ from masa_spec.automata.propositions import label_encoder
 from masa_spec.automata.rewriting import conjuncts
 from masa_spec.automata.symbolic_dfa import SymbolicDFA
 from masa_spec.diagnostics import Issue, Span
-from masa_spec.ir.nodes import TRUE, Node, Op, labels_in, negation, postorder, temporal_parts
-from masa_spec.ir.properties import Rule, Verdict
+from masa_spec.ir.nodes import TRUE, UNBOUNDED, Node, Op, labels_in, negation, postorder, temporal_parts
+from masa_spec.ir.properties import Bound, Rule, Verdict
 
 _EMPTY_BOUNDS: dict[Any, bool] = {(">=", 0): True, ("<=", 1): True, ("<", 0): False, (">", 1): False}
 
@@ -30,8 +30,16 @@ def dead_trigger(name: str, span: Span) -> Issue:
     return Issue("dead-trigger", span, f"this can never hold, so `{name}` never asks for what follows it", hint)
 
 
+def empty_bound(name: str, span: Span, bound: Bound | None) -> Iterator[Issue]:
+    if bound is not None and bound[1:] in _EMPTY_BOUNDS:
+        if _EMPTY_BOUNDS[bound[1:]]:
+            yield Issue("always-holds", span, f"every probability meets the bound of `{name}`")
+        else:
+            yield Issue("never-holds", span, f"no probability meets the bound of `{name}`")
+
+
 def _first_verdicts(dfa: SymbolicDFA) -> set[Verdict]:
-    references, seen = [dfa.roots[0]], set()
+    references, seen = [dfa.roots[dfa.twin(0)]], set()
     for at in references:
         if at >= 0 and at not in seen:
             seen.add(at)
@@ -45,11 +53,8 @@ def cheap_lints(context: BuildContext, components: Sequence[SymbolicDFA]) -> Ite
         yield Issue("always-holds", rule.span, f"no episode can violate `{rule.name}`, so it checks nothing")
     elif verdict is Verdict.VIOLATED:
         yield Issue("never-holds", rule.span, f"every episode violates `{rule.name}`, at position 0")
-    elif rule.probability is not None and (limit := rule.probability[1:]) in _EMPTY_BOUNDS:
-        if _EMPTY_BOUNDS[limit]:
-            yield Issue("always-holds", rule.span, f"every probability meets the bound of `{rule.name}`")
-        else:
-            yield Issue("never-holds", rule.span, f"no probability meets the bound of `{rule.name}`")
+    else:
+        yield from empty_bound(rule.name, rule.span, rule.probability)
     for trigger in rule.triggers:
         if not trigger.formula.temporal and _is_infeasible(context, trigger.formula):
             yield dead_trigger(rule.name, trigger.span)
@@ -77,7 +82,7 @@ def _is_infeasible(context: BuildContext, formula: Node) -> bool:
 
 
 def _is_eventually(node: Node) -> bool:
-    return node.op is Op.UNTIL and node.args[0] is TRUE and node.value == (0, None)
+    return node.op is Op.UNTIL and node.args[0] is TRUE and node.value == UNBOUNDED
 
 
 def _owes(conjunct: Node) -> bool:

@@ -17,7 +17,10 @@ class SymbolicDFA:
     A *reference* is a node's index, or `~state`. Node n tests the label at `level[n]` of the property's order and goes
     on to `low[n]` or `high[n]`, which come before it. State q reads a label set by following `roots[q]` to a state.
     A list that has one entry per node and then one per state, last state first, can be indexed by any reference.
-    `restarts` is where each state goes when a recovering rule starts anew.
+
+    `restarts` is where each state goes when a recovering rule starts anew, and `owing` whether termination fails it.
+    A state is *early* if a reading may be missing at the next position. It then has a `steady` twin, which is the same
+    but for that, and which gives it its number. Every other state is its own twin.
     """
 
     level: list[int]
@@ -27,9 +30,17 @@ class SymbolicDFA:
     restarts: list[int] | None = None
     verdicts: list[Verdict] = field(default_factory=list)
     satisfied: list[bool] = field(default_factory=list)
+    owing: list[bool] | None = None
+    steady: list[int] | None = None
 
     def __len__(self) -> int:
         return len(self.roots)
+
+    def twin(self, state: int) -> int:
+        return state if self.steady is None else self.steady[state]
+
+    def owes(self, state: int) -> bool:
+        return self.owing is not None and self.owing[state]
 
     def step(self, state: int, letter: int, bits: Sequence[int]) -> int:
         """`bits` has, for each level, its label's bit in `letter`."""
@@ -65,14 +76,18 @@ class SymbolicDFA:
         return [value[root] for root in self.roots]
 
 
+Link = Callable[[int], int]
+
+
 def explore(
-    bdd: Bdd, start: int, successors: Callable[[int], int], limit: int, restart: Callable[[int], int] | None = None
+    bdd: Bdd, start: int, successors: Link, limit: int, restart: Link | None = None, twin: Link | None = None
 ) -> tuple[SymbolicDFA, list[int]]:
     """The automaton reachable from `start`, without verdicts, and the diagram that each of its states stands for.
 
     A state is any diagram below the labels. `successors` gives the diagram over labels that leads to the next ones.
     """
-    dfa = SymbolicDFA([], [], [], [], None if restart is None else [])
+    dfa = SymbolicDFA([], [], [], [], None if restart is None else [], steady=None if twin is None else [])
+    links = [(link, own) for link, own in ((restart, dfa.restarts), (twin, dfa.steady)) if link and own is not None]
     levels, lows, highs, roots = dfa.level, dfa.low, dfa.high, dfa.roots
     level, low, high = bdd.level, bdd.low, bdd.high
     states, references = [start], {start: ~0}
@@ -105,7 +120,7 @@ def explore(
         f = successors(state)
         root = known(f)
         roots.append(copy(f) if root is None else root)
-        if restart is not None and dfa.restarts is not None:
-            f = restart(state)
-            dfa.restarts.append(~(references[f] if f in references else copy(f)))
+        for link, targets in links:
+            f = link(state)
+            targets.append(~(references[f] if f in references else copy(f)))
     return dfa, states

@@ -72,12 +72,24 @@ def repeating_stays_satisfied(dfa: SymbolicDFA, bdd: Bdd) -> list[int]:
     return [f ^ 1 for f in repeating_into(dfa, bdd, [FALSE if ok else TRUE for ok in dfa.satisfied])]
 
 
-def judged_by_repetition(dfa: SymbolicDFA, bdd: Bdd) -> SymbolicDFA:
-    """The same verdicts, in states that are `satisfied` if the rule holds with the last labels repeated for ever."""
+def judged_by_repetition(dfa: SymbolicDFA, bdd: Bdd, hidden: Sequence[tuple[int, int]]) -> SymbolicDFA:
+    """The same verdicts, in states that are `satisfied` if the rule holds with the last labels repeated for ever.
+
+    A missing label may repeat as either value. `hidden` has the level that says that one is missing, and its own.
+    """
     lasting = repeating_stays_satisfied(dfa, bdd)
+    for levels in hidden:
+        missing, value = map(bdd.variable, levels)
+        lasting = [bdd.ite(missing, bdd.or_(bdd.constrain(f, value), bdd.constrain(f, value ^ 1)), f) for f in lasting]
     arrivals = [bdd.ite(f, bdd.leaf((q, True)), bdd.leaf((q, False))) for q, f in enumerate(lasting)]
     diagrams = dfa.diagrams(bdd, arrivals)
-    refined, states = explore(bdd, bdd.leaf((0, True)), lambda leaf: diagrams[bdd.payload[leaf][0]], 2 * len(dfa))
+
+    def twin(leaf: int) -> int:
+        state, satisfied = bdd.payload[leaf]
+        return bdd.leaf((dfa.twin(state), satisfied))
+
+    start, links = bdd.leaf((0, True)), (None, None if dfa.steady is None else twin)
+    refined, states = explore(bdd, start, lambda leaf: diagrams[bdd.payload[leaf][0]], 2 * len(dfa), *links)
     refined.verdicts = [dfa.verdicts[bdd.payload[leaf][0]] for leaf in states]
     refined.satisfied = [bdd.payload[leaf][1] for leaf in states]
     return refined

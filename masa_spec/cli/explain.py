@@ -88,11 +88,11 @@ def _selected(spec: Spec, names: list[str] | None) -> Spec:
 
 
 def _timeline(spec: Spec, log: Path, episode: str | None) -> tuple[str, Any]:
-    from masa_spec.analysis.explaining import explain
+    from masa_spec.analysis.explaining import explain_recording
     from masa_spec.logs.log_report import logged_episode
 
-    name, trace, signals = logged_episode(spec, log, episode)
-    return name, explain(spec, trace, signals)
+    name, recording = logged_episode(spec, log, episode)
+    return name, explain_recording(spec, recording)
 
 
 def _examples(spec: Spec, name: str) -> dict[str, str | None]:

@@ -40,6 +40,10 @@ class Constraint:
     def kind(self) -> str:
         return self.name
 
+    @property
+    def watches_negation(self) -> bool:
+        return self.bound is not None and self.bound.is_upper
+
     def cost_range(self, positions: int) -> Range:
         return Range(0, positions)
 

@@ -21,23 +21,40 @@ class Op(Enum):
     AND = auto()
     IFF = auto()
     AT_MOST = auto()  # formulas; (whole weights, whole bound) on the weighted count of those that hold
-    UNTIL = auto()  # left, right; (low, high or None). Strong, so `X a` is `true U[1:1] a`
+    TEMPORAL = auto()  # operands; (the operator as written, low, high). Lowering rewrites it to the next two
+    UNTIL = auto()  # left, right; Interval. `X a` is `true U[1:1] a`
     SINCE = auto()  # the same, into the past
     PROBABILITY = auto()  # path; (comparison, bound, whether the path rather than its negation is a safety formula)
     COMPARE = auto()  # left, right, *the PRESENT nodes it needs; comparison. In floats
     PRESENT = auto()  # ; the Reading of something that position 0 may lack
 
+    WAS = auto()  # a formula over readings that held at the position before
     LINEAR = auto()  # formulas; (weights, constant), as exact fractions
     READ = auto()  # ; Reading
     SIGNAL = auto()  # definition, *the PRESENT nodes it needs; name
-    ARITHMETIC = auto()  # left, right; one of + - * /
-    CALL = auto()  # operands; neg, abs, sqrt, min, max, sum or norm
-
+    PREVIOUS = auto()  # a number, which it gives for the position before
+    VECTOR = auto()  # ; floats
+    ARITHMETIC = auto()  # left, right; one of + - * / % **
+    CALL = auto()  # operands; `neg` or a function's name. `where`, `any`, `all` and `count` take a formula first
     __hash__ = object.__hash__  # Enum's own is written in Python, and interning hashes every op
 
 
 CONNECTIVES = frozenset({Op.TRUE, Op.NOT, Op.AND, Op.IFF, Op.AT_MOST})
-NUMBER_OPS = frozenset({Op.LINEAR, Op.READ, Op.SIGNAL, Op.ARITHMETIC, Op.CALL})
+NUMBER_OPS = frozenset({Op.LINEAR, Op.READ, Op.SIGNAL, Op.PREVIOUS, Op.VECTOR, Op.ARITHMETIC, Op.CALL})
+#: With one operand, these take a whole array and give one number.
+REDUCTIONS = ("min", "max", "sum", "norm", "any", "all", "count")
+_TEMPORAL_OPS = frozenset({Op.TEMPORAL, Op.UNTIL, Op.SINCE})
+
+
+class Interval(NamedTuple):
+    """A `weak` until also holds if the episode terminates while it waits."""
+
+    low: int = 0
+    high: int | None = None
+    weak: bool = False
+
+
+UNBOUNDED = Interval()
 
 
 class Slice(NamedTuple):
@@ -50,17 +67,28 @@ class Get(NamedTuple):
     default: float
 
 
+class Axes(NamedTuple):
+    """An index for several axes, of which at least one is a slice."""
+
+    items: tuple[int | Slice, ...]
+
+
+Step = str | int | Slice | Get | Axes
+
+
 class Reading(NamedTuple):
     """A path into what a step returns, such as `obs.velocity[0]`."""
 
     source: str
-    steps: tuple[str | int | Slice | Get, ...] = ()
+    steps: tuple[Step, ...] = ()
 
     def __str__(self) -> str:
         return self.source + "".join(map(_show_step, self.steps))
 
 
-def _show_step(step: str | int | Slice | Get) -> str:
+def _show_step(step: Step) -> str:
+    if isinstance(step, Axes):
+        return "[" + ", ".join(_show_step(item)[1:-1] for item in step.items) + "]"
     if isinstance(step, Slice):
         return "[" + ":".join("" if end is None else str(end) for end in step) + "]"
     if isinstance(step, Get):
@@ -98,7 +126,7 @@ def make(op: Op, args: tuple[Node, ...] = (), value: Any = None) -> Node:
         return found
     node = Node()
     node.op, node.args, node.value = key
-    node.temporal = op is Op.UNTIL or op is Op.SINCE or any(arg.temporal for arg in args)
+    node.temporal = op in _TEMPORAL_OPS or any(arg.temporal for arg in args)
     reference = weakref.ref(node, partial(_forget, key))
     while (found := _interned.setdefault(key, reference)()) is None:
         _forget(key)
@@ -143,6 +171,25 @@ def postorder(roots: Iterable[Node], below: Callable[[Node], Sequence[Node]] = l
 def connected_by(node: Node) -> Sequence[Node]:
     """The operands of a Boolean connective, and none for any other node."""
     return node.args if node.op in CONNECTIVES else ()
+
+
+def is_reduction(node: Node) -> bool:
+    return node.op is Op.CALL and node.value in REDUCTIONS and len(node.args) == 1
+
+
+def substituted(root: Node, replace: Callable[[Node], Node | None], done: dict[Node, Node] | None = None) -> Node:
+    """`root`, with each outermost node replaced for which `replace` gives another. `done` keeps the results."""
+    done = {} if done is None else done
+
+    def below(node: Node) -> Sequence[Node]:
+        if node not in done and (replacement := replace(node)) is not None:
+            done[node] = replacement
+        return () if node in done else node.args
+
+    for node in postorder([root], below):
+        if node not in done:
+            done[node] = make(node.op, tuple([done[arg] for arg in node.args]), node.value)
+    return done[root]
 
 
 def temporal_parts(*roots: Node) -> list[Node]:
@@ -193,8 +240,8 @@ def disjunction(formulas: Iterable[Node]) -> Node:
     return negation(conjunction(map(negation, formulas)))
 
 
-def until(left: Node, right: Node, low: int = 0, high: int | None = None) -> Node:
-    return make(Op.UNTIL, (left, right), (low, high))
+def until(left: Node, right: Node, low: int = 0, high: int | None = None, weak: bool = False) -> Node:
+    return make(Op.UNTIL, (left, right), Interval(low, high, weak))
 
 
 def always(formula: Node, low: int = 0, high: int | None = None) -> Node:
@@ -202,7 +249,11 @@ def always(formula: Node, low: int = 0, high: int | None = None) -> Node:
 
 
 def since(left: Node, right: Node, low: int = 0, high: int | None = None) -> Node:
-    return make(Op.SINCE, (left, right), (low, high))
+    return make(Op.SINCE, (left, right), Interval(low, high))
+
+
+def call(function: str, *operands: Node) -> Node:
+    return make(Op.CALL, operands, function)
 
 
 def constant(value: Fraction | int) -> Node:

@@ -7,6 +7,7 @@ from fractions import Fraction
 from typing import Any, NamedTuple
 
 from masa_spec.diagnostics import Issue, Source, Span
+from masa_spec.ir.missing import hidden_label
 from masa_spec.ir.nodes import Node
 from masa_spec.ir.ranges import Range
 
@@ -81,6 +82,7 @@ class Rule:
     finite: bool = False
     recovering: bool = False
     negated: bool = False
+    has_deadlines: bool = False  # which termination owes. Its other untils are then weak
     probability: Bound | None = None
     triggers: tuple[Trigger, ...] = ()
     warnings: tuple[Issue, ...] = ()  # about its wording
@@ -90,7 +92,8 @@ class Rule:
 class Budget:
     """`function(cost, option=parameter) <= limit`, and in `E[...]` if `expected`.
 
-    `wording` is the cost as written, to tell when two budgets share one.
+    `wording` is the cost as written, to tell when two budgets share one. A chance constraint has a `probability`: that
+    of keeping to the budget or, if it is `negated`, of exceeding it.
     """
 
     name: str
@@ -104,9 +107,11 @@ class Budget:
     strict: bool = False
     expected: bool = False
     kind: str = "budget"
+    probability: Bound | None = None
+    negated: bool = False
 
 
-class Assumption(NamedTuple):
+class Located(NamedTuple):
     formula: Node
     span: Span
 
@@ -121,6 +126,7 @@ class Test(NamedTuple):
     name: str
     trace: tuple[tuple[frozenset[str], int], ...]  # label sets, and how often each repeats
     claims: tuple[Claim, ...]
+    terminated: bool
 
 
 @dataclass(frozen=True)
@@ -133,7 +139,21 @@ class Module:
     definitions: dict[str, Node]
     signals: dict[str, Node]
     ranges: dict[str, Range]  # of the signals that declare one
-    assumptions: tuple[Assumption, ...]
+    assumptions: tuple[Located, ...]
     properties: tuple[Rule | Budget, ...]
     tests: tuple[Test, ...]
     spans: dict[str, Span]
+    period: Fraction | None  # in seconds
+    missing: dict[str, int]  # at how many first positions each label or signal may be missing, if at any
+    inline: frozenset[str]  # the labels that comparisons in formulas define
+    contexts: tuple[Located, ...]  # the formulas around those, which may make a NaN in one harmless
+    initial: tuple[Located, ...]  # the formulas that are read at position 0 alone, and may be missing there
+
+    @property
+    def hidden(self) -> tuple[str, ...]:
+        return tuple(map(hidden_label, self.missing))
+
+    @property
+    def warm_up(self) -> int:
+        """How many of an episode's first positions may lack a reading."""
+        return max(self.missing.values(), default=0)

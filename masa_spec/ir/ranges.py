@@ -4,10 +4,12 @@ Rounding never reverses an order, so bounds that are worked out in floats hold f
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import NamedTuple
 
-from masa_spec.ir.nodes import NUMBER_OPS, Node, Op, postorder
+import numpy as np
+
+from masa_spec.ir.nodes import NUMBER_OPS, Node, Op, constant_value, postorder
 
 
 class Range(NamedTuple):
@@ -20,26 +22,35 @@ class Range(NamedTuple):
 
 ANY = Range(-math.inf, math.inf)
 _TRUTH = Range(0.0, 1.0)
+_RANGES = {
+    **dict.fromkeys(("any", "all", "isnan"), _TRUTH),
+    **dict.fromkeys(("sin", "cos", "tanh"), Range(-1.0, 1.0)),
+    **dict.fromkeys(("exp", "count"), Range(0.0, math.inf)),
+    **dict.fromkeys(("tan", "log"), ANY),
+    "atan2": Range(-math.pi, math.pi),
+}
 
 
-def range_of(number: Node, declared: Mapping[str, Range]) -> Range:
-    """`declared` has the signals' own ranges. A signal that position 0 may lack can also be 0."""
+def range_of(number: Node, declared: Mapping[str, Range], missing: Container[str] = ()) -> Range:
+    """`declared` has the signals' own ranges. One that may be `missing` can also be 0."""
     ranges: dict[Node, Range] = {}
     for node in postorder([number], lambda node: node.args if node.op in NUMBER_OPS else ()):
         if node.op is Op.SIGNAL:
             own = declared.get(node.value, ranges[node.args[0]])
-            ranges[node] = _hull(*own, 0.0) if node.args[1:] else own
+            ranges[node] = _hull(*own, 0.0) if node.args[1:] or node.value in missing else own
         elif node.op is Op.LINEAR:
             weights, constant = node.value
             ranges[node] = _sum([*(_hull(0.0, float(weight)) for weight in weights), _hull(float(constant))])
         elif node.op is Op.ARITHMETIC:
             left, right = node.args
-            is_square = node.value == "*" and left is right
+            is_square = (node.value == "*" and left is right) or (node.value == "**" and constant_value(right) == 2)
             ranges[node] = _square(ranges[left]) if is_square else _arithmetic(node.value, ranges[left], ranges[right])
         elif node.op is Op.CALL:
             ranges[node] = _call(node, [ranges[arg] for arg in node.args])
+        elif node.op is Op.PREVIOUS:
+            ranges[node] = ranges[node.args[0]]
         else:
-            ranges[node] = ANY if node.op is Op.READ else _TRUTH
+            ranges[node] = ANY if node.op in NUMBER_OPS else _TRUTH
     return ranges[number]
 
 
@@ -63,6 +74,10 @@ def _square(x: Range) -> Range:
 
 
 def _arithmetic(operator: str, x: Range, y: Range) -> Range:
+    if operator == "%":
+        return _hull(0.0, *y)
+    if operator == "**":
+        return Range(0.0, math.inf) if x.least > 0 or (x.least == 0 and y.least >= 0) else ANY
     if operator in "+-":
         return _sum([x, y if operator == "+" else Range(-y.most, -y.least)])
     if operator == "*":
@@ -72,6 +87,12 @@ def _arithmetic(operator: str, x: Range, y: Range) -> Range:
 
 def _call(node: Node, operands: list[Range]) -> Range:
     name, first = node.value, operands[0]
+    if name in _RANGES:
+        return _RANGES[name]
+    if name == "where":
+        return _hull(*operands[1], *operands[2])
+    if name in ("floor", "ceil", "round"):
+        return Range(float(np.floor(first.least)), float(np.ceil(first.most)))
     if name in ("min", "max"):
         choose = min if name == "min" else max
         return Range(choose(x.least for x in operands), choose(x.most for x in operands))

@@ -16,6 +16,7 @@ from masa_spec.learning.requirements import monitored_in
 from masa_spec.learning.shaping import Shaping
 from masa_spec.runtime.info import COST, LABELS
 from masa_spec.runtime.rules import RuleState
+from masa_spec.runtime.vocabulary import Labels
 from masa_spec.spec import Spec
 from masa_spec.wrappers.single import MonitoredEnv, Step, StubEnv, fed
 
@@ -56,17 +57,28 @@ class Counterfactuals(gym.Wrapper, gym.utils.RecordConstructorArgs):
         if monitored.obs_type is None:
             raise UsageError("without an obs_type, the agent cannot tell the automaton's states apart: give attach one")
         spec, stub = monitored.masa_spec, StubEnv(monitored.env.observation_space)
-        self._supplied: frozenset[str] = frozenset()
+        self._supplied: Labels = frozenset()
         self._twin = MonitoredEnv(stub, spec, self._labels, monitored.obs_type, **monitored.options.given)
-        self._states = _states_of(spec)
+        self._states, self._rules = _states_of(spec), spec.rules
+        numbers = (
+            tuple(r.minimal.number(own.states) for r, own in zip(spec.rules, keys, strict=True))
+            for keys in self._states
+        )
+        self._places = {own: place for place, own in enumerate(numbers)}
 
     def step(self, action: Any) -> Step:
         monitored, twin = self._monitored, self._twin
         # Before the step, which may write over the observation.
         monitors = list(map(monitored.monitor.with_rules_at, self._states if monitored.latest else ()))
+        if monitors:  # the real state has what its number does not show, such as what termination would owe
+            real = monitored.monitor
+            place = self._places.get(tuple(real.state_numbers()), len(monitors))
+            monitors[place : place + 1] = [real.with_rules_at([real.state_of(rule.name) for rule in self._rules])]
         observations = [twin.observe(monitored.latest[0], monitor) for monitor in monitors]
         *result, info = self.env.step(action)
         self._supplied = info[LABELS].difference(monitored.masa_spec.module.definitions)
+        if monitored.supplied_signals:
+            self._supplied = dict.fromkeys(self._supplied, True) | monitored.supplied_signals
         transitions = []
         for obs, monitor in zip(observations, monitors, strict=True):
             if twin.resume(monitor):
@@ -79,7 +91,7 @@ class Counterfactuals(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 transitions.append(Transition(obs, action, float(reward), next_obs, bool(terminated), own[COST]))
         return *result, info | {"counterfactuals": transitions}  # type: ignore[return-value]
 
-    def _labels(self, obs: Any) -> frozenset[str]:
+    def _labels(self, obs: Any) -> Labels:
         return self._supplied
 
 

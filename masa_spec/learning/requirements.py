@@ -55,6 +55,11 @@ def chosen(spec: Spec, names: Names | None, default: Iterable[Property], wanted:
     picked = default if names is None else [spec[name] for name in names_of(spec, "properties", names)]
     if not (picked := list(dict.fromkeys(picked))):
         raise UsageError(f"{wanted}, and there is none")
+    if backwards := [prop.name for prop in picked if prop.asks_for_failures]:
+        raise UsageError(
+            f"`{backwards[0]}` asks for its budget to be exceeded in some episodes, which no penalty or shield brings "
+            "about: write it as `P>=p [ sum(c) <= LIMIT ]`, or leave it out of `properties`"
+        )
     return picked
 
 
@@ -76,10 +81,11 @@ def kept_by_shield(spec: Spec, names: Names | None) -> list[Property]:
     return kept
 
 
-def check_not_cut_short(kept: list[Property], options: Options) -> None:
+def check_not_cut_short(kept: list[Property], spec: Spec, options: Options) -> None:
     sure = {prop.name for prop in kept if not prop.allowed_failures}
     stopping = set(options.ending_violations) - sure | set(options.ending_tasks)
-    if exposed := [prop.name for prop in kept if stopping - {prop.name} and prop.can_fail_at_end()]:
+    fragile = [prop.name for prop in kept if prop.can_fail_at_end() or spec.select(prop.name).has_deadlines]
+    if exposed := [name for name in fragile if stopping - {name}]:
         raise UsageError(f"the terminate_on options could end an episode and so fail {listed(exposed)}: drop them")
 
 

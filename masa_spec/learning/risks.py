@@ -8,12 +8,12 @@ from scipy.sparse import csr_array, diags_array, hstack, vstack
 
 from masa_spec.analysis.model_checking.mdp import Graph
 from masa_spec.analysis.model_checking.model import Model
+from masa_spec.analysis.model_checking.monitor_table import MonitorTable
 from masa_spec.analysis.model_checking.pctl import WIDTH
 from masa_spec.analysis.model_checking.product_model import check_size, product_model
 from masa_spec.analysis.model_checking.progress import no_progress
-from masa_spec.analysis.model_checking.topological import LOSE, WIN, Objective, probabilities
+from masa_spec.analysis.model_checking.topological import WIN, Objective, probabilities
 from masa_spec.diagnostics import UsageError
-from masa_spec.learning.shield_automaton import ShieldAutomaton
 
 _MOST_POLICIES = 30
 _ROUNDING = 1e-8  # by which share a bound that can just be met may seem to be missed
@@ -35,7 +35,7 @@ class BackupPolicy(NamedTuple):
 
 
 def backup_policies(
-    model: Model, outcomes: ShieldAutomaton, letters: np.ndarray, allowed: np.ndarray
+    model: Model, outcomes: MonitorTable, letters: np.ndarray, allowed: np.ndarray
 ) -> list[BackupPolicy]:
     """Their mixture is within the `allowed` risks if any policy is."""
     if len(allowed) == 1:
@@ -67,14 +67,13 @@ def risks_at_start(mixture: list[BackupPolicy]) -> np.ndarray:
     return np.sum([backup.share * backup.at_start for backup in mixture], axis=0)
 
 
-def _backup_policy(model: Model, outcomes: ShieldAutomaton, letters: np.ndarray, risks: np.ndarray) -> BackupPolicy:
+def _backup_policy(model: Model, outcomes: MonitorTable, letters: np.ndarray, risks: np.ndarray) -> BackupPolicy:
     return BackupPolicy(1.0, risks, risks[:, outcomes.moves[0, letters], np.arange(model.num_states)] @ model.initial)
 
 
-def _least_risks(model: Model, outcomes: ShieldAutomaton, letters: np.ndarray) -> np.ndarray:
+def _least_risks(model: Model, outcomes: MonitorTable, letters: np.ndarray) -> np.ndarray:
     """The least risks of one property, which need no whole product."""
-    moves, violated = outcomes.moves, outcomes.violated[:, 0]
-    table = np.where(violated[moves], WIN, np.where(outcomes.final[moves], LOSE, moves))
+    table, violated = outcomes.violation_table(), outcomes.violated[:, 0]
     risks = np.repeat(np.c_[violated | ~outcomes.final].astype(float), model.num_states, axis=1)
     probabilities(model, Objective(table, letters, maximise=False), WIDTH, no_progress, uppers=risks)
     return risks

@@ -56,7 +56,7 @@ class Shaping(gym.Wrapper, gym.utils.RecordConstructorArgs):
         """A task's components run side by side, so their distances add up, and no product is built."""
         total = 0.0
         for name, shortfalls in self._shortfalls.items():
-            states, verdict, _ = monitor.state_of(name)
+            states, verdict, *_ = monitor.state_of(name)
             if verdict is not Verdict.VIOLATED:
                 total += self._scale - self._scale * sum(map(list.__getitem__, shortfalls, states))
         return total

@@ -17,6 +17,7 @@ import numpy as np
 from masa_spec.analysis.model_checking.model import Model
 from masa_spec.analysis.model_checking.objectives import distinct_letters, model_labels, never_shown
 from masa_spec.diagnostics import LabelError, UsageError
+from masa_spec.ir.missing import hidden_label, visible_name
 from masa_spec.learning import requirements
 from masa_spec.learning.risks import NoSafePolicyError, backup_policies, risks_at_start, too_risky
 from masa_spec.learning.shield_automaton import shield_automaton
@@ -46,7 +47,7 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.model, self.replace = _fitting(model, env, monitored), replace
         kept = requirements.kept_by_shield(monitored.masa_spec, properties)
         self.names = tuple(prop.name for prop in kept)
-        requirements.check_not_cut_short(kept, monitored.options)
+        requirements.check_not_cut_short(kept, monitored.masa_spec, monitored.options)
         spec, vocabulary = monitored.masa_spec.select(*self.names), monitored.masa_spec.vocabulary
         tied = (name for constraint in vocabulary.alphabet.constraints for name in constraint.labels)
         read, bit = list(dict.fromkeys([*spec.labels_read, *tied])), vocabulary.alphabet.bit
@@ -59,7 +60,12 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 )
         letters = distinct_letters(read, columns, bit, self.model.terminal)
         self._letters, self._codes = letters.of_state, letters.codes
-        self._read = sum(bit[name] for name in spec.labels_read)
+        hidden = [
+            hidden_label(name)
+            for name in spec.labels_read
+            if name in spec.module.definitions and name in spec.module.missing
+        ]
+        self._read = sum(bit[name] for name in (*spec.labels_read, *hidden))
         self._outcomes = shield_automaton(spec, letters, min(time_limits(env), default=None))
         self._allowed = np.array([requirements.allowed_risk(prop) for prop in kept])
         self._backups = backup_policies(self.model, self._outcomes, self._letters, self._allowed)
@@ -122,7 +128,7 @@ class Shield(gym.Wrapper, gym.utils.RecordConstructorArgs):
         letter = self._letters.item(state)
         if differing := (self._monitored.monitor.letter ^ self._codes[letter]) & self._read:
             bit = self._monitored.masa_spec.vocabulary.alphabet.bit
-            names = listed(name for name in self._monitored.masa_spec.labels if differing & bit[name])
+            names = listed(dict.fromkeys(visible_name(name) for name in bit.column if differing & bit[name]))
             raise LabelError(f"in state {state}, the environment and the shield's model disagree on {names}")
         self._state, self._row = state, self._outcomes.moves.item(self._row, letter)
         least = self._backups[self._backup].risks[:, self._row, state].tolist()

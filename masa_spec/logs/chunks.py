@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -32,9 +33,18 @@ class Chunk(NamedTuple):
 
     labels: np.ndarray
     signals: dict[str, np.ndarray]
+    terminated: np.ndarray  # whether each row ends its episode so
     opens: np.ndarray
     episodes: list[str]
     where: Where
+
+
+def terminations(marks: Iterable[tuple[str, np.ndarray]], rows: int) -> np.ndarray:
+    """From where each of the `END_KEYS` is true. `done` is a termination, unless `truncated` says otherwise."""
+    true = dict.fromkeys(END_KEYS, np.zeros(rows, bool))
+    for name, column in marks:
+        true[key(name)] = true[key(name)] | column
+    return true["terminated"] | (true["done"] & ~true["truncated"])
 
 
 @lru_cache(maxsize=4096)

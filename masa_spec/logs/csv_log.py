@@ -11,15 +11,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv
 
-from masa_spec.ir.nodes import Get, Reading, Slice
-from masa_spec.ir.predicates import STEPPED
+from masa_spec.ir.nodes import Axes, Get, Reading, Slice
+from masa_spec.ir.predicates import STEPPED, SUPPLIED
 from masa_spec.logs import csv_cells
-from masa_spec.logs.chunks import Chunk, LogError
+from masa_spec.logs.chunks import Chunk, LogError, terminations
 from masa_spec.logs.csv_header import Header, Wanted, find_header
 from masa_spec.logs.order import Order, no_reset_row
 from masa_spec.runtime.arrays import NUMPY, first_true
 from masa_spec.runtime.predicates.array_reader import Where
-from masa_spec.runtime.predicates.scalar_reader import Input
+from masa_spec.runtime.predicates.fetching import Input
+from masa_spec.runtime.predicates.recalling import Consecutive
 from masa_spec.spec import Spec
 from masa_spec.util.text import shorten
 
@@ -34,6 +35,7 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
     wanted += map(_wanted, reader.inputs)
     header, order, done = find_header(path, wanted), Order(), 0
     inputs = list(zip(reader.inputs, header.columns[len(declared) :], strict=True))
+    recall = Consecutive(NUMPY)
     optional = {index for access, index in inputs if _may_be_blank(access)}
     for table in _tables(header, len(header.headings) == len(optional - {None}), progress):
 
@@ -48,7 +50,7 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
         _check_quotes(table, header, where)
         ends = [_marks(table, header, index, where) == 1 for index in header.ends]
         order.check(first, _marks(table, header, header.step, where), np.any([first & False, *ends], axis=0), where)
-        labels = np.empty((rows, len(spec.labels)), bool)
+        labels = np.empty((rows, len(places)), bool)
         for name, index in zip(declared, header.columns, strict=False):
             labels[:, places[name]] = _cells(csv_cells.truths, table, header, index, where)
         present, values = dict.fromkeys(reader.flags, np.ones(rows, bool)) | {STEPPED: ~first}, []
@@ -56,12 +58,14 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
             value = _reading(access, table, header, index, first, where)
             if access.presence not in (None, STEPPED):
                 present[access.presence] = present[access.presence] & ~np.isnan(value)
-            values.append(value[:, None] if access.vector else value)
+            values.append(value[:, None, None, None] if access.vector else value)
+        flags, supplied = [present[flag] for flag in reader.flags], {name: labels[:, places[name]] for name in declared}
         with NUMPY.wide():
-            defined, signals = reader.evaluate(values, [present[flag] for flag in reader.flags], rows, None, where)
+            defined, signals = reader.evaluate(values, flags, rows, None, where, recall, supplied)
         for name, column in defined.items():
             labels[:, places[name]] = column
-        yield Chunk(labels, signals, np.flatnonzero(first), episodes, where)
+        terminated = terminations(zip((header.headings[index] for index in header.ends), ends, strict=True), rows)
+        yield Chunk(labels, signals, terminated, np.flatnonzero(first), episodes, where)
         done += rows
     if not done:
         raise LogError(f"{path}, line {header.line + 1}: the log is empty: there is no row under its header")
@@ -99,8 +103,10 @@ def _may_be_blank(access: Input) -> bool:
 
 def _wanted(access: Input) -> Wanted:
     source, steps = access.reading
-    if any(isinstance(step, Slice) or (isinstance(step, int) and step < 0) for step in steps):
+    if any(isinstance(step, Slice | Axes) or (isinstance(step, int) and step < 0) for step in steps):
         raise LogError(f"{access.owner} reads `{access.reading}`, but a CSV log has no arrays: use JSON Lines")
+    if source == SUPPLIED:
+        return Wanted((str(steps[0]),), access.owner)
     plain = tuple(step.key if isinstance(step, Get) else step for step in steps)
     names = [str(Reading(source, plain))]
     if source == "info" and plain:

@@ -14,9 +14,13 @@ from masa_spec.spec import Spec
 
 def read_dataset(spec: Spec, dataset: Any, label_fn: LabelFn | None, batch_label_fn: LabelFn | None) -> Iterator[Chunk]:
     """With neither function, declared labels come from `infos["labels"]`, or from a bool entry of `infos` for each."""
-    declared = spec.vocabulary.declared
-    given = BatchLabeller(spec.vocabulary, label_fn, batch_label_fn)
-    from_infos = BatchLabeller(spec.vocabulary, None, lambda info: {name: _truths(info[name]) for name in declared})
+    declared, numbers = spec.vocabulary.declared, spec.vocabulary.declared_signals
+    given = BatchLabeller(spec.vocabulary, label_fn, batch_label_fn, consecutive=True)
+
+    def entries(info: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: _truths(info[name]) for name in declared} | {name: info[name] for name in numbers}
+
+    from_infos = BatchLabeller(spec.vocabulary, None, entries, consecutive=True)
     count = 0
     for count, episode in enumerate(dataset.iterate_episodes() if hasattr(dataset, "iterate_episodes") else dataset, 1):
         if not hasattr(episode, "observations"):
@@ -31,9 +35,16 @@ def read_dataset(spec: Spec, dataset: Any, label_fn: LabelFn | None, batch_label
         first = np.arange(len(position.reward)) == 0
         if (rows := row_count(position.obs)) != len(first):
             raise LogError(f"episode {name} has {rows} observations, and its {len(first) - 1} steps need {len(first)}")
-        named = label_fn is None and batch_label_fn is None and all(label in infos for label in declared)
+        named = label_fn is None and batch_label_fn is None and all(label in infos for label in declared + numbers)
         labels, signals = (from_infos if named else given)(position, first, None, where)
-        yield Chunk(labels, signals, np.zeros(1, np.int64), [name], where)
+        yield Chunk(
+            labels,
+            signals,
+            position.terminated.astype(bool) & (np.arange(rows) == rows - 1),
+            np.zeros(1, np.int64),
+            [name],
+            where,
+        )
     if not count:
         raise LogError("the dataset is empty")
 

@@ -4,18 +4,21 @@ import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import partial
+from itertools import compress
 from typing import Any, TypeVar
 
 import numpy as np
 
 from masa_spec.diagnostics import LabelError
 from masa_spec.ir.nodes import Get
-from masa_spec.ir.predicates import SOURCES
-from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, Chunk, LogError, key, number_in
+from masa_spec.ir.predicates import SOURCES, SUPPLIED
+from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, Chunk, LogError, key, number_in, terminations
 from masa_spec.logs.order import Order, no_reset_row
 from masa_spec.runtime.arrays import NUMPY, first_true
 from masa_spec.runtime.batch.inputs import LabelRows
 from masa_spec.runtime.predicates.array_reader import Where
+from masa_spec.runtime.predicates.fetching import is_nothing
+from masa_spec.runtime.predicates.scalar_reader import Previous
 from masa_spec.spec import Spec
 from masa_spec.util.text import shorten
 
@@ -56,7 +59,9 @@ class _Reader:
         )
         steps = [steps[0] for source, steps in paths if source == "info" and steps]
         self._fields = {step.key if isinstance(step, Get) else str(step) for step in steps}
+        self._fields |= set(spec.vocabulary.declared_signals)
         self._named: bool | None = None
+        self._previous: Previous = None
 
     def chunk(self, lines: list[str], where: Where) -> Chunk:
         different, which = _distinct(lines)
@@ -70,18 +75,20 @@ class _Reader:
             _respelt([record["info"] for record in records if isinstance(record.get("info"), dict)], self._fields)
         names, indices = self._episode_names(records, keys, at)
         first, episodes = self.order.episodes(names, indices[which], where)
-        steps, ends = np.full(len(records), np.nan), np.zeros(len(records), bool)
+        steps = np.full(len(records), np.nan)
         for name in _meaning(keys, STEP_KEYS)[:1]:
             steps = self._marks(records, name, at)
-        for name in set(_meaning(keys, END_KEYS)).difference(self.spec.labels):
-            ends |= self._marks(records, name, at) == 1
-        self.order.check(first, steps[which], ends[which], where)
+        markers = [
+            name for name in _meaning(keys, END_KEYS) if name not in self.spec.labels or name in self.spec.module.inline
+        ]
+        ends = {name: (self._marks(records, name, at) == 1)[which] for name in markers}
+        self.order.check(first, steps[which], np.any([first & False, *ends.values()], axis=0), where)
         label_sets, indices = self._label_sets(records, keys, at)
         labels, signals = self._rows.array(label_sets)[indices[which]], dict[str, Any]()
         if self._defines:
-            defined, signals = self._read([records[i] for i in which.tolist()], first, where)
+            defined, signals = self._read([records[i] for i in which.tolist()], labels, first, where)
             labels |= defined
-        return Chunk(labels, signals, np.flatnonzero(first), episodes, where)
+        return Chunk(labels, signals, terminations(ends.items(), len(lines)), np.flatnonzero(first), episodes, where)
 
     def _marks(self, records: list[Record], name: str, at: Where) -> np.ndarray:
         """A field that shows where episodes end, or NaN. With an `episode`, other text is about something else."""
@@ -135,27 +142,42 @@ class _Reader:
             self.seen.update(labels if len(self.seen) < 100_000 else labels.intersection(self.spec.labels))
         return rows, np.array(indices)
 
-    def _read(self, records: list[Record], first: np.ndarray, where: Where) -> tuple[np.ndarray, dict[str, Any]]:
+    def _read(
+        self, records: list[Record], declared: np.ndarray, first: np.ndarray, where: Where
+    ) -> tuple[np.ndarray, dict[str, Any]]:
         """The defined labels and the signals. Fields are `info`'s, unless a record has an `info` of its own."""
         predicates = self.spec.vocabulary.predicates
         reader, readouts, blank = predicates.scalar, [], [None] * len(records)
-        columns = dict.fromkeys(SOURCES, blank)
-        for source in predicates.sources:
+        columns: dict[str, list[Any]] = dict.fromkeys((*SOURCES, SUPPLIED), blank)
+        if self._vocabulary.declared_signals or (self._vocabulary.declared and self.spec.module.inline):
+            columns[SUPPLIED] = list(map(self._supplied, records, declared.tolist()))
+        for source in predicates.sources - {SUPPLIED}:
             columns[source] = [record.get(source, record if source == "info" else None) for record in records]
         try:
             for starts, position in zip(first.tolist(), zip(*columns.values(), strict=True), strict=True):
-                readouts.append(self._read_first(*position) if starts else reader.read(*position))
+                readouts.append(self._read_first(*position) if starts else reader.read(*position, self._previous))
+                self._previous = readouts[-1][2]
         except LabelError as error:
             raise LogError(f"{error}{where(len(readouts))}") from None
-        label_sets, indices = _distinct([labels for labels, _ in readouts])
-        rows = self._rows.array([bytes(name in labels for name in self.spec.labels) for labels in label_sets])
-        signals = {name: np.array([(own or {})[name] for _, own in readouts]) for name in self.spec.signals_read}
+        label_sets, indices = _distinct([readout[0] for readout in readouts])
+        rows = self._rows.array(
+            [bytes(name in labels for name in self._vocabulary.alphabet.labels) for labels in label_sets]
+        )
+        signals = {name: np.array([(own or {})[name] for _, own, _ in readouts]) for name in self.spec.signals_read}
         return rows[indices], signals
 
-    def _read_first(self, obs: Any, info: Any, action: Any, reward: Any, *ends: Any) -> Any:
-        if not _is_nothing([action, reward]):
-            raise no_reset_row("reward" if _is_nothing(action) else "action", "")
-        return self.spec.vocabulary.predicates.scalar.read_first(obs, info, *map(bool, ends))
+    def _read_first(
+        self, obs: Any, info: Any, action: Any, reward: Any, terminated: Any, truncated: Any, labels: Any
+    ) -> Any:
+        if not is_nothing([action, reward]):
+            raise no_reset_row("reward" if is_nothing(action) else "action", "")
+        return self._vocabulary.predicates.scalar.read_first(obs, info, bool(terminated), bool(truncated), labels)
+
+    def _supplied(self, record: Record, row: list[bool]) -> dict[str, Any]:
+        """The declared labels that hold, and the declared signals: fields of their own, or under `labels`."""
+        vocabulary = self._vocabulary
+        held = dict.fromkeys(compress(vocabulary.alphabet.labels, row), True)
+        return held | vocabulary.signals_in(record) | vocabulary.signals_in(record.get("labels"))
 
 
 def _distinct(items: list[Item]) -> tuple[list[Item], np.ndarray]:
@@ -202,9 +224,3 @@ def _respelt(records: list[Record], wanted: set[str]) -> set[str]:
 def _meaning(keys: Iterable[str], known: tuple[str, ...]) -> list[str]:
     """Those that are one of `known`, best first."""
     return sorted((name for name in sorted(keys) if key(name) in known), key=lambda name: known.index(key(name)))
-
-
-def _is_nothing(value: Any) -> bool:
-    if isinstance(value, list | dict):
-        return all(map(_is_nothing, value.values() if isinstance(value, dict) else value))
-    return not value or value != value

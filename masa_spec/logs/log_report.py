@@ -14,7 +14,7 @@ from masa_spec.results import Result, Results
 from masa_spec.runtime.batch.in_place import InPlaceBatch
 from masa_spec.runtime.interface import Property
 from masa_spec.runtime.labelling import LabelFn
-from masa_spec.runtime.vocabulary import Trace
+from masa_spec.runtime.scalar.episodes import Recording
 from masa_spec.spec import Spec, SpecLike, as_spec
 
 
@@ -109,13 +109,18 @@ def _finished(spec: Spec, chunks: Iterable[Chunk]) -> Iterator[tuple[list[str], 
         if previous:
             batch.continue_from(previous)
         fresh, last = place >= bool(previous), place < len(names) - 1
-        batch.advance(chunk.labels, chunk.signals, np.stack([bounds[:-1], bounds[1:]]), fresh, last, chunk.where)
+        spans, terminated = (
+            np.stack([bounds[:-1], bounds[1:]]),
+            chunk.terminated[bounds[1:] - 1] & (np.diff(bounds) > 0),
+        )
+        batch.advance(chunk.labels, chunk.signals, spans, fresh, last, terminated, chunk.where)
         previous, name = batch.sliced(slice(-1, None)), names[-1]
         if names[1:]:
             yield names[:-1], batch.sliced(slice(-1))
     assert previous is not None  # every reader refuses an empty log
     no_rows, signals = chunk.labels[:0], {signal: values[:0] for signal, values in chunk.signals.items()}
-    previous.advance(no_rows, signals, np.zeros((2, 1), np.int64), np.zeros(1, bool), np.ones(1, bool), chunk.where)
+    no = np.zeros(1, bool)
+    previous.advance(no_rows, signals, np.zeros((2, 1), np.int64), no, ~no, no, chunk.where)
     yield [name], previous
 
 
@@ -140,14 +145,14 @@ class _Totals:
         holds: bool | None = not self.failed
         if prop.bound is not None and prop.is_expectation:
             holds = prop.bound.test(mean)
-        elif prop.is_query or (self.failed and prop.allowed_failures):
+        elif prop.is_query or prop.asks_for_failures or (self.failed and prop.allowed_failures):
             holds = None
         value = None if mean is None else float(mean)
         return LogResult(prop.kind, holds, prop.is_query, self.failed, self.first, self.cost / episodes, value)
 
 
-def logged_episode(spec: Spec, log: os.PathLike[str], name: str | None) -> tuple[str, Trace, list[dict[str, float]]]:
-    """Its name, labels and signals. With no `name`, the first that fails a property, or else the very first."""
+def logged_episode(spec: Spec, log: os.PathLike[str], name: str | None) -> tuple[str, Recording]:
+    """Its name, and what was read. With no `name`, the first that fails a property, or else the very first."""
     first: dict[bool, str] = {}
 
     def note(names: list[str], properties: dict) -> None:
@@ -156,14 +161,16 @@ def logged_episode(spec: Spec, log: os.PathLike[str], name: str | None) -> tuple
 
     run_log(spec, log, on_episodes=note)
     name = name or first.get(True) or first[False]
-    labels, trace, signals, current = np.array(spec.labels, object), [], [], None
+    labels, current, terminated = np.array(spec.vocabulary.alphabet.labels, object), None, False
+    trace, signals = [], []
     for chunk in log_chunks(spec, log, None, None, int):
         starts = [0, *chunk.opens, len(chunk.labels)]
         for episode, start, end in zip([current, *chunk.episodes], starts, starts[1:], strict=False):
             if episode == name:
                 trace += [frozenset(labels[row]) for row in chunk.labels[start:end]]
                 signals += [{s: float(chunk.signals[s][row]) for s in spec.signals_read} for row in range(start, end)]
+                terminated |= bool(chunk.terminated[start:end].any())
         current = chunk.episodes[-1] if chunk.episodes else current
     if not trace:
         raise UsageError(f"the log has no episode {name}")
-    return name, trace, signals
+    return name, Recording(trace, signals, terminated)

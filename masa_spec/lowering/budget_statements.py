@@ -1,5 +1,6 @@
-"""Lowers `budget` statements."""
+"""Lowers `budget` statements, and the budgets inside chance constraints."""
 
+import math
 from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
@@ -8,7 +9,8 @@ from masa_spec.diagnostics import Issue
 from masa_spec.ir.properties import Budget
 from masa_spec.lowering.expressions import Expressions
 from masa_spec.lowering.operators import steps
-from masa_spec.lowering.values import Attribute, Value, as_constant, as_number, forbid
+from masa_spec.lowering.scope import Scope
+from masa_spec.lowering.values import Attribute, Value, as_constant, as_number, as_steps, forbid
 from masa_spec.syntax import tree
 from masa_spec.syntax.tree import Expr
 from masa_spec.util.recursion import Recursion, trampoline
@@ -25,24 +27,40 @@ def _discount(value: Value) -> Fraction:
 
 # Each aggregate's options, and what checks their values.
 _OPTIONS: dict[str, dict[str, Callable[[Value], Fraction | int]]] = {
-    "sum": {"discount": _discount, "window": partial(steps, what="a window", least=1)},
+    "sum": {"discount": _discount, "window": partial(steps, what="a window", least=1, rounded=math.ceil)},
     "mean": {},
     "max": {},
 }
+
+
+def budget_in(statement: tree.PctlStatement, scope: Scope) -> tuple[tree.BudgetStatement, bool] | None:
+    """The budget that is a `pctl` property's whole path, if one is, and whether the path is that it is exceeded."""
+    path = statement.path
+    while path.kind == "group":
+        path = path.args[0]
+    if path.kind != "operator" or path.value not in ("<=", "<", ">", ">="):
+        return None
+    call, limit = path.args
+    if call.kind != "call" or call.value not in _OPTIONS or sum(arg.kind != "option" for arg in call.args) != 1:
+        return None
+    if (symbol := scope.resolve(call)) is not None and symbol.macro is not None:
+        return None
+    return tree.BudgetStatement(statement.name, call, False, path.value in ("<", ">="), limit), path.value[0] == ">"
 
 
 def lower_budget(statement: tree.BudgetStatement, expressions: Expressions) -> Budget:
     call = statement.aggregate
     options = _options(call)
     expressions.scope.check(*call.args, statement.limit)
-    cost = expressions.lower(call.args[0])
+    # A comparison of signals stays in the cost: as a label, it could change the numbers of a stored file's states.
+    cost = expressions.inline.lift(expressions.lower(call.args[0]), "a budget's cost", on_signals=False)
     node = as_number(cost)
     forbid(cost, "a budget", Attribute.READING, *(() if Attribute.SIGNAL in cost.attributes else (Attribute.INEXACT,)))
     option, parameter = None, None
     for option, expr in options.items():
         parameter = _OPTIONS[call.value][option](expressions.lower(expr))
     name, wording = statement.name, trampoline(_wording(call.args[0]))
-    limit = as_constant(expressions.lower(statement.limit), "a budget's limit")
+    limit = as_steps(expressions.lower(statement.limit), "a budget's limit")
     strict, expected = statement.strict, statement.expected
     return Budget(name.value, name.span, node, wording, limit, call.value, option, parameter, strict, expected)
 

@@ -1,31 +1,38 @@
 """Lowers an expression whose names `Scope.check` has passed, expanding macros on the way."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from fractions import Fraction
+from itertools import repeat
 from typing import Any
 
 from masa_spec.diagnostics import Issue
-from masa_spec.ir.nodes import FALSE, TRUE, Get, Node, Op, Reading, Slice, constant, make
+from masa_spec.ir.nodes import FALSE, TRUE, Node, Op, Reading, constant, constant_value, make
 from masa_spec.ir.properties import Trigger
 from masa_spec.lowering import arithmetic, fragments, operators, values
+from masa_spec.lowering.functions import lower_call
+from masa_spec.lowering.inline_labels import Arguments, InlineLabels, text_of
+from masa_spec.lowering.reading_steps import lower_reading
 from masa_spec.lowering.scope import Scope
 from masa_spec.lowering.values import TEMPORAL, Attribute, Value, as_constant, as_formula, as_whole
 from masa_spec.syntax.keywords import COMPARISONS, FUTURE, PAST
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.util.recursion import Recursion, trampoline
 
-Arguments = dict[str, Value]
-
 
 class Expressions:
-    def __init__(self, scope: Scope) -> None:
-        self.scope = scope
+    def __init__(self, scope: Scope, inline: InlineLabels) -> None:
+        self.scope, self.inline = scope, inline
+        self._lowered = self._quantifiers = 0  # how many expressions so far, and how many quantifiers are open
         self.triggers: dict[Node, Trigger] = {}  # of the statement that is being lowered
         self._expansions: dict[tuple[Any, ...], Value] = {}
 
     def lower(self, expr: Expr) -> Value:
+        self._quantifiers = 0
         return trampoline(self._lower(expr, {}))
 
     def _lower(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
+        self._lowered += 1
         match expr.kind:
             case "name" | "quoted" | "call":
                 return (yield from self._named(expr, arguments))
@@ -40,6 +47,17 @@ class Expressions:
                 return Value(TRUE if expr.value else FALSE, {}, expr.span)
             case "chain":
                 return arithmetic.chain(expr, (yield from self._each(expr.args, arguments)))
+            case "power":
+                return arithmetic.power(expr, (yield from self._each(expr.args, arguments)))
+            case "duration":
+                return self.scope.duration(expr.value, expr.span)
+            case "vector":
+                items = [
+                    as_constant(item, "an item of a vector") for item in (yield from self._each(expr.args, arguments))
+                ]
+                return Value(make(Op.VECTOR, (), tuple(map(float, items))), {Attribute.ARRAY: expr.span}, expr.span)
+            case "quantifier":
+                return (yield from self._quantifier(expr, arguments))
             case "reading":
                 return (yield from self._reading(expr, arguments))
             case "probability":
@@ -56,15 +74,15 @@ class Expressions:
     def _named(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
         if expr.value in arguments:
             return arguments[expr.value]
-        symbol = self.scope.find(expr.value, expr.span)
+        symbol = self.scope.resolve(expr)
         operands = yield from self._each(expr.args, arguments)
         if symbol is not None and symbol.macro is not None:
-            expansion = yield from self._expand(symbol.macro, operands)
+            expansion = yield from self._expand(symbol.macro, operands, expr, arguments)
             return expansion._replace(span=expr.span)
         if expr.kind == "call":
-            return arithmetic.call(expr, operands)
+            return self._noted(lower_call(expr, operands), expr, arguments)
         if symbol is None:
-            return Value(make(Op.READ, (), Reading(expr.value)), {Attribute.READING: expr.span}, expr.span)
+            return self._built_in(expr)
         if symbol.value is None:
             what = "test" if symbol.kind == "test" else f"{symbol.kind} property"
             message = f"`{expr.value}` is a {what} and has no value"
@@ -72,17 +90,31 @@ class Expressions:
             raise Issue("type", expr.span, message, hint)
         return Value(symbol.value.node, dict.fromkeys(symbol.value.attributes, expr.span), expr.span)
 
-    def _expand(self, macro: Macro, operands: list[Value]) -> Recursion[Value]:
-        key = macro.name.value, *[(operand.node, operand.span, *operand.attributes.items()) for operand in operands]
+    def _built_in(self, name: Expr) -> Value:
+        if name.value == "pi":
+            return Value(constant(Fraction(repr(math.pi))), {}, name.span)
+        if name.value == "period" and self.scope.period is not None:
+            return Value(constant(self.scope.period), {Attribute.SECONDS: name.span}, name.span)
+        attributes = dict.fromkeys((Attribute.READING, Attribute.BARE), name.span)
+        return Value(make(Op.READ, (), Reading(name.value)), attributes, name.span)
+
+    def _noted(self, value: Value, expr: Expr, arguments: Arguments) -> Value:
+        if value.node.op is Op.COMPARE:
+            self.inline.written.setdefault(value.node, (expr, arguments))
+        return value
+
+    def _expand(self, macro: Macro, operands: list[Value], call: Expr, outer: Arguments) -> Recursion[Value]:
+        key = macro.name.span, *[(operand.node, operand.span, *operand.attributes.items()) for operand in operands]
         if key not in self._expansions:
-            arguments = {name.value: operand for name, operand in zip(macro.parameters, operands, strict=True)}
+            given = map(_as_argument, operands, call.args, repeat(outer))
+            arguments = {name.value: operand for name, operand in zip(macro.parameters, given, strict=True)}
             self._expansions[key] = yield self._lower(macro.body, arguments)
         return self._expansions[key]
 
     def _operator(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
         operands = yield from self._each(expr.operands, arguments)
         if expr.value in COMPARISONS:
-            return arithmetic.comparison(expr, operands)
+            return self._noted(arithmetic.comparison(expr, operands), expr, arguments)
         if expr.value in FUTURE or expr.value in PAST:
             interval = None
             if expr.bound:
@@ -109,25 +141,36 @@ class Expressions:
         base = arguments[expr.value].node if expr.value in arguments else make(Op.READ, (), Reading(expr.value))
         if base.op is not Op.READ:
             raise Issue("type", expr.head, f"the argument for `{expr.value}` is not a reading, so it has no items")
-        steps = base.value.steps
-        for step in expr.args:
-            if steps and isinstance(steps[-1], Get):
-                raise Issue("type", step.span, "`.get` gives a number, so nothing can follow it")
-            steps += ((yield from self._step(step, arguments)),)
-        return Value(make(Op.READ, (), Reading(base.value.source, steps)), {Attribute.READING: expr.span}, expr.span)
+        return (yield from lower_reading(expr, base.value, lambda part: self._lower(part, arguments)))
 
-    def _step(self, step: Expr, arguments: Arguments) -> Recursion[str | int | Slice | Get]:
-        if step.kind == "field":
-            return step.value
-        if step.kind == "slice":
-            ends = yield from self._each(step.args, arguments)
-            return Slice(*[None if end is None else as_whole(end, "an index") for end in ends])
-        key = step.args[0]
-        if step.kind == "index":
-            return key.value if key.kind == "quoted" else as_whole((yield self._lower(key, arguments)), "an index")
-        if key.kind != "quoted":
-            raise Issue("type", key.span, "the key must be in double quotes", 'write `.get("key", 0)`')
-        default = yield self._lower(step.args[1], arguments)
-        if default.node in (TRUE, FALSE):
-            return Get(key.value, float(default.node is TRUE))
-        return Get(key.value, float(as_constant(default, "a default")))
+    def _quantifier(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
+        variable, domain, body = expr.args
+        items = yield from self._each(domain.args, arguments)
+        members: Iterator[Value]
+        if domain.kind == "items":
+            count, members = len(items), map(_as_argument, items, domain.args, repeat(arguments))
+        else:
+            first, last = (as_whole(end, "the end of a range") for end in items)
+            count, members = (
+                last - first + 1,
+                (Value(constant(i), {}, domain.span, str(i)) for i in range(first, last + 1)),
+            )
+            if count < 1 and not self._quantifiers:  # inside another, as in `i + 1..n`, an empty one is usual
+                raise Issue("bound", domain.span, "this range holds no number", f"did you mean `{last}..{first}`?")
+        start, cases = self._lowered, []
+        self._quantifiers += 1
+        for member in members:
+            cases.append((yield self._lower(body, {**arguments, variable.value: member})))
+            self.scope.check_room((self._lowered - start) * count // len(cases), expr.span)
+        self._quantifiers -= 1
+        if not self._quantifiers:
+            self.scope.add_nodes(self._lowered - start, expr.span)
+        return operators.boolean(expr._replace(value="&" if expr.value == "forall" else "|"), cases)
+
+
+def _as_argument(value: Value, expr: Expr, arguments: Arguments) -> Value:
+    number = constant_value(value.node)
+    if expr.kind == "chain" and number is not None and number.denominator == 1:
+        return value._replace(text=str(number))
+    text = text_of(expr, arguments)
+    return value._replace(text=f"({text})" if expr.kind in ("chain", "operator", "power", "quantifier") else text)

@@ -1,15 +1,29 @@
-"""Lowers the Boolean and temporal operators to `!`, `&`, `<->`, `U` and `S`."""
+"""Lowers the Boolean and temporal operators, and their bounds. `polarity.py` then leaves only `U` and `S`."""
+
+import math
+from collections.abc import Callable
+from fractions import Fraction
 
 from masa_spec.diagnostics import Issue, Span
-from masa_spec.ir.nodes import TRUE, Op, at_most_one, conjunction, disjunction, make, negation, since, until
-from masa_spec.lowering.values import Attribute, Value, as_formula, as_whole, forbid, merged, negated, without
+from masa_spec.ir.nodes import Node, Op, at_most_one, conjunction, disjunction, make, negation
+from masa_spec.lowering.values import (
+    Attribute,
+    Value,
+    as_formula,
+    as_steps,
+    as_whole,
+    forbid,
+    is_duration,
+    merged,
+    negated,
+    without,
+)
 from masa_spec.syntax.keywords import PAST, REPEATED
 from masa_spec.syntax.tree import Expr
 
 MAX_BOUND = 1_000_000
 
-Interval = tuple[int, int | None]
-
+Ends = tuple[int, int | None]
 # Each of these is the negation of an until or a since.
 _UNIVERSAL = frozenset({"WX", "G", "never", "R", "W", "H"})
 
@@ -23,11 +37,11 @@ def boolean(expr: Expr, operands: list[Value]) -> Value:
         case "&":
             node = conjunction(formulas)
         case "|":
-            node = disjunction(formulas)
+            node = _disjunction(formulas)
         case "!":
             node, attributes = negation(formulas[0]), negated(attributes)
         case "->":
-            node = disjunction([negation(formulas[0]), formulas[1]])
+            node = _disjunction([negation(formulas[0]), formulas[1]])
             attributes = operands[1].attributes | negated(operands[0].attributes)
         case "<->":
             node, attributes = make(Op.IFF, tuple(formulas)), negated(attributes) | attributes
@@ -36,21 +50,32 @@ def boolean(expr: Expr, operands: list[Value]) -> Value:
         case "atmostone":
             node, attributes = at_most_one(formulas), negated(attributes)
         case _:
-            node = conjunction([at_most_one(formulas), disjunction(formulas)])
+            node = conjunction([at_most_one(formulas), _disjunction(formulas)])
             attributes = negated(attributes) | attributes
     return Value(node, attributes, expr.span)
 
 
-def temporal(name: str, operands: list[Value], interval: Interval | None, head: Span, span: Span) -> Value:
+def _disjunction(formulas: list[Node]) -> Node:
+    """A temporal one is not yet simplified: `G (true -> F<=3 a)` has a deadline, and `G F<=3 a` has none."""
+    if any(formula.temporal for formula in formulas):
+        return negation(make(Op.AND, tuple(map(negation, formulas))))
+    return disjunction(formulas)
+
+
+def edge(expr: Expr, operand: Value) -> Value:
+    """`rise(a)` is `a & Y !a`, and `fall(a)` is `!a & Y a`."""
+    now = as_formula(operand) if expr.value == "rise" else negation(as_formula(operand))
+    before = temporal("Y", [operand._replace(node=negation(now))], None, expr.head, expr.span)
+    return before._replace(node=conjunction([now, before.node]))
+
+
+def temporal(name: str, operands: list[Value], interval: Ends | None, head: Span, span: Span) -> Value:
     low, high = interval or ((1, 1) if name in REPEATED else (0, None))
-    *_, left, right = TRUE, *map(as_formula, operands)
-    if name == "W":
-        left, right = negation(right), conjunction([negation(left), negation(right)])
-    elif name == "R":
-        left, right = negation(left), negation(right)
-    elif name in _UNIVERSAL and name != "never":
-        right = negation(right)
-    node = (since if name in PAST else until)(left, right, low, high)
+    formulas = tuple(map(as_formula, operands))
+    if name == "never":
+        node = make(Op.TEMPORAL, (negation(formulas[0]),), ("G", low, high))
+    else:
+        node = make(Op.TEMPORAL, formulas, (name, low, high))
     attributes = negated(merged(operands)) if name == "never" else merged(operands)
     if Attribute.INITIALLY in attributes:
         message = "`initially` cannot stand inside a temporal operator"
@@ -63,22 +88,31 @@ def temporal(name: str, operands: list[Value], interval: Interval | None, head: 
         attributes = without(attributes, Attribute.BARE) | {Attribute.FUTURE: head}
         if high is None:
             attributes.setdefault(Attribute.ALWAYS if name in _UNIVERSAL else Attribute.EVENTUALLY, head)
-    return Value(negation(node) if name in _UNIVERSAL else node, attributes, span)
+    return Value(node, attributes, span)
 
 
-def interval(bound: Expr, ends: list[Value | None]) -> Interval:
-    numbers = [None if end is None else steps(end, "a bound") for end in ends]
-    low, high = numbers[0] or 0, numbers[-1]
-    if bound.value in ("<=", "<"):
-        low, high = 0, low - (bound.value == "<")
-    if high is not None and low > high:
+def interval(bound: Expr, ends: list[Value | None]) -> Ends:
+    """A bound in time holds the positions that lie within it."""
+    first, last = ends[0], ends[-1]
+    low = 0 if first is None or bound.value in ("<=", "<") else steps(first, "a bound", rounded=math.ceil)
+    if last is None:
+        return low, None
+    high = (
+        steps(last, "a bound", rounded=math.ceil) - 1
+        if bound.value == "<"
+        else steps(last, "a bound", rounded=math.floor)
+    )
+    if low > high:
         hint = f"did you mean `[{high}:{low}]`?" if high >= 0 else "`<1` is the current position alone"
+        if is_duration(last):
+            hint = "positions lie at whole multiples of the `period`, and the earlier end comes first"
         raise Issue("bound", bound.span, "this bound holds no position", hint)
     return low, high
 
 
-def steps(value: Value, what: str, least: int = 0) -> int:
-    count = as_whole(value, what)
+def steps(value: Value, what: str, least: int = 0, rounded: Callable[[Fraction], int] | None = None) -> int:
+    """It may be a duration only if that can be `rounded` to whole steps."""
+    count = rounded(as_steps(value, what)) if rounded is not None and is_duration(value) else as_whole(value, what)
     if count < least:
         raise Issue("bound", value.span, f"{what} must be at least {least}, not {count}")
     if count > MAX_BOUND:

@@ -2,13 +2,16 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from fractions import Fraction
 
 from masa_spec.diagnostics import Issue, Span
+from masa_spec.ir.nodes import constant
 from masa_spec.ir.predicates import SOURCES
-from masa_spec.lowering.values import Value
-from masa_spec.syntax.hints import FOREIGN_WORDS, operator_hint
+from masa_spec.lowering.values import Attribute, Value
+from masa_spec.syntax.hints import FOREIGN_WORDS, advice_on_unit, glued_operator_hint, operator_hint
 from masa_spec.syntax.keywords import FUNCTIONS, FUTURE, PAST, written
 from masa_spec.syntax.parser import MAX_ISSUES, MAX_NESTING, too_deep
+from masa_spec.syntax.sources import PATTERNS, patterns
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.util.recursion import Recursion, trampoline
 from masa_spec.util.text import closest, counted, listed, shorten, unseen_difference
@@ -16,7 +19,7 @@ from masa_spec.util.text import closest, counted, listed, shorten, unseen_differ
 MAX_NODES = 1_000_000
 
 _NESTING_OPERATORS = FUTURE | PAST | {"!", "initially", "->", "<->"}
-_WITH_VALUE = ("labels", "label", "signal", "const", "cost", "def", "recovering safety")
+_WITH_VALUE = ("labels", "label", "signal", "signals", "const", "cost", "def", "recovering safety")
 
 Extent = tuple[int, int]  # nodes and nesting depth, after macros expand
 
@@ -33,7 +36,7 @@ class Symbol:
     span: Span
     value: Value | None = None
     macro: Macro | None = None
-    usable_from: int | None = None  # an offset in the text
+    usable_from: tuple[int, ...] | None = None  # the `order` of a place
     faulty: bool = False
 
 
@@ -41,7 +44,10 @@ class Scope:
     def __init__(self, issues: list[Issue]) -> None:
         self.issues = issues
         self.symbols: dict[str, Symbol] = {}
-        self._extents: dict[tuple[str, tuple[Extent, ...]], Extent] = {}
+        self.library: dict[str, Symbol] = {}
+        self.period: Fraction | None = None
+        self.incomplete = False  # after a failed import, when an unknown name is no news
+        self._extents: dict[tuple[Span, tuple[Extent, ...]], Extent] = {}
         self._nodes = 0
 
     def announce(self, name: str, kind: str, span: Span) -> None:
@@ -51,14 +57,37 @@ class Scope:
     def define(self, name: Expr) -> Symbol:
         symbol = self.symbols[name.value]
         if symbol.span != name.span and not symbol.faulty:
-            message = f"`{name.value}` is already defined, on line {symbol.span.line}"
+            message = f"`{name.value}` is already defined, on {symbol.span.line_seen_from(name.span)}"
             raise Issue("defined-twice", name.span, message, "all names share one namespace: rename one")
         return symbol
 
     def find(self, name: str, at: Span) -> Symbol | None:
         symbol = self.symbols.get(name)
-        usable = symbol is not None and symbol.usable_from is not None and symbol.usable_from <= at.start
+        usable = symbol is not None and symbol.usable_from is not None and symbol.usable_from <= at.order
         return symbol if usable else None
+
+    def resolve(self, use: Expr) -> Symbol | None:
+        """A macro of the user's hides the library's, which sees only its own."""
+        own = self.symbols.get(use.value)
+        if use.span.source.name == PATTERNS:
+            return self.library.get(use.value)
+        if use.value in self.library and (own is None or (use.kind == "call" and own.kind != "def")):
+            return self.library[use.value]
+        return self.find(use.value, use.span)
+
+    def duration(self, seconds: Fraction, span: Span) -> Value:
+        if self.period is None:  # its statement is faulty
+            raise Reported
+        return Value(constant(seconds / self.period), {Attribute.DURATION: span}, span)
+
+    def check_room(self, nodes: int, place: Span) -> None:
+        if self._nodes + nodes > MAX_NODES:
+            self._nodes = 0
+            raise _too_large(place)
+
+    def add_nodes(self, nodes: int, place: Span) -> None:
+        self.check_room(nodes, place)
+        self._nodes += nodes
 
     def check(self, *exprs: Expr | None, parameters: tuple[str, ...] | None = None) -> None:
         """Reports every unknown name, then refuses what is too large. `parameters` marks a macro's body."""
@@ -70,16 +99,13 @@ class Scope:
         for expr in present:
             nodes, _ = trampoline(self._extent(expr, dict.fromkeys(parameters or (), (1, 0)), expr.span))
             if parameters is None:
-                self._nodes += nodes
-            if self._nodes > MAX_NODES:
-                self._nodes = 0
-                raise _too_large(expr.span)
+                self.add_nodes(nodes, expr.span)
 
     def unknown(self, name: str, span: Span, extra: tuple[str, ...] = ()) -> Issue:
         later = self.symbols.get(name)
-        if later is not None and later.span.start > span.start:
-            line = later.span.line
-            return Issue("unknown-name", span, f"`{name}` is used before its definition", f"move line {line} up")
+        if later is not None and later.span.order > span.order:
+            line = later.span.line_seen_from(span)
+            return Issue("unknown-name", span, f"`{name}` is used before its definition", f"move {line} up")
         if later is not None:
             return Issue("recursion", span, f"`{name}` is used in its own definition", "there is no recursion")
         hint = FOREIGN_WORDS.get(name) or self._advice(name, span, extra)
@@ -89,7 +115,11 @@ class Scope:
         text = span.source.text
         before, after = text[max(0, span.start - 4) : span.start], text[span.end : span.end + 1]
         usable = [other for other, symbol in self.symbols.items() if symbol.kind in _WITH_VALUE]
-        match = closest(name, [*usable, *extra])
+        if hint := (before[-1:].isdigit() and advice_on_unit(name)) or glued_operator_hint(name, usable):
+            return hint
+        if after == "(" and not self.library and f"\ndef {name}(" in patterns().text:
+            return "it is one of the bundled macros: write `import patterns` above"
+        match = closest(name, [*usable, *self.library, *extra])
         guess = f"did you mean `{written(match)}`?" if match else operator_hint(name)
         if match and (how := unseen_difference(name, match)):
             return f"it differs from `{written(match)}` only in {how}: copy that one here"
@@ -102,26 +132,33 @@ class Scope:
         return f"{condition}, declare it: {declare}"
 
     def _names_resolve(self, root: Expr, parameters: tuple[str, ...]) -> bool:
-        sound, reported, stack = True, set[str](), [(root, 0)]
+        sound, reported, stack = True, set[str](), [(root, 0, parameters)]
         while stack and len(self.issues) < MAX_ISSUES:
-            expr, depth = stack.pop()
+            expr, depth, parameters = stack.pop()
             depth += _nests(expr)
             if depth > MAX_NESTING:
                 raise too_deep(expr.head)
-            stack += [(arg, depth) for arg in reversed(expr.args)]
-            if expr.kind in ("get", "index") and expr.args[0].kind == "quoted":
-                stack.pop()  # a key, not a name
+            if expr.kind == "quantifier":
+                variable, domain, body = expr.args
+                stack += (body, depth, (*parameters, variable.value)), (domain, depth, parameters)
+            else:
+                stack += [(arg, depth, parameters) for arg in reversed(expr.args[expr.has_key :])]
             if expr.kind not in ("name", "quoted", "call") or (expr.kind != "call" and expr.value in parameters):
                 continue
-            symbol = self.find(expr.value, expr.span)
-            built_in = FUNCTIONS if expr.kind == "call" else SOURCES if expr.kind == "name" else ()
-            if symbol is not None and symbol.faulty:
+            symbol, built_in = self.resolve(expr), self._built_in(expr)
+            if symbol.faulty if symbol is not None else self.incomplete and expr.value not in built_in:
                 sound = False
             elif issue := self._misuse(expr, symbol, built_in, parameters):
                 if expr.value not in reported:
                     self.issues.append(issue)
                 reported.add(expr.value)
         return sound and not stack
+
+    def _built_in(self, use: Expr) -> tuple[str, ...]:
+        if use.kind != "name":
+            return tuple(FUNCTIONS) if use.kind == "call" else ()
+        constants = ("pi",) if self.period is None else ("pi", "period")
+        return SOURCES if use.value in self.symbols else SOURCES + constants
 
     def _misuse(
         self, expr: Expr, symbol: Symbol | None, built_in: tuple[str, ...], parameters: tuple[str, ...]
@@ -140,6 +177,7 @@ class Scope:
             return self.unknown(expr.value, expr.head, parameters + built_in)
         if expr.kind == "call":
             hint = f'a label whose name holds brackets is quoted whole: `"{expr.span.quote()}"`'
+            hint = (expr.span.source.text[expr.span.start - 1].isdigit() and advice_on_unit(expr.value)) or hint
             return Issue("call", expr.head, f"`{expr.value}` is not a macro, so it takes no arguments", hint)
         return None
 
@@ -147,14 +185,16 @@ class Scope:
         """Counts without expanding, so that a doubling macro is refused at once."""
         if expr.kind in ("name", "quoted") and expr.value in parameters:
             return parameters[expr.value]
+        if expr.kind == "quantifier":  # lowering counts its cases, once their number is known
+            parameters = {**parameters, expr.args[0].value: (1, 0)}
         extents = []
         for arg in expr.args:
             extents.append((yield self._extent(arg, parameters, place)))
         nodes = 1 + sum([nodes for nodes, _ in extents])
         depth = _nests(expr) + max([depth for _, depth in extents], default=0)
-        symbol = self.find(expr.value, expr.span) if expr.kind in ("name", "quoted", "call") else None
+        symbol = self.resolve(expr) if expr.kind in ("name", "quoted", "call") else None
         if symbol is not None and symbol.macro is not None and len(extents) == len(symbol.macro.parameters):
-            key = expr.value, tuple(extents)
+            key = symbol.span, tuple(extents)
             if key not in self._extents:
                 bound = {p.value: extent for p, extent in zip(symbol.macro.parameters, extents, strict=True)}
                 self._extents[key] = yield self._extent(symbol.macro.body, bound, place)
@@ -170,9 +210,11 @@ def _nests(expr: Expr) -> bool:
     """Parentheses are counted apart, by the parser, so that `X (X (a))` is two deep and not four."""
     if expr.kind == "operator":
         return expr.value in _NESTING_OPERATORS
-    return expr.kind in ("probability", "index", "slice") or (expr.kind == "chain" and len(expr.args) == 1)
+    return expr.kind in ("probability", "index", "power", "quantifier") or (
+        expr.kind == "chain" and len(expr.args) == 1
+    )
 
 
 def _too_large(span: Span) -> Issue:
-    message = f"once macros expand, the spec is past the limit of {MAX_NODES:,} nodes"
-    return Issue("limit", span, message, "look for a macro that repeats its argument or another macro")
+    message = f"once macros and quantifiers expand, the spec is past the limit of {MAX_NODES:,} nodes"
+    return Issue("limit", span, message, "look for a long range, or a macro that repeats its argument or a macro")

@@ -24,6 +24,10 @@ class Attribute(Enum):
     READING = "a reading"
     SIGNAL = "a signal"
     RULE = "a rule's name"
+    DURATION = "a duration"  # which counts in steps
+    SECONDS = "`period`"
+    ARRAY = "an array"
+    SLICE = "a slice"  # of one axis. In a definition it compiles, since stored files may have one
     INEXACT = "this operation on labels"  # a function or a division that only floats can do
 
     __hash__ = object.__hash__
@@ -33,13 +37,17 @@ Attributes = dict[Attribute, Span]
 
 TEMPORAL = (Attribute.FUTURE, Attribute.PAST, Attribute.INITIALLY)
 
+_REDUCE_IT = "put its comparison in `any(…)`, `all(…)` or `count(…)`, or take its `min`, `max`, `sum` or `norm`"
 _HINTS = {
     Attribute.PROBABILITY: "`P` belongs in a `pctl` property",
     Attribute.DECLARED: "combine declared labels in a `def` or a `cost`",
-    Attribute.READING: "name it first, as in `label fast = obs[0] > 1` or `signal speed = obs[0]`",
-    Attribute.SIGNAL: "define a label from it, as in `label fast = speed > 1`, or use it directly in a budget",
+    Attribute.READING: "compare it, or name it first, as in `signal speed = obs[0]`, and use that in a budget",
+    Attribute.SIGNAL: "compare it, as in `speed > 1`, or use it directly in a budget",
+    Attribute.DURATION: "it counts steps, in a bound, `within`, `window=` or a budget's limit: here write a number",
+    Attribute.ARRAY: _REDUCE_IT,
+    Attribute.SLICE: _REDUCE_IT,
     Attribute.RULE: "only a budget can use it, as in `sum(rule) <= 3`; to share a formula, use `def`",
-    Attribute.INEXACT: "costs use `+ - *` and division by a constant",
+    Attribute.INEXACT: "costs use `+ - *` and division by a constant; a total over time belongs in a `budget`",
 }
 
 
@@ -49,6 +57,7 @@ class Value(NamedTuple):
     node: Node
     attributes: Attributes
     span: Span
+    text: str = ""  # of a macro's argument, for the names of comparisons
 
 
 def merged(values: Iterable[Value]) -> Attributes:
@@ -91,8 +100,18 @@ def as_number(value: Value) -> Node:
 
 
 def as_constant(value: Value, what: str) -> Fraction:
+    forbid(value, what, Attribute.DURATION)
+    return as_steps(value, what)
+
+
+def is_duration(value: Value) -> bool:
+    return Attribute.DURATION in value.attributes
+
+
+def as_steps(value: Value, what: str) -> Fraction:
+    """A constant that may be a duration."""
     number = constant_value(value.node)
-    if number is None or value.attributes:
+    if number is None or value.attributes.keys() - {Attribute.DURATION, Attribute.SECONDS}:
         raise Issue("type", value.span, f"{what} must be a constant number", "use numbers and `const` names")
     return number
 

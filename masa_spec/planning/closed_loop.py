@@ -58,9 +58,9 @@ def run_closed_loop(
     actions: list[ActionInstance] = []
     observations: list[Observation] = []
     while True:
-        if monitor is not None:
-            monitor.step(environment.labels)
         reached = environment.is_goal_reached()
+        if monitor is not None:
+            monitor.step(environment.labels, terminated=reached)
         if reached or len(actions) == max_steps or (action := selector.get_action()) is None:
             break
         try:
@@ -71,7 +71,8 @@ def run_closed_loop(
         selector.update(dict(observations[-1]))
     properties: ByName[Status] = ByName()
     if monitor is not None:
-        monitor.finish()
+        if not reached:
+            monitor.finish()
         properties.update({name: monitor[name] for name in monitor})
     if reached:
         return Execution(True, "goal", tuple(actions), tuple(observations), properties)

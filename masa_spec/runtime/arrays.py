@@ -1,6 +1,7 @@
 """The few places where numpy, JAX and torch differ. All else is written once, against the array API."""
 
 import contextlib
+import math
 import operator
 from collections.abc import Callable
 from functools import cache
@@ -9,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.runtime.predicates.scalar_library import unmasked
+from masa_spec.runtime.predicates.scalar_library import STANDARD, unmasked
 from masa_spec.util.threads import cached_property
 
 Array = Any
@@ -78,31 +79,35 @@ class Arrays:
 
     @cached_property
     def library(self) -> dict[str, Any]:
-        """What generated code calls. A vector value has one more axis than the batch."""
+        """What generated code calls. A vector value has three more axes than the batch, so that shapes broadcast."""
         xp = self.xp
 
         def number(value: Any) -> Array:
             return self.array(value, xp.float64)
 
+        def on_numbers(function: Callable[..., Array]) -> Callable[..., Array]:
+            return lambda *values: function(*map(number, values))
+
         def reduce(name: str, values: Array) -> Array:
-            values = number(values)
+            values = xp.reshape(values, (*values.shape[:-3], math.prod(values.shape[-3:])))
+            if name in ("any", "all", "count"):
+                return number(getattr(xp, "sum" if name == "count" else name)(values, axis=-1))
             return xp.sqrt(xp.sum(values * values, axis=-1)) if name == "norm" else self.reduce(name, values)
 
-        each = {
+        each = {name: on_numbers(getattr(xp, theirs)) for name, theirs in STANDARD.items()} | {
             "abs": abs,
-            "sqrt": lambda x: xp.sqrt(number(x)),
-            "min": lambda a, b: xp.minimum(number(a), number(b)),
-            "max": lambda a, b: xp.maximum(number(a), number(b)),
             "divide": self.divide,
+            "isnan": lambda x: number(xp.isnan(number(x))),
+            "where": lambda condition, x, y: xp.where(self.array(condition), number(x), number(y)),
+            "count": lambda x: self.array(x, xp.int64),
+            "number": number,
         }
         return {
             **each,
             **{f"vector_{name}": function for name, function in each.items()},
+            "vector": lambda items: number(np.array([[items]])),
             "reduce": reduce,
-            "broadcast_last": lambda x: number(x)[..., None],
-            "count": lambda x: self.array(x, xp.int64),
-            "number": number,
-            "gate": lambda present, x: xp.where(self.array(present), number(x), 0.0),
+            "broadcast": lambda x: (number(x) if type(x) is float else self.array(x))[..., None, None, None],
         }
 
 

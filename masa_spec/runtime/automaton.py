@@ -13,11 +13,19 @@ from masa_spec.runtime.vocabulary import Labels, Vocabulary
 
 
 class TransitionTable(NamedTuple):
-    """An item for each state and letter. `verdicts` are of the safety formula or the task, before any negation."""
+    """An item for each state and letter. `verdicts` are of the safety formula or the task, before any negation.
+
+    Only in an `owing_automaton` does `owing` say where terminating violates the rule.
+    """
 
     targets: np.ndarray
     verdicts: np.ndarray
     satisfied: np.ndarray
+    owing: np.ndarray
+
+    def verdicts_at(self, terminal: np.ndarray) -> np.ndarray:
+        """With the deadlines that are owed on the letters that are `terminal`."""
+        return np.where(self.owing & terminal, Verdict.VIOLATED, self.verdicts)
 
 
 class Automaton:
@@ -32,7 +40,7 @@ class Automaton:
 
     def step(self, state: int, labels: Labels) -> int:
         """The state after reading a label set. State 0 has read nothing."""
-        letter = self._vocabulary.letter(self._vocabulary.label_set(labels))
+        letter = self._vocabulary.letter(self._vocabulary.label_set(labels), None if state else 0)
         return self._minimal.numbers[self._minimal.arrival(self._checked(state), letter)]
 
     def verdict(self, state: int) -> Verdict:
@@ -51,7 +59,9 @@ class Automaton:
         """Its transitions on these letters, which are sums of the vocabulary's bits."""
         minimal = self._minimal
         arrived = np.array([[minimal.arrival(state, letter) for letter in letters] for state in range(minimal.size)])
-        columns = minimal.numbers, minimal.dfa.verdicts, minimal.dfa.satisfied
+        dfa = minimal.dfa
+        owing = [dfa.owes(state) and verdict is Verdict.PENDING for state, verdict in enumerate(dfa.verdicts)]
+        columns = minimal.numbers, dfa.verdicts, dfa.satisfied, owing
         return TransitionTable(*(np.array(column)[arrived] for column in columns))
 
     def to_dot(self) -> str:

@@ -9,8 +9,10 @@ from typing import Any
 
 from masa_spec.automata.bdd import Bdd, TooLarge
 from masa_spec.automata.propositions import label_encoder, least_total
+from masa_spec.automata.rule_lints import empty_bound
 from masa_spec.diagnostics import Issue, UsageError
 from masa_spec.ir import linear
+from masa_spec.ir.missing import is_hidden
 from masa_spec.ir.nodes import Node, Op, postorder
 from masa_spec.ir.properties import Bound, Budget
 from masa_spec.ir.ranges import Range, range_of
@@ -19,6 +21,7 @@ from masa_spec.runtime.aggregates import AGGREGATES, Amount
 from masa_spec.runtime.arrays import Array, Arrays
 from masa_spec.runtime.interface import Property
 from masa_spec.runtime.predicates.codegen import Code
+from masa_spec.runtime.predicates.nans import HAS_LABELS, Nans
 from masa_spec.runtime.predicates.scalar_library import SCALARS
 from masa_spec.runtime.vocabulary import Vocabulary
 from masa_spec.util.threads import cached_property
@@ -27,19 +30,24 @@ _MOST_WORK, _MOST_WORK_FOR_A_LINT = 3_000_000, 20_000
 
 
 class BudgetProperty(Property):
-    """A `budget`. An *amount* is a position's cost in the aggregate's units, which are whole if the cost is `exact`."""
+    """A `budget`, or a chance constraint on one, which costs 1 when violated and otherwise nothing.
+
+    An *amount* is a position's cost in the aggregate's units, which are whole if the cost is `exact`.
+    """
 
     def __init__(self, budget: Budget, vocabulary: Vocabulary) -> None:
         self.definition, self.vocabulary = budget, vocabulary
         self.name, self.kind, self.span = budget.name, budget.kind, budget.span
         self.within_limit = Bound("E", "<" if budget.strict else "<=", budget.limit)
-        self.bound = self.within_limit if budget.expected else None
+        self.bound = self.within_limit if budget.expected else budget.probability
+        self.is_chance, self.watches_negation = budget.probability is not None, budget.negated
         self._limit = float(budget.limit)
         self._whole = abs(self._limit) or 1.0
         nodes = postorder([budget.cost], lambda node: () if node.op is Op.SIGNAL else node.args)
-        self.labels, self.signals, self.counted_rules = (
+        self.atoms, self.signals, self.counted_rules = (
             tuple(node.value for node in nodes if node.op is op) for op in (Op.LABEL, Op.SIGNAL, Op.BROKEN)
         )
+        self.labels = tuple(name for name in self.atoms if not is_hidden(name))
         self.exact = not self.signals
         scale = linear.common_denominator(budget.cost) if self.exact else 1
         kind = AGGREGATES[budget.function, budget.option]
@@ -48,7 +56,7 @@ class BudgetProperty(Property):
         self.aggregate = kind(self.exact, scale, budget.parameter)
         # The formulas that are charged, and for how much; an inexact cost is no such list.
         self.terms = [(f, int(weight * scale)) for f, weight in linear.terms(budget.cost)] if self.exact else []
-        least, most = range_of(budget.cost, vocabulary.module.ranges)
+        least, most = range_of(budget.cost, vocabulary.module.ranges, vocabulary.module.missing)
         if self.exact and max(-least, most) < 1e200:  # as fractions, to be rounded once; larger ones could overflow
             weights, constant = budget.cost.value
             least, most = (constant + sum(side(weight, 0) for weight in weights) for side in (min, max))
@@ -78,18 +86,15 @@ class BudgetProperty(Property):
         """A position's amount, from its letter, the rules just violated, and the signals. It may be NaN."""
         bit = self.vocabulary.alphabet.bit
         code, amount = self._code(lambda name: f"letter & {bit[name]:#x} != 0", "{} in broken")
-        ending = [f"if {condition}: return nan" for condition in code.checks]
-        return code.finish("letter, broken, signals", [*ending, f"return {amount}"], SCALARS | {"nan": math.nan})
+        return code.finish("letter, broken, signals", [f"return {amount}"], SCALARS)
 
     def amounts(self, arrays: Arrays) -> Callable[[Array, Mapping[str, Array], Mapping[str, Array]], Array]:
         """As `amount`, for arrays of labels, and mappings of arrays."""
         column = self.vocabulary.alphabet.column
         code, amount = self._code(lambda name: f"labels[..., {column[name]}]", "broken[{}]")
         amount = code.assign(f"{'count' if self.exact else 'number'}({amount})")
-        for condition in code.checks:
-            amount = code.assign(f"where({condition}, nan, {amount})")
-        ending = [f"return {amount} if {amount}.ndim else broadcast({amount}, labels.shape[:-1])"]
-        library = arrays.library | {"where": arrays.xp.where, "nan": math.nan, "broadcast": arrays.xp.broadcast_to}
+        ending = [f"return {amount} if {amount}.ndim else broadcast_to({amount}, labels.shape[:-1])"]
+        library = arrays.library | {"broadcast_to": arrays.xp.broadcast_to}
         return code.finish("labels, broken, signals", ending, library)
 
     @contextmanager
@@ -109,6 +114,8 @@ class BudgetProperty(Property):
         return self.count_states() == math.inf
 
     def cost_range(self, positions: int) -> Range:
+        if self.is_chance:
+            return Range(0, 1)
         least, most = self._one_cost
         return Range(float(min(least, least * positions)), float(max(most, most * positions)))
 
@@ -130,6 +137,8 @@ class BudgetProperty(Property):
         return map(label_encoder(bdd, levels), (formula for formula, _ in self.terms))
 
     def warnings(self) -> Iterator[Issue]:
+        if self.is_chance:
+            yield from empty_bound(self.name, self.span, self.bound)
         if not self.can_be_negative and not self.within_limit.test(Fraction(0)):
             yield Issue("never-holds", self.span, f"no episode can keep to `{self.name}`: its cost is never negative")
         elif self.exact and (cost := self._greatest_cost()) is not None:
@@ -142,6 +151,10 @@ class BudgetProperty(Property):
         """Code for the amount, and its variable. `label` gives the text for a label, and `broken` that for a rule."""
 
         def leaf(node: Node, vector: bool) -> str | None:
+            if vector:
+                return None
+            if node is HAS_LABELS:
+                return "True"
             if node.op is Op.LABEL:
                 return label(node.value)
             if node.op is Op.BROKEN:
@@ -151,7 +164,7 @@ class BudgetProperty(Property):
         code = Code(leaf)
         if self.exact:
             return code, code.whole([formula for formula, _ in self.terms], [weight for _, weight in self.terms])
-        return code, code.value(self.definition.cost)
+        return code, code.value(Nans(None).spread(self.definition.cost))
 
     def _is_ranged(self) -> bool:
         """The language takes a cost on signals to be possibly negative, unless a declared range shows otherwise."""
@@ -174,6 +187,6 @@ class BudgetProperty(Property):
             raise Issue("limit", self.span, message, "write it with fewer, or simpler, terms") from None
 
     def _least(self, terms: list[tuple[Node, int]], work: int) -> int:
-        bdd, levels = Bdd(work), {name: level for level, name in enumerate([*self.labels, *self.counted_rules])}
-        encode, feasible = label_encoder(bdd, levels), self.vocabulary.alphabet.feasible(self.labels, bdd, levels)
+        bdd, levels = Bdd(work), {name: level for level, name in enumerate([*self.atoms, *self.counted_rules])}
+        encode, feasible = label_encoder(bdd, levels), self.vocabulary.alphabet.feasible(self.atoms, bdd, levels)
         return least_total(bdd, [(encode(formula), weight) for formula, weight in terms], feasible)

@@ -32,6 +32,10 @@ class Property(ABC):
     must_happen = False
     #: Whether it starts anew after each violation.
     recovers = False
+    #: Whether an episode can fail it by terminating.
+    has_deadlines = False
+    #: Whether its monitor watches the negation of the path that its bound is on.
+    watches_negation = False
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}>"
@@ -60,7 +64,15 @@ class Property(ABC):
         """The share of episodes whose monitor may fail, under a bound on a probability."""
         if self.bound is None or self.bound.limit is None or self.is_expectation:
             return None
+        if self.asks_for_failures:
+            return Fraction(1)
         return self.bound.limit if self.bound.is_upper else 1 - self.bound.limit
+
+    @property
+    def asks_for_failures(self) -> bool:
+        """Whether its bound needs some episodes to exceed a budget, as `P<=0.1 [ sum(c) <= 5 ]` does."""
+        is_probability = self.bound is not None and not self.is_query and not self.is_expectation
+        return is_probability and self.bound is not None and self.bound.is_upper != self.watches_negation
 
     @abstractmethod
     def can_fail_at_end(self) -> bool:

@@ -6,7 +6,7 @@ from typing import Any
 
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.info import LABELS
-from masa_spec.runtime.predicates.scalar_reader import Readout
+from masa_spec.runtime.predicates.scalar_reader import Previous, Readout
 from masa_spec.runtime.vocabulary import NO_LABELS, Vocabulary
 from masa_spec.util.text import listed
 
@@ -52,13 +52,16 @@ def supplied_labels(function: LabelFunction | None, obs: Any, info: Any, action:
 
 
 class Labeller:
-    """Resolves a position's labels: the declared ones are supplied, and the spec defines the rest."""
+    """Resolves a position's labels and signals: the declared ones are supplied, and the spec defines the rest."""
 
     def __init__(self, vocabulary: Vocabulary, function: LabelFunction | None) -> None:
         self.vocabulary, self.function, self.defines = vocabulary, function, vocabulary.defines
-        #: Whether any labels come from outside the spec.
-        self.is_supplied = function is not None or bool(vocabulary.declared) or vocabulary.module.open
+        declares = vocabulary.declared or vocabulary.declared_signals
+        #: Whether any labels or signals come from outside the spec.
+        self.is_supplied = function is not None or bool(declares) or vocabulary.module.open
         self._only_info = self.is_supplied and function is None and not self.defines
+        #: The latest step's declared signals.
+        self.signals: dict[str, Any] = {}
 
     def shortcuts(self) -> tuple[Callable[..., Any] | None, Callable[..., Readout] | None]:
         """A plain `label_fn(obs)`, or the spec's reader, if that alone does the work of `at_step`."""
@@ -66,27 +69,44 @@ class Labeller:
             return self.function.function, None
         return None, self.vocabulary.predicates.scalar.read if self.defines and not self.is_supplied else None
 
-    def at_reset(self, env: Any, obs: Any, info: Any) -> Readout:
-        labels = self.supplied(env, obs, info, None)
+    def at_reset(self, given: Any, obs: Any, info: Any, terminated: bool = False, truncated: bool = False) -> Readout:
+        labels = self.declared(given)
         if not self.defines:
-            return labels, None
-        defined, signals = self.vocabulary.predicates.scalar.read_first(obs, info)
-        return labels | defined, signals
+            return labels, None, None
+        reader = self.vocabulary.predicates.scalar
+        defined, signals, memory = reader.read_first(obs, info, terminated, truncated, self._for_reader(given, labels))
+        return labels | defined, signals, memory
 
     def at_step(
-        self, env: Any, obs: Any, info: Any, action: Any, reward: Any, terminated: bool, truncated: bool
+        self,
+        env: Any,
+        previous: Previous,
+        obs: Any,
+        info: Any,
+        action: Any,
+        reward: Any,
+        terminated: bool,
+        truncated: bool,
     ) -> Readout:
         if self._only_info and type(labels := info.get(LABELS)) is frozenset:  # saves a fifth of such a step
-            return labels, None
-        labels = self.supplied(env, obs, info, action)
-        if not self.defines:
-            return labels, None
-        defined, signals = self.vocabulary.predicates.scalar.read(obs, info, action, reward, terminated, truncated)
-        return labels | defined, signals
+            return labels, None, None
+        return self.read(self.given(env, obs, info, action), previous, obs, info, action, reward, terminated, truncated)
 
-    def supplied(self, env: Any, obs: Any, info: Any, action: Any) -> frozenset[str]:
+    def read(self, given: Any, previous: Previous, *readings: Any) -> Readout:
+        """For a position after the first. `readings` are `obs`, `info`, `action`, `reward` and the two ends."""
+        labels = self.declared(given)
+        if not self.defines:
+            return labels, None, None
+        reader = self.vocabulary.predicates.scalar
+        defined, signals, previous = reader.read(*readings, self._for_reader(given, labels), previous)
+        return labels | defined, signals, previous
+
+    def given(self, env: Any, obs: Any, info: Any, action: Any) -> Any:
+        """What the user's function or the environment supplies."""
+        return supplied_labels(self.function, obs, info, action, env) if self.is_supplied else NOT_SUPPLIED
+
+    def declared(self, given: Any) -> frozenset[str]:
         vocabulary = self.vocabulary
-        given = supplied_labels(self.function, obs, info, action, env) if self.is_supplied else NOT_SUPPLIED
         if given is NOT_SUPPLIED:
             if vocabulary.declared:
                 raise LabelError(
@@ -98,3 +118,9 @@ class Labeller:
         if self.defines:
             vocabulary.check_not_defined(labels)
         return labels
+
+    def _for_reader(self, given: Any, labels: frozenset[str]) -> Any:
+        if not self.vocabulary.declared_signals:
+            return labels
+        self.signals = signals = self.vocabulary.signals_in(given)
+        return dict.fromkeys(labels, True) | signals

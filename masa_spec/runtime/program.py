@@ -52,6 +52,7 @@ class Program:
         self.budgeted = dict.fromkeys(name for budget in self.budgets for name in budget.counted_rules)
         hidden = self.budgeted.keys() - self.properties.keys()
         self.all_rules = self.rules + [p for p in compiled if p.name in hidden and isinstance(p, RuleProperty)]
+        self.has_deadlines = any(rule.has_deadlines for rule in self.all_rules)
         self.running: list[Property] = [*self.all_rules, *self.budgets]
         self.index = {prop.name: i for group in (self.all_rules, self.budgets) for i, prop in enumerate(group)}
         self.signals_read = tuple(dict.fromkeys(name for budget in self.budgets for name in budget.signals))
@@ -97,7 +98,7 @@ class Program:
         kept: list[str] = []
         wordings: set[str] = set()
         for prop in (prop for prop in self.compiled if prop.name in chosen):
-            if isinstance(prop, BudgetProperty):
+            if isinstance(prop, BudgetProperty) and not prop.is_chance:
                 if prop.sole_rule in chosen or prop.definition.wording in wordings:
                     continue
                 wordings.add(prop.definition.wording)
@@ -110,4 +111,4 @@ class Program:
                 raise LabelError(f"the spec has no signal `{name}`; {did_you_mean(name, self.module.signals)}")
         for name in self.signals_read:
             if name not in given:
-                raise LabelError(f"a budget needs the signal `{name}`: pass `signals=`, as `spec.signals_of` gives it")
+                raise LabelError(f"a budget needs the signal `{name}`: use `observe`, or pass `signals=`")

@@ -14,7 +14,7 @@ from masa_spec.automata.context import BuildContext
 from masa_spec.automata.decompose import build_components
 from masa_spec.automata.distances import distances_to, distances_to_acceptance
 from masa_spec.automata.minimal_dfa import MinimalDFA
-from masa_spec.automata.product import smallest
+from masa_spec.automata.product import count_states
 from masa_spec.automata.symbolic_dfa import SymbolicDFA
 from masa_spec.diagnostics import Issue
 from masa_spec.ir.nodes import Op, postorder
@@ -35,6 +35,7 @@ class RuleState(NamedTuple):
     states: States
     verdict: Verdict
     satisfied: bool
+    owing: bool = False  # whether terminating here violates it
 
 
 class RuleProperty(Property):
@@ -44,6 +45,7 @@ class RuleProperty(Property):
         self.definition, self.vocabulary = rule, vocabulary
         self.name, self.kind, self.span, self.bound = rule.name, rule.kind, rule.span, rule.probability
         self.is_task, self.recovers, self.must_happen = rule.finite, rule.recovering, rule.finite or rule.negated
+        self.has_deadlines, self.watches_negation = rule.has_deadlines, self.bound is not None and self.bound.is_upper
         self.context = BuildContext(rule, vocabulary.alphabet, max_states)
         self.labels = tuple(self.context.labels)
         self.nested = rule.probability is not None and any(n.op is Op.PROBABILITY for n in postorder([rule.formula]))
@@ -71,6 +73,13 @@ class RuleProperty(Property):
     def automaton(self) -> Automaton:
         return Automaton(self.minimal, self.vocabulary, self)
 
+    @cached_property
+    def owing_automaton(self) -> Automaton:
+        """As `automaton`, with more states if it takes them to tell when terminating violates the rule."""
+        if not self.has_deadlines:
+            return self.automaton
+        return Automaton(MinimalDFA(self.components, self.context, owing=True), self.vocabulary, self)
+
     def start(self) -> RuleState:
         return RuleState((0,) * len(self.components), Verdict.PENDING, not self.must_happen)
 
@@ -84,7 +93,8 @@ class RuleProperty(Property):
             return RuleState(states, verdict.opposite(), not satisfied)
         if self.recovers and verdict is Verdict.VIOLATED:
             states = tuple([(dfa.restarts or ())[state] for dfa, state in zip(dfas, states, strict=True)])
-        return RuleState(states, verdict, satisfied)
+        owing = self.has_deadlines and verdict is Verdict.PENDING and any(map(SymbolicDFA.owes, dfas, states))
+        return RuleState(states, verdict, satisfied, owing)
 
     def representatives(self) -> list[RuleState]:
         """One for each state of `automaton` that reading something can lead to, in the order of their numbers."""
@@ -136,7 +146,7 @@ class RuleProperty(Property):
             return "no monitor (nested P)", {"states": []}
         if len(self.components) == 1:
             return counted(self.minimal.size, "state"), {"states": [self.minimal.size]}
-        sizes = [len(smallest(dfa, self.is_task)[0]) for dfa in self.components]
+        sizes = [count_states(dfa, self.is_task) for dfa in self.components]
         groups = ", ".join(f"{count} of {size} states" for size, count in Counter(sizes).items())
         return f"{len(sizes)} automata: {groups}", {"states": sizes}
 

@@ -1,13 +1,15 @@
 """Checks the label sets that arrive at run time."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Set
 from dataclasses import replace
 from typing import Any
 
 from masa_spec.automata.alphabet import Alphabet
 from masa_spec.diagnostics import LabelError
-from masa_spec.ir.nodes import labels_in
+from masa_spec.ir.nodes import Reading, labels_in
+from masa_spec.ir.predicates import SUPPLIED, is_declared
 from masa_spec.ir.properties import Module
+from masa_spec.runtime.predicates.fetching import Input, fetch_one
 from masa_spec.runtime.predicates.readers import Predicates
 from masa_spec.runtime.spelling import Spelling, check_strings
 from masa_spec.syntax.keywords import written
@@ -55,7 +57,9 @@ class Vocabulary:
     def __init__(self, module: Module, alphabet: Alphabet) -> None:
         self.module, self.alphabet = module, alphabet
         self.declared = tuple(name for name in module.labels if name not in module.definitions)
-        self.spelling = Spelling(module.labels, self.declared, f" in {module.source.name}")
+        self.declared_signals = tuple(name for name, signal in module.signals.items() if is_declared(signal))
+        self.hidden = frozenset(module.hidden)
+        self.spelling = Spelling(alphabet.labels, self.declared, f" in {module.source.name}")
         self._known = self.spelling.known
         #: Whether the spec works out any label or signal from readings.
         self.defines = bool(module.definitions or module.signals)
@@ -70,7 +74,7 @@ class Vocabulary:
 
     def with_free_labels(self, labels: Iterable[str]) -> "Vocabulary":
         """With just these labels, of which any set is feasible."""
-        module = replace(self.module, labels=tuple(labels), definitions={}, assumptions=())
+        module = replace(self.module, labels=tuple(labels), definitions={}, assumptions=(), missing={})
         return Vocabulary(module, Alphabet(module))
 
     def label_set(self, labels: Any) -> frozenset[str]:
@@ -78,8 +82,20 @@ class Vocabulary:
         if type(labels) is set or type(labels) is frozenset:  # `letter` checks their names
             return frozenset(labels)
         if type(labels) not in _PLAIN and isinstance(labels, Mapping) and not labels.keys() <= self._known:
+            labels = {name: value for name, value in labels.items() if name not in self.declared_signals}
             self.check_names(labels)
         return label_set(labels)
+
+    def signals_in(self, supplied: Any) -> dict[str, Any]:
+        """The declared signals in a mapping of labels and signals. None is one that is left out."""
+        names = self.declared_signals if isinstance(supplied, Mapping) else ()
+        return {name: supplied[name] for name in names if supplied.get(name) is not None}
+
+    def numbers_in(self, supplied: Any, may_lack: bool) -> dict[str, float]:
+        """As `signals_in`, checked. Only position 0 `may_lack` any."""
+        given = self.signals_in(supplied)
+        readings = (Reading(SUPPLIED, (name,)) for name in (given if may_lack else self.declared_signals))
+        return {str(own.steps[0]): fetch_one(given, Input(own, False, "", None)) for own in readings}
 
     def check_names(self, names: Iterable[Any]) -> None:
         if self.module.open:
@@ -92,24 +108,27 @@ class Vocabulary:
         if clash := self.module.definitions.keys() & supplied:
             raise LabelError(f"label `{min(clash)}` is defined in the spec, so it cannot be supplied too: rename one")
 
-    def letter(self, labels: frozenset[str]) -> int:
+    def letter(self, labels: frozenset[str], early: int | None = None) -> int:
+        """`early` is the position, if a reading may be missing there."""
         if not labels <= self.spelling.passed:
             self.check_names(labels)
         letter = sum(map(self.alphabet.bit.__getitem__, labels & self._known))
-        if self.alphabet.constraints and (problem := self.infeasibility(letter)):
+        problem = self.infeasibility(letter) if self.alphabet.constraints else ""
+        if problem and (early is None or not self.alphabet.is_feasible_early(letter, early)):
             raise LabelError(problem)
         return letter
 
-    def infeasibility(self, letter: int) -> str:
-        """Why no position can have this letter; empty if one can."""
-        alphabet, source = self.alphabet, self.module.source
-        broken = next((c for c in alphabet.constraints if not alphabet.holds(c.diagram, letter)), None)
+    def infeasibility(self, letter: int, unknown: Set[str] = frozenset()) -> str:
+        """Why no position can have this letter; empty if one can, or if that may depend on `unknown` labels."""
+        alphabet = self.alphabet
+        groups = (group for group in alphabet.constraints if not unknown or unknown.isdisjoint(group.labels))
+        broken = next((group for group in groups if not alphabet.holds(group.diagram, letter)), None)
         if broken is None:
             return ""
-        for (formula, span), diagram in zip(self.module.assumptions, alphabet.assumptions, strict=True):
+        for (formula, span), diagram in zip(self.module.assumptions, alphabet.steady.assumptions, strict=True):
             if not alphabet.holds(diagram, letter):
                 shown = self._shown(labels_in(formula), letter)
-                return f"the labels {shown} break `assume {span.quote()}` ({source.name}, line {span.line})"
+                return f"the labels {shown} break `assume {span.quote()}` ({span.source.name}, line {span.line})"
         shown = self._shown(broken.labels, letter)
         return f"the labels {shown} are infeasible: no readings make just these true among {listed(broken.labels)}"
 
@@ -117,7 +136,7 @@ class Vocabulary:
         return shorten("{" + ", ".join(written(name) for name in names if letter & self.alphabet.bit[name]) + "}", 200)
 
     def _undeclared(self, name: str) -> str:
-        nearest = closest(name, self.module.labels, cutoff=0)
+        nearest = closest(name, self.module.labels + self.declared_signals, cutoff=0)
         hint = ""
         if nearest is not None:
             aside = f", which differs only in {how}" if (how := unseen_difference(name, nearest)) else ""

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from typing import Any
 
-from masa_spec.ir.nodes import Node, Op, constant_value, postorder
+from masa_spec.ir.nodes import CONNECTIVES, Node, Op, constant_value, postorder
 from masa_spec.util.groups import connected
 
 
@@ -26,19 +26,24 @@ def visible(node: Node) -> Sequence[Node]:
     return node.args if node.op in (Op.COMPARE, Op.SIGNAL) else _understood(node)
 
 
-def term(smt: Any, node: Node, operands: list[Any]) -> Any:
+def operands(node: Node) -> Sequence[Node]:
+    """As `visible`, for whole formulas."""
+    return node.args if node.op in CONNECTIVES else visible(node)
+
+
+def term(smt: Any, node: Node, terms: list[Any]) -> Any:
     """A constant, or a node with `visible` operands. `smt` is pysmt's formula manager, or has the same methods."""
     if (value := constant_value(node)) is not None:
         return smt.Real(Fraction(float(value)))  # the float that the comparison will really use
     if node.op is Op.COMPARE:
         relations = {"<": smt.LT, "<=": smt.LE, ">": smt.GT, ">=": smt.GE, "==": smt.Equals, "!=": smt.NotEquals}
-        return smt.And([relations[node.value](*operands[:2]), *operands[2:]])
+        return smt.And([relations[node.value](*terms[:2]), *terms[2:]])
     if node.op is Op.SIGNAL:
-        return smt.Ite(smt.And(operands[1:]), operands[0], smt.Real(0))
+        return smt.Ite(smt.And(terms[1:]), terms[0], smt.Real(0))
     if node.value in ("neg", "abs"):
-        negative = smt.Minus(smt.Real(0), operands[0])
-        return negative if node.value == "neg" else smt.Max([operands[0], negative])
-    return smt.Min(operands) if node.value == "min" else smt.Max(operands)
+        negative = smt.Minus(smt.Real(0), terms[0])
+        return negative if node.value == "neg" else smt.Max([terms[0], negative])
+    return smt.Min(terms) if node.value == "min" else smt.Max(terms)
 
 
 def related_groups(comparisons: Sequence[Node]) -> list[list[Node]]:

@@ -13,7 +13,7 @@ from pysmt.solvers.z3 import Z3Converter
 from pysmt.typing import BOOL, REAL
 
 from masa_spec.ir.nodes import CONNECTIVES, NUMBER_OPS, Node, Op, constant_value, postorder
-from masa_spec.smt.comparisons import term, visible
+from masa_spec.smt.comparisons import operands, term
 
 
 class Solver:
@@ -81,14 +81,14 @@ class Solver:
 
     def _term(self, root: Node) -> Any:
         smt, terms = self._smt, self._terms
-        for node in postorder([root], lambda node: () if node in terms else _operands(node)):
+        for node in postorder([root], lambda node: () if node in terms else operands(node)):
             if node in terms:
                 continue
-            operands = [terms[operand] for operand in _operands(node)]
+            given = [terms[operand] for operand in operands(node)]
             if node.op in CONNECTIVES:
-                terms[node] = _connective(smt, node, operands)
-            elif operands or constant_value(node) is not None:
-                terms[node] = term(smt, node, operands)
+                terms[node] = _connective(smt, node, given)
+            elif given or constant_value(node) is not None:
+                terms[node] = term(smt, node, given)
             else:
                 terms[node] = smt.FreshSymbol(REAL if node.op in NUMBER_OPS else BOOL)
         return terms[root]
@@ -117,13 +117,9 @@ def contradiction(formulas: Sequence[Node]) -> list[int]:
     return needed(list(range(len(formulas))), [])
 
 
-def _operands(node: Node) -> Sequence[Node]:
-    return node.args if node.op in CONNECTIVES else visible(node)
-
-
-def _connective(smt: Any, node: Node, operands: list[Any]) -> Any:
+def _connective(smt: Any, node: Node, terms: list[Any]) -> Any:
     if node.op is Op.AT_MOST:
         weights, bound = node.value
-        counted = [smt.Ite(term, smt.Real(w), smt.Real(0)) for term, w in zip(operands, weights, strict=True)]
+        counted = [smt.Ite(term, smt.Real(w), smt.Real(0)) for term, w in zip(terms, weights, strict=True)]
         return smt.LE(smt.Plus(counted), smt.Real(bound))
-    return {Op.NOT: smt.Not, Op.IFF: smt.Iff}.get(node.op, smt.And)(*operands)
+    return {Op.NOT: smt.Not, Op.IFF: smt.Iff}.get(node.op, smt.And)(*terms)

@@ -9,7 +9,8 @@ from lark import Transformer
 
 from masa_spec.diagnostics import Issue, Span
 from masa_spec.syntax import tree
-from masa_spec.syntax.keywords import BOUNDED, REPEATED, SHORT_SPELLING
+from masa_spec.syntax.hints import QUANTIFIER_HINT, REWARD_HINT
+from masa_spec.syntax.keywords import BOUNDED, REPEATED, SECONDS, SHORT_SPELLING
 from masa_spec.syntax.tree import Expr, Word
 from masa_spec.util.text import did_you_mean, shorten
 
@@ -91,6 +92,18 @@ class TreeBuilder(Transformer):
         keyword, name, body, limits = items
         return tree.Definition(str(keyword), name, body, limits)
 
+    def signals(self, items: list[Any]) -> tree.SignalsStatement:
+        return tree.SignalsStatement(tuple(map(tuple, items[1:])))
+
+    def declared(self, items: list[Any]) -> list[Any]:
+        return items
+
+    def period(self, items: list[Any]) -> tree.Period:
+        return tree.Period(self.duration(items[1:]))
+
+    def import_(self, items: list[Any]) -> tree.Import:
+        return tree.Import(items[1])
+
     def range(self, items: list[Any]) -> Expr:
         return _range("range", None, items[1:])
 
@@ -127,6 +140,8 @@ class TreeBuilder(Transformer):
 
     def pctl(self, items: list[Any]) -> tree.PctlStatement:
         _, name, operator, comparison, *bound, _, path, _ = items
+        if operator in ("R", "Rmin", "Rmax"):
+            raise Issue("syntax", operator.span, f"unknown operator `{operator}`", REWARD_HINT)
         if operator not in (operators := ("P", "Pmin", "Pmax")):
             raise Issue("syntax", operator.span, f"unknown operator `{operator}`", did_you_mean(operator, operators))
         if not bound:
@@ -151,7 +166,11 @@ class TreeBuilder(Transformer):
 
     def test(self, items: list[Any]) -> tree.TestStatement:
         trace = tuple(item for item in items if isinstance(item, tree.TracePosition))
-        return tree.TestStatement(items[1], trace, tuple(item for item in items if isinstance(item, tree.ClaimSyntax)))
+        claims, ending = tuple(item for item in items if isinstance(item, tree.ClaimSyntax)), items[2 + len(trace)]
+        if ending not in (None, "terminated"):
+            hint = "a trace may end with the word `terminated`; without it, the episode is truncated"
+            raise Issue("syntax", ending.span, f"expected `{{` or `expect`, found `{shorten(ending, 40)}`", hint)
+        return tree.TestStatement(items[1], trace, claims, ending is not None)
 
     def position(self, items: list[Any]) -> tree.TracePosition:
         return tree.TracePosition(_exprs(items[:-1]), items[-1])
@@ -168,6 +187,28 @@ class TreeBuilder(Transformer):
         if token in ("+", "-"):
             return _expr("chain", str(token), [operand], token, operand, token)
         return _operator(token, [operand], bounds, token)
+
+    def quantifier(self, items: list[Any]) -> Expr:
+        token, name, _, domain, body = items
+        return _expr("quantifier", str(token), [name._replace(kind="variable"), domain, body], token, body, token)
+
+    def domain(self, items: list[Any]) -> Expr:
+        first, last = items
+        if last is not None:
+            return _expr("numbers", None, items, first, last, first)
+        if first.kind != "group":
+            raise Issue("syntax", first.span, "this is neither a range nor a list", QUANTIFIER_HINT)
+        return first._replace(kind="items")
+
+    def items(self, items: list[Any]) -> Expr:
+        return _range("items", None, items)
+
+    def power(self, items: list[Any]) -> Expr:
+        base, token, exponent = items
+        return _expr("power", "**", [base, exponent], base, exponent, token)
+
+    def vector(self, items: list[Any]) -> Expr:
+        return _range("vector", None, items)
 
     def disjunction(self, items: list[Expr]) -> Expr:
         return _expr("operator", "|", items, items[0], items[-1], items[0])
@@ -194,6 +235,10 @@ class TreeBuilder(Transformer):
             message = f"the number {shorten(token, 30)} is past the limit of {MAX_DIGITS} digits around the point"
             raise Issue("limit", token.span, message)
         return _leaf("number", value, token)
+
+    def duration(self, items: list[Word]) -> Expr:
+        number, unit = items
+        return _expr("duration", self.number([number]).value * SECONDS[unit], (), number, unit, number)
 
     def name(self, items: list[Word]) -> Expr:
         (token,) = items
@@ -239,4 +284,9 @@ class TreeBuilder(Transformer):
         return _range("index", None, items)
 
     def slice(self, items: list[Any]) -> Expr:
-        return _range("slice", None, items)
+        colon = items[1]
+        start, stop = (_leaf("absent", None, colon) if end is None else end for end in items[::2])
+        return _expr("slice", None, [start, stop], start, stop, colon)
+
+    def colon(self, items: list[Word]) -> Word:
+        return items[0]

@@ -1,23 +1,37 @@
 """Slips that people make, and what to write instead."""
 
 import re
+from collections.abc import Container
 
 from masa_spec.diagnostics import Issue, Span
-from masa_spec.syntax.keywords import OPERATOR_WORDS
+from masa_spec.syntax.keywords import OPERATOR_WORDS, SECONDS
+from masa_spec.syntax.soft_keywords import suffixes
 from masa_spec.syntax.tree import Word
-from masa_spec.util.text import closest
+from masa_spec.util.text import closest, listed
+
+QUANTIFIER_HINT = "write `forall i in 1..7: FORMULA`, or `forall x in (a, b, c): FORMULA`"
+REWARD_HINT = "for PRISM's `R<=25 [ C ]`, write `budget NAME: E[sum(COST)] <= 25`; `verify` also gives its value"
+_OPERATORS = r"(WX|[XFGYOH])+"
+_PREVIOUSLY = "for a formula, write `Y a` or `previously a`; `prev(x)` is for numbers"
+_WEAK_PREVIOUSLY = "write `!Y !a`, which also holds at position 0"
 
 # Each pattern is tried on a statement's tokens, joined by spaces, with `‸` before the one that does not fit.
 _PATTERNS = {
     r"^safety ‸ recovering": "write `recovering safety`",
     r"^recovering ‸": "write `recovering safety`",
+    r"^pctl \S+ : (‸ R|R(min|max) ‸) ": REWARD_HINT,
+    r"^pctl .*\[ E ‸ \[": "an expectation is over many episodes, so it cannot be a path: write it as a `budget`",
     r"^pctl \S+ : ‸": "the path goes in brackets after its bound: `P>=0.99 [ PATH ]`",
     r"^label \S+ ‸ (,|$)": "to declare labels, write `labels a, b`",
     r"^labels \S+ ‸ =": "to define a label from readings, write `label NAME = ...`",
     r"‸ reach - avoid": "write `reach_avoid`",
     r"^labels .*‸ [-(.]": 'a name with more than letters, digits and `_` goes in double quotes: `"near-wall"`',
     r"^(task|safety) \S+ : reach ‸": "`reach` and `avoid` belong to the statement `reach_avoid`",
-    r"^signal .* in (‸|\[ .*‸)": "a range has both ends, in square brackets: `in [0, 1]`",
+    r" (forall|exists) [^:]*‸": QUANTIFIER_HINT,
+    r" prev ‸ [^\W\d]": _PREVIOUSLY,
+    r" (WY|Z) ‸ [^\W\d]": _WEAK_PREVIOUSLY,
+    r" X \[ ‸ ! \]": "Spot's `X[!] a` is `X a` here, and in a task Spot's weak `X a` is `WX a`",
+    r"^signals? .* in (‸|\[ .*‸)": "a range has both ends, in square brackets: `in [0, 1]`",
     r"‸ in \[": "only a `signal` has a range; to test a number, write `0 <= x & x <= 1`",
     r" if ‸": "write `a -> b`",
     r"‸ xor ": "write `oneof(a, b)`",
@@ -28,11 +42,9 @@ _PATTERNS = {
     r" [FGOHURS] \( \S+ ‸ ,": "a bound goes in square brackets: `F[0:3] a`",
     r" [FGOHURS] <=? \S+ (‸ [*/]|[-+] \S+ ‸)": "arithmetic in a bound needs parentheses: `F<=(K - 1) a`",
     r" (never|always|eventually|[FG]) \( [^()]*‸ ,": "join them with `|` or `&`",
-    r" \[ \S+ ‸ ,": "index one axis at a time: `obs[0][1]`",
     r"^(budget|const|cost|pctl) .*\d ‸ , \d": "write a decimal as `0.5`, and a thousand as `1000` or `1_000`",
-    r"\d ‸ % ($|\[)": "write a share as a decimal, such as 0.99",
-    r"‸ %": "there is no remainder: work out such labels in a `label_fn`",
-    r"(‸ \^|\* ‸ \*)": "there is no power or exclusive or: write `x * x` or `oneof(a, b)`",
+    r"\d % ‸ ($|\[)": "write a share as a decimal, such as 0.99",
+    r"‸ \^": "for a power, write `x ** 2`; for exclusive or, `oneof(a, b)`",
     r"‸ '": 'names are quoted with `"`',
     r'‸ "( |$)': 'a quoted name ends on the same line, with another `"`',
     r"‸ \0": "the file may be UTF-16: save it as UTF-8",
@@ -45,24 +57,51 @@ FOREIGN_WORDS = {
     "True": "write `true`",
     "False": "write `false`",
     "done": "write `terminated`, `truncated`, or both",
-    "pi": "name it first: `const pi = 3.14159265`",
+    "period": "give the length of a step above this, as in `period 50ms`",
+    "last": "in a task, `!X true` holds at the last position; so does `terminated | truncated`",
+    "WY": _WEAK_PREVIOUSLY,
+    "prev": _PREVIOUSLY,
     "inf": "there is no infinity: write a large number",
 }
 
 
 def pattern_hint(read: list[Word], rest: list[Word]) -> str:
     statement = " ".join([*read[:3], *read[3:][-30:], "‸", *rest[:3], ""])
-    return next((hint for pattern, hint in _PATTERNS.items() if re.search(pattern, statement)), "")
+    return unit_hint([*read, *rest[:1]]) or next(
+        (hint for pattern, hint in _PATTERNS.items() if re.search(pattern, statement)), ""
+    )
+
+
+def unit_hint(tokens: list[Word]) -> str:
+    """For the last number that has a unit which was not read as one."""
+    return next(filter(None, map(advice_on_unit, reversed(suffixes(tokens)))), "")
+
+
+def advice_on_unit(word: str) -> str:
+    if word in SECONDS:
+        return "a duration needs the length of a step: add it above, as in `period 50ms`"
+    if word.lower() in ("us", "µs", "ms", "msec", "sec", "secs", "second", "seconds", "m", "mins", "h", "hz"):
+        return f"the units of time are {listed(SECONDS)}"
+    return ""
+
+
+def glued_operator_hint(word: str, names: Container[str]) -> str:
+    """For `Fa` or `GFa`, where `a` is one of `names`."""
+    for length in range(1, min(len(word), 6)):
+        if re.fullmatch(_OPERATORS, word[:length]) and word[length:] in names:
+            return f"{operator_hint(word[:length]).removesuffix('`')} {word[length:]}`"
+    return ""
 
 
 def operator_hint(word: str) -> str:
     """A hint for a name that looks like one or more operators, or nothing."""
-    if re.fullmatch(r"(WX|[XFGYOH])+", word):
+    if re.fullmatch(_OPERATORS, word):
         return f"operators are separate words: write `{' '.join(re.findall('WX|.', word))}`"
     match = closest(word, OPERATOR_WORDS, cutoff=0.8) if len(word) > 2 or word.upper() in OPERATOR_WORDS else None
     return f"did you mean `{match}`?" if match else ""
 
 
+_COMMENT = re.compile(r"[ \t]*(//)([^\n#]*)")
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 
 
@@ -72,7 +111,7 @@ def floor_division(statement: list[Word], consts: set[str]) -> Issue | None:
         return None
     for token in statement:
         source, _, end = token.span
-        comment = re.compile(r"[ \t]*(//)([^\n#]*)").match(source.text, end)
+        comment = _COMMENT.match(source.text, end)
         if comment and token.type in ("NAME", "NUMBER", "FIELD", "RPAR", "RBRACKET"):
             operands = re.split(r"[-+*/<>=!]+", re.sub(r"[()]", " ", comment[2]))
             if all(re.fullmatch(_NUMBER, operand.strip()) or operand.strip() in consts for operand in operands):

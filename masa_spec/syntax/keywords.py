@@ -1,9 +1,14 @@
 """The language's vocabulary."""
 
+from fractions import Fraction
+
 STATEMENT_FORMS = {
     "labels": "labels a, b, c",
     "label": "label NAME = obs[0] > 1",
     "signal": "signal NAME = info.speed",
+    "signals": "signals a, b in [0, 1]",
+    "period": "period 50ms",
+    "import": 'import "FILE.masa"',
     "const": "const NAME = 10",
     "cost": "cost NAME = 10 * a + b",
     "def": "def NAME(x, y) = FORMULA",
@@ -16,6 +21,11 @@ STATEMENT_FORMS = {
     "pctl": "pctl NAME: P>=0.99 [ FORMULA ]",
     "test": "test NAME: {a} {}*3 expect PROPERTY violated at 3",
 }
+
+#: Keywords only where no name could stand.
+SOFT_STATEMENTS = ("signals", "period", "import")
+QUANTIFIERS = ("forall", "exists")
+SECONDS = {"ms": Fraction(1, 1000), "s": Fraction(1), "min": Fraction(60)}
 
 _OTHER_SPELLINGS = {
     "!": "not ~ ¬",
@@ -39,11 +49,17 @@ REPEATED = frozenset({"X", "WX", "Y"})
 BOUNDED = (FUTURE | PAST) - REPEATED - {"W"}
 COMPARISONS = frozenset({"<", "<=", ">", ">=", "==", "!="})
 CHOICES = ("oneof", "atmostone")
-FUNCTIONS = ("abs", "sqrt", "min", "max", "sum", "norm")
+#: Each function's least and greatest number of arguments.
+FUNCTIONS: dict[str, tuple[int, int | None]] = {
+    **dict.fromkeys(("abs", "sqrt", "sin", "cos", "tan", "exp", "log", "tanh", "floor", "ceil", "isnan"), (1, 1)),
+    **dict.fromkeys(("min", "max", "sum", "norm", "any", "all", "count"), (1, None)),
+    **dict.fromkeys(("prev", "rise", "fall"), (1, 1)),
+    **{"round": (1, 2), "atan2": (2, 2), "clip": (3, 3), "where": (3, 3)},
+}
 
 _SPELLINGS = {*FUTURE, *PAST, *SHORT_SPELLING, *CHOICES, "initially", "and", "or", "true", "false"}
 OPERATOR_WORDS = tuple(sorted(filter(str.isalpha, _SPELLINGS)))
-RESERVED = frozenset({*STATEMENT_FORMS, *OPERATOR_WORDS})
+RESERVED = frozenset({*STATEMENT_FORMS, *OPERATOR_WORDS}).difference(SOFT_STATEMENTS)
 
 
 def written(name: str) -> str:

@@ -1,5 +1,6 @@
 """Parses a spec one statement at a time, so that an error in one hides none in the others."""
 
+import os
 from functools import cache
 from importlib.resources import files
 
@@ -9,20 +10,17 @@ from masa_spec.diagnostics import Issue, Source, Span
 from masa_spec.syntax.builder import TreeBuilder
 from masa_spec.syntax.hints import floor_division
 from masa_spec.syntax.keywords import STATEMENT_FORMS
+from masa_spec.syntax.soft_keywords import NAMES, mark_keywords, mark_units
+from masa_spec.syntax.sources import MAX_BYTES, patterns, read_source, too_long
 from masa_spec.syntax.syntax_errors import diagnose, starts_line
-from masa_spec.syntax.tree import Statement, Unreadable, Word
+from masa_spec.syntax.tree import Expr, Import, Library, Macro, Statement, Unreadable, Word
+from masa_spec.util.text import shorten
 
-MAX_BYTES = 1 << 20
+MAX_IMPORT_DEPTH = 50
 MAX_NESTING = 200
 MAX_ISSUES = 100
 
 _KEYWORDS = frozenset(map(str.upper, STATEMENT_FORMS))
-_NAMES = ("NAME", "QUOTED")
-
-
-def too_long(source: Source) -> Issue:
-    hint = "shorten it with `def` macros"
-    return Issue("limit", Span(source, 0, 1), "the spec is past the limit of 1 MB of text", hint)
 
 
 def too_deep(span: Span) -> Issue:
@@ -31,30 +29,103 @@ def too_deep(span: Span) -> Issue:
 
 
 def parse(source: Source) -> list[Statement]:
-    """The statements of a text. It never raises: what cannot be read becomes an `Unreadable` statement."""
-    if len(source.text.encode(errors="replace")) > MAX_BYTES:
-        return [Unreadable(too_long(source), ())]
-    lexer = _lark().parse_interactive(source.text, "start").lexer_thread
-    tokens = [Word.of(token, source) for token in lexer.lex(None)]
-    statements: list[Statement] = []
-    consts: set[str] = set()
-    start = failures = 0
-    commented = "//" in source.text
-    while start < len(tokens) and failures < MAX_ISSUES:
+    """The statements of a text, with those of each imported file in its place.
+
+    It never raises: what cannot be read becomes an `Unreadable` statement.
+    """
+    parser = _Parser()
+    parser.read(source, Span(source, 0, 1))
+    return parser.statements
+
+
+class _Parser:
+    def __init__(self) -> None:
+        self.statements: list[Statement] = []
+        self._open: list[str] = []  # the files that are being read, outermost first
+        self._finished: set[str] = set()
+        self._consts: set[str] = set()
+        self._bytes = self._failures = 0
+        self._has_period = False
+
+    def read(self, source: Source, place: Span) -> None:
+        self._bytes += len(source.text.encode(errors="replace"))
+        if self._bytes > MAX_BYTES:
+            self.statements.append(Unreadable(too_long(place), None))
+            return
+        lexer = _lark().parse_interactive(source.text, "start").lexer_thread
+        tokens = [Word.of(token, source) for token in lexer.lex(None)]
+        mark_keywords(tokens)
+        self._open.append(source.name)
+        start = 0
+        while start < len(tokens) and self._failures < MAX_ISSUES:
+            start = self._statement(tokens, start)
+        self._open.pop()
+
+    def _statement(self, tokens: list[Word], start: int) -> int:
+        """Gives where the next one starts."""
         end = _statement_end(tokens, start)
-        if tokens[start] == "const":
-            consts.update(tokens[start + 1 : start + 2])
+        own = tokens[start:end]
+        if own[0] == "const":
+            self._consts.update(own[1:2])
+        self._has_period |= own[0].type == "PERIOD"
+        if self._has_period:
+            mark_units(own)
         try:
-            if commented and (slip := floor_division(tokens[start:end], consts)):
+            if slip := floor_division(own, self._consts):
                 raise slip
-            statements += _parse_statement(tokens, start, end)
+            statements = _parse_statement(tokens, start, end)
         except Issue as issue:
             while end < len(tokens) and not _surely_starts_statement(tokens, end):
                 end += 1
-            statements.append(Unreadable(issue, _names_meant(tokens[start:end])))
-            failures += 1
-        start = end
-    return statements
+            self._fail(issue, _names_meant(tokens[start:end]))
+            return end
+        for statement in statements:
+            if isinstance(statement, Import):
+                self._import(statement.name)
+            else:
+                self.statements.append(statement)
+        return end
+
+    def _fail(self, issue: Issue, names: tuple[str, ...] | None) -> None:
+        self.statements.append(Unreadable(issue, names))
+        self._failures += 1
+
+    def _import(self, name: Expr) -> None:
+        try:
+            if name.kind == "quoted":
+                self._import_file(os.path.join(os.path.dirname(name.span.source.name), name.value), name.span)
+            elif name.value == "patterns":
+                self.statements.append(Library(_library(), name.span))
+            else:
+                hint = f'the one library is `patterns`; a file goes in quotes: `import "{name.value}.masa"`'
+                raise Issue("import", name.span, f"there is no library `{name.value}`", hint)
+        except Issue as issue:
+            self._fail(issue, None)
+
+    def _import_file(self, path: str, place: Span) -> None:
+        if not os.path.isfile(path):
+            hint = "a path is relative to the importing file, or for `ms.compile` to the working directory"
+            hint = "for the bundled macros, write `import patterns`" if path.endswith("patterns") else hint
+            raise Issue("import", place, f"there is no file `{shorten(path, 200)}`", hint)
+        real = os.path.realpath(path)
+        if real in self._finished:
+            return
+        if real in (chain := list(map(os.path.realpath, self._open))):
+            cycle = " imports ".join([*self._open[chain.index(real) :], path])
+            raise Issue("import", place, f"imports go round in a cycle: {shorten(cycle, 300)}", "remove one of them")
+        if len(self._open) > MAX_IMPORT_DEPTH:
+            raise Issue("limit", place, f"imports are nested past the limit of {MAX_IMPORT_DEPTH} deep")
+        try:
+            source = read_source(path, place.order)
+        except OSError as error:
+            raise Issue("import", place, f"`{shorten(path, 200)}` cannot be read ({error.strerror})") from None
+        self.read(source, place)
+        self._finished.add(real)
+
+
+@cache
+def _library() -> tuple[Macro, ...]:
+    return tuple(statement for statement in parse(patterns()) if isinstance(statement, Macro))
 
 
 @cache
@@ -95,10 +166,12 @@ def _surely_starts_statement(tokens: list[Word], at: int) -> bool:
     following = tokens[at + 1]
     if starts_line(tokens[at - 1], tokens[at]):
         return following.type not in ("_COMMA", "RPAR", "_AND", "_OR")
-    return following.type in _NAMES and not starts_line(tokens[at], following)
+    return following.type in NAMES and not starts_line(tokens[at], following)
 
 
 def _names_meant(tokens: list[Word]) -> tuple[str, ...]:
-    names = [token.strip('"') for token in tokens if token.type in _NAMES]
-    defines_one = tokens[0].type in _KEYWORDS - {"LABELS", "LABEL"} and len(tokens) > 1 and tokens[1].type in _NAMES
+    names = [token.strip('"') for token in tokens if token.type in NAMES]
+    defines_one = (
+        tokens[0].type in _KEYWORDS - {"LABELS", "LABEL", "SIGNALS"} and len(tokens) > 1 and tokens[1].type in NAMES
+    )
     return tuple(names[:1] if defines_one else names)

@@ -46,7 +46,7 @@ def _shown(node: Node) -> Recursion[tuple[str, int]]:
         case Op.PROBABILITY:
             path = yield _operand(node.args[0], _IFF)
             return f"(P{node.value[0]}{node.value[1]} [ {path} ])", _ATOM
-    (low, high), (some, _, next_, infix) = node.value, _LETTERS[node.op]
+    (low, high, _), (some, _, next_, infix) = node.value, _LETTERS[node.op]
     if node.args[0] is not TRUE:
         left, right = yield [_operand(node.args[0], _PREFIX), _operand(node.args[1], _INFIX)]
         return f"{left} {infix}{_bound(low, high)} {right}", _INFIX
@@ -67,7 +67,7 @@ def _negated(node: Node) -> Recursion[tuple[str, int]]:
         return (yield _joined(" | ", map(negation, node.args), _AND)), _OR
     if node.op in _LETTERS and node.args[0] is TRUE and node.value[0] != node.value[1]:
         body = yield _operand(negation(node.args[1]), _PREFIX)
-        return f"{_LETTERS[node.op][1]}{_bound(*node.value)} {body}", _PREFIX
+        return f"{_LETTERS[node.op][1]}{_bound(*node.value[:2])} {body}", _PREFIX
     return "!" + (yield _operand(node, _PREFIX)), _PREFIX
 
 

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from masa_spec.diagnostics import Issue, Span
 from masa_spec.syntax.builder import check_name
 from masa_spec.syntax.hints import operator_hint, pattern_hint
-from masa_spec.syntax.keywords import RESERVED, STATEMENT_FORMS
+from masa_spec.syntax.keywords import RESERVED, SECONDS, SOFT_STATEMENTS, STATEMENT_FORMS
 from masa_spec.syntax.tree import Word
 from masa_spec.util.text import closest, listed, shorten
 
@@ -83,6 +83,9 @@ def _unclosed(read: list[Word], found: Word | None) -> Issue | None:
 
 
 def _unknown_statement(read: list[Word], token: Word) -> Issue | None:
+    if token in SOFT_STATEMENTS and (not read or starts_line(read[-1], token)):
+        hint = f"the form is `{STATEMENT_FORMS[token]}`" + (f", in {listed(SECONDS)}" if token == "period" else "")
+        return Issue("syntax", token.span, f"`{token}` is not followed by what it needs", hint)
     match = closest(token, STATEMENT_FORMS) if token.type == "NAME" else None
     if not read or read[-1] == ";" or (match and starts_line(read[-1], token)):
         hint = f"did you mean `{match}`?" if match else f"a statement starts with one of {listed(STATEMENT_FORMS)}"

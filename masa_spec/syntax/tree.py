@@ -17,9 +17,12 @@ class Expr(NamedTuple):
     | `operator` | the short spelling: `G`, `->`, `<=` | operands, then a `bound` if it has one |
     | `bound` | `repeat`, `interval`, `<=` or `<` | its one or two numbers |
     | `range` | | a signal's least and greatest value |
+    | `duration` | seconds | |
     | `chain` | a sign for each operand: `+-+`, `**/`, or `-` alone | operands |
+    | `power`, `vector` | | base and exponent; items |
+    | `quantifier` | `forall` or `exists` | a `variable`; `numbers` (first, last) or `items`; the body |
     | `call`, `choice`, `option` | the name | arguments; the option's value |
-    | `reading` | the source | steps: `field` (value: the key), `get`, `index`, `slice` |
+    | `reading` | the source | steps: `field` (value: the key), `get`, and `index` of numbers and `slice`s |
     | `probability` | the comparison | bound, path |
     """
 
@@ -34,6 +37,11 @@ class Expr(NamedTuple):
         return self.args[:-1] if self.bound else self.args
 
     @property
+    def has_key(self) -> bool:
+        """Whether it is a step whose first argument is a key in quotes, and so no name."""
+        return self.kind in ("get", "index") and self.args[0].kind == "quoted"
+
+    @property
     def bound(self) -> "Expr | None":
         return self.args[-1] if self.args and self.args[-1].kind == "bound" else None
 
@@ -41,6 +49,20 @@ class Expr(NamedTuple):
 class LabelsStatement(NamedTuple):
     names: tuple[Expr, ...]
     open: bool
+
+
+class SignalsStatement(NamedTuple):
+    signals: tuple[tuple[Expr, Expr | None], ...]  # names and ranges
+
+
+class Period(NamedTuple):
+    duration: Expr
+
+
+class Import(NamedTuple):
+    """The parser replaces it with the statements that it names."""
+
+    name: Expr
 
 
 class Definition(NamedTuple):
@@ -56,6 +78,13 @@ class Macro(NamedTuple):
     name: Expr
     parameters: tuple[Expr, ...]
     body: Expr
+
+
+class Library(NamedTuple):
+    """Macros that the user's own names hide."""
+
+    macros: tuple[Macro, ...]
+    span: Span
 
 
 class Assume(NamedTuple):
@@ -100,17 +129,21 @@ class TestStatement(NamedTuple):
     name: Expr
     trace: tuple[TracePosition, ...]
     claims: tuple[ClaimSyntax, ...]
+    terminated: bool
 
 
 class Unreadable(NamedTuple):
-    """A statement with a syntax error. Later uses of the `names` that it meant to define are not errors too."""
+    """A statement with a syntax error. Later uses of the `names` that it meant to define are not errors too.
+
+    They are None if they could be any, as for a file that is not found.
+    """
 
     issue: Issue
-    names: tuple[str, ...]
+    names: tuple[str, ...] | None
 
 
 NamedStatement = Definition | Macro | ReachAvoidStatement | BudgetStatement | PctlStatement | TestStatement
-Statement = NamedStatement | LabelsStatement | Assume | Unreadable
+Statement = NamedStatement | LabelsStatement | SignalsStatement | Period | Import | Library | Assume | Unreadable
 
 
 class Word(Token):

@@ -2,16 +2,19 @@
 
 import random
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import gymnasium as gym
 import numpy as np
 
+from masa_spec.analysis.explaining import explain_recording
+from masa_spec.analysis.timeline import Timeline
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.info import EPISODE_SPEC, LABELS
 from masa_spec.runtime.labelling import LabelFn
-from masa_spec.spec import SpecLike, as_spec
+from masa_spec.runtime.scalar.episodes import Recording
+from masa_spec.spec import Spec, SpecLike, as_spec
 from masa_spec.testing.shrinking import shrunk
 from masa_spec.wrappers.making import check_max_steps, make_single
 from masa_spec.wrappers.single import MonitoredEnv
@@ -24,7 +27,7 @@ _FAR = 1e6
 class Counterexample:
     """After `env.reset(seed=seed)`, the `actions` violate the properties `violated`. `trace` has the labels.
 
-    If `cut`, they do so only because the episode ends there, at `max_steps`.
+    If `cut`, they do so only because the episode ends there, at `max_steps`. `explain()` says why.
     """
 
     seed: int
@@ -32,6 +35,13 @@ class Counterexample:
     violated: tuple[str, ...]
     trace: list[frozenset[str]]
     cut: bool = False
+    terminated: bool = False
+    _read: tuple[Spec, Recording] | None = field(default=None, repr=False, compare=False)
+
+    def explain(self) -> Timeline:
+        """Unlike `ms.explain` of the `trace`, it knows the signals and the missing readings."""
+        assert self._read is not None
+        return explain_recording(*self._read)
 
 
 class _Start(NamedTuple):
@@ -163,15 +173,21 @@ class _Search:
 
     def _replay(self, seed: int, actions: list[Any], cut: bool) -> Counterexample | None:
         info = self.env.reset(seed=seed)[1]
-        trace = [info[LABELS]]
+        monitor, terminated = self.env.monitor, False
+        trace, read = [info[LABELS]], [(monitor.labels, monitor.signals)]
         for action in actions:
             if self.env.monitor.violated or EPISODE_SPEC in info:
                 break
-            info = self.env.step(action)[4]
+            _, _, terminated, _, info = self.env.step(action)
             trace.append(info[LABELS])
+            read.append((monitor.labels, monitor.signals))
         cut = cut and self._cut(info)
         violated = tuple(name for name in self.spec.names if name in self.env.monitor.violated_at)
-        return Counterexample(seed, actions[: len(trace) - 1], violated, trace, cut) if violated else None
+        recording = Recording([labels for labels, _ in read], [signals for _, signals in read], bool(terminated))
+        found = Counterexample(
+            seed, actions[: len(trace) - 1], violated, trace, cut, bool(terminated), (self.spec, recording)
+        )
+        return found if violated else None
 
     def _shrink(self, seed: int, actions: list[Any], cut: bool) -> Counterexample:
         if self._replay(seed, actions, cut) is None:

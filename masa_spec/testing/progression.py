@@ -140,7 +140,7 @@ class Progression:
         """Of the ages that are past the lower bound, only the youngest matters."""
         remembered = []
         for past, ages, left, right in zip(self._pasts, memory, operands[::2], operands[1::2], strict=True):
-            low, high = past.value
+            low, high, _ = past.value
             now = [0] if right else []
             if left:
                 now += [age + 1 for age in ages]
@@ -160,7 +160,7 @@ class Progression:
             if node.op is Op.LABEL:
                 now[node] = node if letter is None else _literal(TRUE, node.value in letter)
             elif node.op is Op.UNTIL or node.op is Op.SINCE:
-                (left, right), (low, high) = operands, node.value
+                (left, right), (low, high, _) = operands, node.value
                 if node.op is Op.SINCE:
                     rest = _literal(TRUE, any(age + 1 >= low for age in memory[node]))
                 elif for_ever:

@@ -23,7 +23,7 @@ def run_test(spec: Spec, test: Test) -> str:
             return doubt
     spec = spec.select(*(claim.name for claim in test.claims))
     try:
-        result = spec.run(_positions(test))
+        result = spec.run(_positions(test), terminated=test.terminated)
     except LabelError as error:
         return str(error)
     wrong = []
@@ -33,7 +33,7 @@ def run_test(spec: Spec, test: Test) -> str:
             found = Claim(claim.name, "satisfied" if at is None else "violated", at)
             wrong.append(f"expected {claim.name} {_words(claim)}, but it is {_words(found)}")
     if wrong and sum(count for _, count in test.trace) <= _LONGEST_EXPLAINED:
-        wrong += ["", str(explain(spec, _positions(test)))]
+        wrong += ["", str(explain(spec, _positions(test), terminated=test.terminated))]
     return "\n".join(wrong)
 
 

@@ -80,9 +80,9 @@ def values_of(
         elif node.op is Op.BROKEN and violations is not None:
             columns[node] = violations(node.value)
         elif node.op is Op.UNTIL:
-            columns[node] = _until(columns[node.args[0]], columns[node.args[1]], *node.value)
+            columns[node] = _until(columns[node.args[0]], columns[node.args[1]], *node.value[:2])
         elif node.op is Op.SINCE:
-            columns[node] = _until(columns[node.args[0]][::-1], columns[node.args[1]][::-1], *node.value)[::-1]
+            columns[node] = _until(columns[node.args[0]][::-1], columns[node.args[1]][::-1], *node.value[:2])[::-1]
         else:
             columns[node] = [_value(node, [columns[arg][t] for arg in node.args]) for t in range(len(episode))]
     return list(columns[root])

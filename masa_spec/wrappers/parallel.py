@@ -15,7 +15,7 @@ from masa_spec.util.text import did_you_mean
 from masa_spec.wrappers.abandoning import AbandonmentWarning
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.single import MonitoredEnv, NoEpisodeError, StubEnv, fed
-from masa_spec.wrappers.stack import wrapper_chain
+from masa_spec.wrappers.stack import check_period, wrapper_chain
 
 ByAgent = dict[Any, Any]
 
@@ -47,10 +47,12 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         self._abandonment = AbandonmentWarning()
         if spec is not None:
             Options(spec, options)  # so that a mistake shows now, even if agents only come later
+            check_period(env, spec)
             for agent in getattr(env, "possible_agents", ()):
                 self._member(agent)
         if team_spec is not None:
             self._team = MonitoredEnv(StubEnv(None), as_spec(team_spec), self._labels_of_team)
+            check_period(env, self._team.masa_spec)
             self._team.abandonment = self._abandonment
             self._check_team_labels(self._team.masa_spec)
 
@@ -116,8 +118,8 @@ class MonitoredParallelEnv(BaseParallelWrapper):
                     rewards[agent], infos[agent] = member.cut_short(rewards[agent], infos[agent])
         if self._team is not None:
             self._gather(agents, infos, raw[4])
-            over, cut = not self._playing, any(truncated.values())
-            team = fed(self._team, raw[0], raw[1], over and not cut, over and cut, raw[4])
+            over, ends = not self._playing, self._stopped or all(terminated[agent] for agent in agents)
+            team = fed(self._team, raw[0], raw[1], over and ends, over and any(truncated.values()), raw[4])
             _share(team.step(actions)[4], agents, infos)
         self._running = bool(self._playing)
         return obs, rewards, terminated, truncated, infos

@@ -8,6 +8,7 @@ import numpy as np
 from masa_spec.diagnostics import MasaError
 from masa_spec.runtime.info import COST, COSTS, ENV_COST, VIOLATED, Info
 from masa_spec.runtime.labelling import LabelFn, LabelFunction, Labeller
+from masa_spec.runtime.scalar.lazy_dfa import LazyTransition
 from masa_spec.runtime.scalar.monitor import Monitor
 from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
@@ -15,7 +16,7 @@ from masa_spec.wrappers.abandoning import AbandonmentWarning
 from masa_spec.wrappers.augmenting import StateView, augmenter, shown_sizes
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.rewards import RewardModifier
-from masa_spec.wrappers.stack import check_labels_survive, check_raw_readings, refuse_recomputed_rewards
+from masa_spec.wrappers.stack import check_labels_survive, check_period, check_raw_readings, refuse_recomputed_rewards
 
 Step = tuple[Any, Any, bool, bool, Info]
 
@@ -37,6 +38,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         gym.Wrapper.__init__(self, env)
         function = None if label_fn is None else LabelFunction(label_fn)
         check_raw_readings(env, spec, function)
+        check_period(env, spec)
         self.label_fn, self.obs_type = label_fn, obs_type
         self.masa_spec, self.monitor, self.options = spec, spec.monitor(), Options(spec, options)
         self._labeller = Labeller(spec.vocabulary, function)
@@ -51,6 +53,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.stopped = False  # whether an option, and not the environment, ended the latest episode
         self._label_fn, self._read = self._labeller.shortcuts()
         self._modifier = None if self.options.plain else RewardModifier(self.options)
+        self._may_owe = self.options.terminates and spec.has_deadlines
         self._augmenter = None
         if obs_type is not None:
             self._augmenter = augmenter(obs_type, env.observation_space, *shown_sizes(spec))
@@ -67,6 +70,11 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def keeps_dynamics(self) -> bool:
         return not (self.options.terminates or self.obs_type == "discrete")
 
+    @property
+    def supplied_signals(self) -> dict[str, Any]:
+        """The declared signals of the latest position."""
+        return self._labeller.signals
+
     def __getstate__(self) -> Info:
         # Generated code does not pickle, and the next reset finds it again. Nor need the inner `info`.
         return vars(self) | {"_read": None, "latest": self.latest[:1]}
@@ -78,7 +86,9 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         obs, info = self.latest = self.env.reset(seed=seed, options=options)
         self._label_fn, self._read = self._labeller.shortcuts()
         self.monitor.reset()
-        self.monitor.advance(*self._labeller.at_reset(self.env, obs, info))
+        given = self._labeller.given(self.env, obs, info, None)
+        labels, signals, self.monitor.previous = self._labeller.at_reset(given, obs, info)
+        self.monitor.advance(labels, signals)
         if self._modifier is not None:
             self._modifier.start(self.monitor)
         self._running = True
@@ -103,10 +113,16 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 elif type(labels) is not frozenset:
                     labels = self.masa_spec.vocabulary.label_set(labels)
             elif (read := self._read) is not None:
-                labels, signals = read(obs, inner, action, reward, terminated, truncated)
+                labels, signals, monitor.previous = read(
+                    obs, inner, action, reward, terminated, truncated, None, monitor.previous
+                )
             else:
-                labels, signals = self._labeller.at_step(self.env, obs, inner, action, reward, terminated, truncated)
+                labels, signals, monitor.previous = self._labeller.at_step(
+                    self.env, monitor.previous, obs, inner, action, reward, terminated, truncated
+                )
             transition = monitor.latest.successors.get(labels) or monitor.look_up(labels)
+            if terminated or (self._may_owe and self._would_stop(transition, signals)):
+                transition = monitor.terminal(transition)
             if transition.inert:
                 monitor.latest = transition
                 monitor.position += 1
@@ -161,9 +177,20 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             reward = self._modifier.modified(reward, self.monitor)
         return reward, self._info({key: value for key, value in info.items() if key != COST})
 
+    def _would_stop(self, transition: LazyTransition, signals: Any) -> bool:
+        """Whether an option will end the episode. That must be known first, since a budget may count what is owed."""
+        assert self._modifier is not None
+        trial = self.monitor
+        if not transition.inert:
+            trial = trial.copy()
+            trial.take(transition, signals)
+        self.stopped = self._modifier.ends_episode(trial)
+        return self.stopped
+
     def _conclude(self, reward: Any, terminated: bool, truncated: bool) -> tuple[Any, bool]:
         modifier, monitor = self._modifier, self.monitor
-        self.stopped = modifier is not None and not terminated and modifier.ends_episode(monitor)
+        if terminated or not self._may_owe:
+            self.stopped = modifier is not None and not terminated and modifier.ends_episode(monitor)
         terminated = terminated or self.stopped
         if terminated or truncated:
             monitor.finish()

@@ -1,5 +1,7 @@
 """What lies inside a wrapped environment, and whether a spec can read through it."""
 
+import math
+import numbers
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NoReturn
@@ -43,6 +45,31 @@ def check_labels_survive(env: Any, spec: Spec) -> None:
                 f"the spec that is already attached hides the environment's labels, so `{lost[0]}` would never hold: "
                 "put all the properties in one spec, or pass a `label_fn`"
             )
+
+
+def check_period(env: Any, spec: Spec) -> None:
+    """With another length of step, every duration in the spec would mean something else."""
+    if spec.module.period is None:
+        return
+    period = float(spec.module.period)
+    for dt in _step_lengths(env):
+        if isinstance(dt, numbers.Real) and not math.isclose(dt, period, rel_tol=1e-4):
+            raise UsageError(
+                f"the spec's period is {period:g} s, but the environment's `dt` is {float(dt):g} s: write "
+                f"`period {1000 * float(dt):g}ms` or, if a wrapper changes the length of a step, give it its own `dt`"
+            )
+
+
+def _step_lengths(env: Any) -> list[Any]:
+    """The outermost `dt` of an environment, or of each of its members."""
+    for layer in wrapper_chain(env):
+        if hasattr(layer, "dt"):
+            return [layer.dt]
+        if isinstance(layer, gym.vector.SyncVectorEnv):
+            return [dt for member in layer.envs for dt in _step_lengths(member)]
+        if isinstance(layer, gym.vector.AsyncVectorEnv):
+            return list(layer.get_attr("dt")) if all(layer.call("has_wrapper_attr", "dt")) else []
+    return []
 
 
 def refuse_recomputed_rewards(wrapper: gym.Wrapper, cause: str) -> None:

@@ -19,7 +19,7 @@ from masa_spec.wrappers.gymnasium_internals import before_batching_info
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.single import NoEpisodeError
 from masa_spec.wrappers.splitting import Splitter
-from masa_spec.wrappers.stack import check_labels_survive, check_raw_readings, is_stateless, wrapper_chain
+from masa_spec.wrappers.stack import check_labels_survive, check_period, check_raw_readings, is_stateless, wrapper_chain
 from masa_spec.wrappers.vector_monitor import VectorMonitor
 
 
@@ -57,6 +57,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         layouts = {"obs": self._obs, "action": self._actions}
         labeller = BatchLabeller(spec.vocabulary, label_fn, batch_label_fn, env, members, layouts)
         self._monitors = VectorMonitor(env, spec, labeller, obs_type, self.options)
+        check_period(env, spec)
         check_raw_readings(env, spec, labeller.each or labeller.whole)
         if label_fn is None and batch_label_fn is None:
             check_labels_survive(env, spec)
@@ -129,7 +130,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         base: Any = self.env.unwrapped
         generators = zip(base.get_attr("np_random"), rows, strict=True)
         before = [copy.deepcopy(rng) if stopped else None for rng, stopped in generators]
-        obs, infos, actions, rewards, terminated, truncated = self._step_inner(actions)
+        obs, infos, actions, rewards, terminated, truncated, _ = self._step_inner(actions)
         base.set_attr("np_random", [old or new for old, new in zip(before, base.get_attr("np_random"), strict=True)])
         obs, infos = self._reset_rows(obs, infos, rows)
         return Position(obs, infos, actions, np.where(rows, 0.0, rewards), terminated & ~rows, truncated & ~rows)

@@ -32,6 +32,10 @@ class VectorMonitor:
         space = env.single_observation_space
         self.augmenter = None if obs_type is None else augmenter(obs_type, space, *shown_sizes(spec))
         self._rewards, self._infos = VectorRewardModifier(options, self.batch), InfoWriter(self.batch, options.cost)
+        # A budget that counts a deadline must know whether an option ends the episode before it is charged.
+        self._reads_again = options.terminates and any(
+            rule.has_deadlines and rule.name in spec.budgeted for rule in spec.all_rules
+        )
         self._nobody = np.zeros(env.num_envs, bool)
 
     def start(self, obs: Any, infos: Info, rows: np.ndarray) -> Info:
@@ -39,7 +43,7 @@ class VectorMonitor:
         position = Position(obs, infos, None, None, self._nobody, self._nobody)
         labels, signals = self._labeller(position, rows, rows, _in_environment)
         spans, ended = _spans(rows), self.batch.ended & ~rows
-        costs = self.batch.advance(labels, signals, spans, rows, self._nobody, _in_environment)
+        costs = self.batch.advance(labels, signals, spans, rows, self._nobody, self._nobody, _in_environment)
         self.batch.ended = ended
         self._rewards.start(costs, rows)
         return vector_infos.only(self._infos(labels, costs, self._nobody), rows)
@@ -52,13 +56,21 @@ class VectorMonitor:
         batch, rewards, terminated, stopped = self.batch, position.reward, position.terminated, None
         last = np.logical_or(terminated, position.truncated)
         labels, signals = self._labeller(position, fresh, None, _in_environment)
-        costs = batch.advance(labels, signals, None, fresh, last, _in_environment)
-        if self._options.terminates:
-            decided = self._rewards.ends_episode() & ~fresh
-            terminated = terminated | decided
-            if (decided & ~last).any():
-                stopped, last = decided & ~last, last | decided
-                costs += batch.advance(labels, signals, _spans(self._nobody), self._nobody, last, _in_environment)
+        saved = batch.saved() if self._reads_again else None
+        costs = batch.advance(labels, signals, None, fresh, last, np.asarray(terminated, bool), _in_environment)
+        if (
+            self._options.terminates
+            and (decided := self._rewards.ends_episode() & ~fresh & np.logical_not(terminated)).any()
+        ):
+            stopped = decided & ~last if (decided & ~last).any() else None
+            terminated, last = terminated | decided, last | decided
+            if saved is None:
+                costs += batch.advance(
+                    labels, signals, _spans(self._nobody), self._nobody, last, decided, _in_environment
+                )
+            else:
+                batch.restore(saved)
+                costs = batch.advance(labels, signals, None, fresh, last, np.asarray(terminated, bool), _in_environment)
         if self._options.pays:
             rewards = self._rewards.modified(rewards, costs, fresh)
         return self._infos(labels, costs, last), rewards, terminated, stopped

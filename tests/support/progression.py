@@ -69,7 +69,7 @@ def _demand(formula: Node, wanted: bool, letter: Letter, past: Mapping[Node, boo
                 if (base + sum(abs(weights[i]) for i in chosen) * (-1 if wanted else 1) <= bound) == wanted
             )
         case Op.UNTIL:
-            low, high = formula.value
+            low, high, _ = formula.value
             rest = nodes.until(formula.args[0], formula.args[1], max(low - 1, 0), high and high - 1)
             waiting = both([inner(0, wanted), _later(rest, wanted)])
             return waiting if low else inner(1, wanted) if high == 0 else either([inner(1, wanted), waiting])
@@ -92,7 +92,7 @@ class Progression:
             past: dict[Node, bool] = {}
             remembered = []
             for formula, ages in zip(self._pasts, memory, strict=True):
-                low, high = formula.value
+                low, high, _ = formula.value
                 left, right = (_demand(arg, True, letter, past) == NOTHING for arg in formula.args)
                 now = {age + 1 for age in ages if left} | ({0} if right else set())
                 now = {min(age, low) for age in now} if high is None else {age for age in now if age <= high}

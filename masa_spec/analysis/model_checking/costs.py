@@ -19,7 +19,8 @@ def expected_costs(
     rules = [spec.all_rules[spec.index[name]] for name in budget.counted_rules]
     names = list(dict.fromkeys([*budget.labels, *(label for rule in rules for label in rule.labels)]))
     letters = distinct_letters(names, columns, spec.vocabulary.alphabet.bit, model.terminal)
-    tables = [rule.automaton.table(letters.codes) for rule in rules]
+    tables = [rule.owing_automaton.table(letters.codes) for rule in rules]
+    tables = [table._replace(verdicts=table.verdicts_at(letters.terminal)) for table in tables]
     # The states of the rules that the budget counts, taken together. With no rule there is one.
     joint = {states: i for i, states in enumerate(product(*(range(len(table.targets)) for table in tables)))}
     targets, costs = np.empty((len(joint), len(letters.codes)), int), np.empty((len(joint), len(letters.codes)))

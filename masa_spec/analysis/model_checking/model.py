@@ -20,7 +20,8 @@ class Model:
     """`transitions` has a matrix [S, S] for each action, and `labels` maps each name to bool[S].
 
     `initial` is a state or a distribution. An episode ends in a `terminal` state (bool[S]), and stays there.
-    `horizon` is the environment's time limit, which `verify` uses unless it is given another.
+    `horizon` is the environment's time limit, which `verify` uses unless it is given another. `signals` maps
+    the names of declared signals to float[S].
     """
 
     def __init__(
@@ -31,6 +32,7 @@ class Model:
         terminal: Any = None,
         *,
         horizon: int | None = None,
+        signals: Mapping[str, Any] | None = None,
     ) -> None:
         self.horizon = checked_horizon(horizon)
         matrices = _matrices(transitions)
@@ -38,6 +40,9 @@ class Model:
         if not isinstance(labels, Mapping):
             raise UsageError("labels must map each name to a bool array, with one item for each state")
         self.labels = {name: self._truths(f"label `{name}`", column) for name, column in labels.items()}
+        self.signals = {name: np.array(column, float) for name, column in (signals or {}).items()}
+        if odd := [name for name, column in self.signals.items() if column.shape != (self.num_states,)]:
+            raise UsageError(f"signal `{odd[0]}` must be float[{self.num_states}]")
         self.terminal = self._truths("terminal", np.zeros(self.num_states, bool) if terminal is None else terminal)
         self.initial = self._start(initial)
         first_entry = np.zeros(self.num_states * self.num_actions + 1, np.int64)
@@ -63,8 +68,8 @@ class Model:
         """
         from masa_spec.analysis.model_checking.toy_text import read_table  # which loads Gymnasium
 
-        *arguments, horizon = read_table(env, label_fn)
-        return cls(*arguments, horizon=horizon)
+        *arguments, horizon, signals = read_table(env, label_fn)
+        return cls(*arguments, horizon=horizon, signals=signals)
 
     def __repr__(self) -> str:
         return f"<Model: {self.num_states:,} states, {self.num_actions} actions, labels {', '.join(self.labels)}>"

@@ -7,9 +7,11 @@ import numpy as np
 
 from masa_spec.analysis.model_checking.model import Model
 from masa_spec.analysis.model_checking.topological import LOSE, WIN
-from masa_spec.diagnostics import LabelError
+from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.properties import Verdict
+from masa_spec.runtime.arrays import NUMPY
 from masa_spec.runtime.automaton import TransitionTable
+from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.spec import Spec
 from masa_spec.util.text import did_you_mean, listed
 
@@ -27,26 +29,39 @@ class Letters(NamedTuple):
 def model_labels(spec: Spec, model: Model) -> dict[str, np.ndarray]:
     """The spec's labels in each state. A defined one that the model lacks is worked out with the state as `obs`."""
     vocabulary, columns = spec.vocabulary, dict(model.labels)
-    if vocabulary.module.definitions.keys() - columns.keys() and spec.vocabulary.predicates.sources <= {"obs"}:
-        blank = dict.fromkeys(vocabulary.declared, np.zeros(model.num_states, bool))
-        defined = spec.label_array(np.arange(model.num_states), labels=blank).T
-        columns = {n: c for n, c in zip(spec.labels, defined, strict=True) if n not in vocabulary.declared} | columns
+    for prop in spec.running:
+        if vocabulary.predicates.looks_back([*prop.labels, *prop.signals]):
+            raise UsageError(
+                f"`{prop.name}` uses `prev`, and a model's labels depend on one state: use `Y`, or `evaluate`"
+            )
+    if vocabulary.module.definitions.keys() - columns.keys():
+        columns = _defined_labels(spec, model) | columns
     for name in spec.labels_read:
         if name not in columns:
             hint = did_you_mean(name, model.labels)
             if name not in vocabulary.declared:
-                hint = "it reads more than `obs`, which is all that a state has"
+                hint = "it reads more than `obs` and the signals of a `label_fn`, which are all that a state has"
             elif not model.labels:
                 hint = "it has none: give `Model.from_env` a `label_fn`, or `masa-spec verify` the option --labels"
             raise LabelError(f"the model has no label `{name}`: {hint}")
     vocabulary.spelling.check(columns)
+    unknown = vocabulary.module.definitions.keys() - columns.keys()
     columns = {name: columns.get(name, np.zeros(model.num_states, bool)) for name in spec.labels}
     tied = [name for constraint in vocabulary.alphabet.constraints for name in constraint.labels]
     letters = distinct_letters(tied, columns, vocabulary.alphabet.bit, np.zeros(model.num_states, bool))
     for i, code in enumerate(letters.codes):
-        if problem := vocabulary.infeasibility(code):
+        if problem := vocabulary.infeasibility(code, unknown):
             raise LabelError(f"in state {np.argmax(letters.of_state == i)} of the model, {problem}")
     return columns
+
+
+def _defined_labels(spec: Spec, model: Model) -> dict[str, np.ndarray]:
+    """Those that read only the state, as `obs`, and the declared signals that the model has."""
+    signals = {name: model.signals[name] for name in spec.vocabulary.declared_signals if name in model.signals}
+    reader = spec.vocabulary.predicates.of_states(signals)
+    with NUMPY.wide():
+        position = Position(np.arange(model.num_states), labels={**model.labels, **signals})
+        return reader.read(position, model.num_states, True, where=lambda row: f" in state {row}")[0]
 
 
 def distinct_letters(names: Sequence[str], columns: Columns, bit: Mapping[str, int], terminal: np.ndarray) -> Letters:
@@ -68,6 +83,7 @@ def reachability_table(
 
     With a horizon, row `t * Q + q` is for automaton state q when t positions have been read.
     """
+    moves = moves._replace(verdicts=moves.verdicts_at(terminal))
     decided = np.where(moves.verdicts == verdict, WIN, LOSE)
     settled = np.where(moves.satisfied == (verdict is Verdict.SATISFIED), WIN, LOSE)
     pending = moves.verdicts == Verdict.PENDING

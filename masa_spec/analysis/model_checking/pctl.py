@@ -1,17 +1,20 @@
 """The probability of a `pctl` path, nested `P` included (Baier and Katoen, "Principles of model checking", 2008)."""
 
+from abc import ABC, abstractmethod
 from typing import Any
 
 import numpy as np
 
 from masa_spec.analysis.model_checking.model import Model
-from masa_spec.analysis.model_checking.objectives import Columns, distinct_letters, reachability_table
+from masa_spec.analysis.model_checking.monitor_table import monitor_table
+from masa_spec.analysis.model_checking.objectives import Columns, Letters, distinct_letters, reachability_table
 from masa_spec.analysis.model_checking.progress import Progress
 from masa_spec.analysis.model_checking.reachability import complement
 from masa_spec.analysis.model_checking.topological import Objective, Pair, probabilities
 from masa_spec.ir.nodes import Node, Op, conjunction, disjunction, label, make, negation, postorder
 from masa_spec.ir.properties import Bound, Verdict
 from masa_spec.runtime.rules import RuleProperty
+from masa_spec.spec import Spec
 from masa_spec.util.recursion import Recursion, trampoline
 
 WIDTH = 9e-7
@@ -19,22 +22,15 @@ WIDTH = 9e-7
 Truths = dict[Node, Pair]  # where each nested bound surely holds, and where it may
 
 
-class Path:
-    """The written path of a `pctl` rule: its least probability for `>=`, `>` and `Pmin`, and else its greatest."""
+class Path(ABC):
+    """The written path of a `pctl` property: its least probability for `>=`, `>` and `Pmin`, and else its greatest.
 
-    def __init__(
-        self, prop: RuleProperty, model: Model, columns: Columns, progress: Progress, truths: Truths | None = None
-    ) -> None:
-        rule = prop.definition
-        assert rule.probability is not None
-        self.model, self.progress = model, progress
-        greatest = rule.probability.is_upper or rule.probability.operator == "Pmax"
-        # The automaton watches a safety formula, and the path is that or its violation.
-        self.is_violation = rule.negated != rule.probability.is_upper
-        self.maximise = greatest == self.is_violation
-        self.labellings = [columns]
-        self._truths = {} if truths is None else truths
-        self.prop = self._flattened(prop, columns) if prop.nested else prop
+    The monitor watches for a violation, and the path is that, if it `is_violation`, or else that there is none.
+    """
+
+    def __init__(self, bound: Bound, is_violation: bool, model: Model, progress: Progress) -> None:
+        self.model, self.progress, self.is_violation = model, progress, is_violation
+        self.maximise = (bound.is_upper or bound.operator == "Pmax") == is_violation
 
     def bounds(self, policy: Any = None) -> Pair:
         """Close in proportion to the probability. `policy` gets an action for each automaton state and model state."""
@@ -45,15 +41,51 @@ class Path:
         lower, upper = complement(*self._probabilities(not self.is_violation, None))
         return np.maximum(lower, bounds[0]), np.minimum(upper, bounds[1])
 
+    @abstractmethod
+    def _probabilities(self, of_violation: bool, policy: Any) -> Pair: ...
+
+    def _solve(self, moves: np.ndarray, letters: Letters, of_violation: bool, policy: Any) -> Pair:
+        objective = Objective(moves, letters.of_state, self.maximise)
+        return probabilities(
+            self.model, objective if of_violation else objective.opposite(), WIDTH, self.progress, policy
+        )
+
+
+class BudgetPath(Path):
+    """Of a chance constraint, which is the one property of `spec`. Raises `TooLarge` if it has too many states."""
+
+    def __init__(self, spec: Spec, model: Model, columns: Columns, horizon: int | None, progress: Progress) -> None:
+        (budget,), alphabet = spec.budgets, spec.vocabulary.alphabet
+        assert budget.bound is not None
+        super().__init__(budget.bound, budget.watches_negation, model, progress)
+        tied = (name for group in alphabet.constraints for name in group.labels)
+        self._letters = distinct_letters(
+            list(dict.fromkeys([*spec.labels_read, *tied])), columns, alphabet.bit, model.terminal
+        )
+        self._moves = monitor_table(spec, self._letters, horizon).violation_table()
+
+    def _probabilities(self, of_violation: bool, policy: Any) -> Pair:
+        return self._solve(self._moves, self._letters, of_violation, policy)
+
+
+class FormulaPath(Path):
+    def __init__(
+        self, prop: RuleProperty, model: Model, columns: Columns, progress: Progress, truths: Truths | None = None
+    ) -> None:
+        rule = prop.definition
+        assert rule.probability is not None
+        super().__init__(rule.probability, rule.negated != rule.probability.is_upper, model, progress)
+        self.labellings = [columns]
+        self._truths = {} if truths is None else truths
+        self.prop = self._flattened(prop, columns) if prop.nested else prop
+
     def _probabilities(self, of_violation: bool, policy: Any) -> Pair:
         never_ends, found = np.zeros(self.model.num_states, bool), []  # a path stays in a terminal state for ever
         for columns in self.labellings if of_violation else reversed(self.labellings):
             letters = distinct_letters(self.prop.labels, columns, self.prop.vocabulary.alphabet.bit, never_ends)
             table = self.prop.automaton.table(letters.codes)
             moves = reachability_table(Verdict.VIOLATED, table, letters.terminal, None)
-            objective = Objective(moves, letters.of_state, self.maximise)
-            objective = objective if of_violation else objective.opposite()
-            found.append(probabilities(self.model, objective, WIDTH, self.progress, policy))
+            found.append(self._solve(moves, letters, of_violation, policy))
         return found[0][0], found[-1][1]
 
     def _flattened(self, prop: RuleProperty, columns: Columns) -> RuleProperty:
@@ -93,7 +125,7 @@ class Path:
         formula = node.args[0] if is_safety else negation(node.args[0])
         vocabulary = outer.vocabulary.with_free_labels(columns)
         rule = outer.variant(vocabulary, formula=formula, negated=is_safety == bound.is_upper, probability=bound)
-        path = Path(rule, self.model, columns, self.progress, self._truths)
+        path = FormulaPath(rule, self.model, columns, self.progress, self._truths)
         bounds = path.bounds()
         low, high = map(bound.test, bounds)
         if (low != high).any():

@@ -1,5 +1,7 @@
 """Reads the table `P` of Gymnasium's toy-text environments, and of the bundled grids."""
 
+from collections.abc import Mapping
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -16,7 +18,7 @@ from masa_spec.wrappers.stack import keeps_dynamics, time_limits, wrapper_chain
 
 
 def read_table(env: Any, label_fn: LabelFn | None) -> tuple[Any, ...]:
-    """The arguments of `Model`, with the horizon last."""
+    """The arguments of `Model`, with the horizon and the signals last."""
     env = envs.make(env) if isinstance(env, str) else env
     base = getattr(env, "unwrapped", env)
     if not hasattr(base, "P") or not hasattr(base, "initial_state_distrib"):
@@ -39,7 +41,8 @@ def read_table(env: Any, label_fn: LabelFn | None) -> tuple[Any, ...]:
     running = _running_states(initial > 0, sources[~ends], targets[~ends])
     if (state := first_true(running & np.isin(np.arange(size), targets[ends & running[sources]]))) is not None:
         raise UsageError(f"entering state {state} ends some episodes and not others: give their ends their own state")
-    return transitions, _labels(base, size, label_fn), initial, terminal & ~running, min(time_limits(env), default=None)
+    labels, signals = _labels(base, size, label_fn)
+    return transitions, labels, initial, terminal & ~running, min(time_limits(env), default=None), signals
 
 
 def _running_states(starts: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -50,11 +53,19 @@ def _running_states(starts: np.ndarray, sources: np.ndarray, targets: np.ndarray
     return np.isin(np.arange(size), reached)
 
 
-def _labels(base: Any, size: int, label_fn: LabelFn | None) -> dict[str, np.ndarray]:
+def _labels(base: Any, size: int, label_fn: LabelFn | None) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
+    """And the signals: any number that a mapping has in every state. One that is always 0 or 1 is a label too."""
+    signals: dict[str, np.ndarray] = {}
     if label_fn is None:
         sets = base.labels if isinstance(base, GridWorld) else []
     elif LabelFunction(label_fn).extras:
         raise UsageError("a model's labels depend on the state alone, so its label_fn takes only `obs`")
     else:
-        sets = [label_set(label_fn(state)) for state in range(size)]
-    return {name: np.array([name in labels for labels in sets]) for name in sorted(frozenset().union(*sets))}
+        given = [label_fn(state) for state in range(size)]
+        if all(isinstance(own, Mapping) for own in given):
+            numeric = (name for name in given[0] if all(isinstance(own.get(name), Real | np.bool_) for own in given))
+            signals = {name: np.array([own[name] for own in given], float) for name in numeric}
+            others = {name for name, column in signals.items() if not np.isin(column, (0, 1)).all()}
+            given = [{name: value for name, value in own.items() if name not in others} for own in given]
+        sets = list(map(label_set, given))
+    return {name: np.array([name in labels for labels in sets]) for name in sorted(frozenset().union(*sets))}, signals

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,16 +12,18 @@ from masa_spec.analysis.model_checking.costs import expected_costs
 from masa_spec.analysis.model_checking.mdp import TINY
 from masa_spec.analysis.model_checking.model import Model, checked_horizon
 from masa_spec.analysis.model_checking.objectives import Columns
-from masa_spec.analysis.model_checking.pctl import WIDTH, Path
+from masa_spec.analysis.model_checking.pctl import WIDTH, BudgetPath, FormulaPath, Path
 from masa_spec.analysis.model_checking.product_model import under_policy
 from masa_spec.analysis.model_checking.progress import Progress, status_line
 from masa_spec.analysis.model_checking.reachability import widened
 from masa_spec.analysis.model_checking.topological import Objective, Pair, probabilities
+from masa_spec.automata.bdd import TooLarge
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.nodes import look_ahead
 from masa_spec.ir.properties import Bound, Verdict
 from masa_spec.results import Result, Results
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.interface import Property
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.spec import Spec, SpecLike, as_spec
 from masa_spec.util.threads import cached_property
@@ -49,8 +52,8 @@ class Verified(Result):
         """A policy that attains `probability`, worked out on first use.
 
         It is int[S] if it needs no memory. Otherwise it is int[Q, S], by the automaton's state once it has read the
-        model's, and with a horizon int[horizon + 1, Q, S], by the position too. None for a budget, and
-        when a policy was given.
+        model's, and with a horizon int[horizon + 1, Q, S], by the position too. None for a budget, when a
+        policy was given, and when it needs to know more of an open deadline than that state shows.
         """
         return self.find_policy()
 
@@ -111,8 +114,10 @@ class _Checker:
         return self._every_episode(prop) if prop.bound is None else self._pctl(prop, prop.bound)
 
     def budget(self, prop: BudgetProperty) -> Verified:
+        if prop.is_chance and prop.bound is not None:
+            return self._chance(prop, prop.bound)
         if self.horizon is None or prop.signals:
-            note = "a model has no signals" if prop.signals else "its expected cost needs a horizon"
+            note = _NO_SIGNALS if prop.signals else "its expected cost needs a horizon"
             return Verified(prop.kind, None, False, -np.inf, np.inf, np.full(self.model.num_states, np.nan), note=note)
         model, additive = self.model, prop.aggregate.discount is not None
         least = expected_costs(prop, self.spec, model, self.columns, self.horizon, False, self.progress)
@@ -131,31 +136,43 @@ class _Checker:
         return Verified(prop.kind, holds, False, best - error, best + error, least, None, best, worst, note)
 
     def _pctl(self, prop: RuleProperty, bound: Bound) -> Verified:
-        path = Path(prop, self.model, self.columns, self.progress)
+        path = FormulaPath(prop, self.model, self.columns, self.progress)
+        result = self._probability(prop, bound, path, nested=len(path.labellings) > 1)
+
+        def find_policy() -> np.ndarray | None:
+            policy = _simplest(self._policy(path.prop.automaton.num_states, path.bounds))
+            return None if prop.nested and policy.ndim > 1 else policy
+
+        note = result.note
+        if self.horizon is not None and look_ahead(prop.definition.formula) > self.horizon:
+            note = _joined(note, f"its path goes on past the time limit of {self.horizon} steps, where episodes stop")
+        return replace(result, note=note, find_policy=find_policy)
+
+    def _chance(self, prop: BudgetProperty, bound: Bound) -> Verified:
+        note = _NO_SIGNALS if prop.signals else "its probability needs a horizon"
+        if not prop.signals and (self.horizon is not None or not prop.can_fail_at_end()):
+            try:
+                path = BudgetPath(self.spec.select(prop.name), self.model, self.columns, self.horizon, self.progress)
+                return self._probability(prop, bound, path)
+            except TooLarge:
+                note = "its budget can have too many values to follow: use `evaluate`"
+        return Verified(prop.kind, None, prop.is_query, 0.0, 1.0, np.full(self.model.num_states, np.nan), note=note)
+
+    def _probability(self, prop: Property, bound: Bound, path: Path, nested: bool = False) -> Verified:
         bounds = path.bounds()
         if not prop.is_query and bound.decide(*self._at_start(bounds)) is None:
             bounds = path.sharpened(bounds)
         lower, upper = self._at_start(bounds)
-        holds = bound.decide(lower, upper)
-
-        def find_policy() -> np.ndarray | None:
-            policy = self._policy(path.prop.automaton.num_states, path.bounds)
-            return None if prop.nested and policy.ndim > 1 else policy
-
-        note = _width_note(lower, upper, nested=len(path.labellings) > 1)
+        holds, note = bound.decide(lower, upper), _width_note(lower, upper, nested)
         if holds is None and not prop.is_query:
             note = note or _TOO_CLOSE
-        if self.horizon is not None and look_ahead(prop.definition.formula) > self.horizon:
-            note = _joined(note, f"its path goes on past the time limit of {self.horizon} steps, where episodes stop")
-        values, middle = _middle(bounds), (lower + upper) / 2
-        return Verified(
-            prop.kind, holds, prop.is_query, lower, upper, values, middle, note=note, find_policy=find_policy
-        )
+        return Verified(prop.kind, holds, prop.is_query, lower, upper, _middle(bounds), (lower + upper) / 2, note=note)
 
     def _every_episode(self, prop: RuleProperty) -> Verified:
         model, finite = self.model, prop.is_task
         letters = objectives.distinct_letters(prop.labels, self.columns, prop.vocabulary.alphabet.bit, model.terminal)
-        moves = prop.automaton.table(letters.codes)
+        automaton = prop.owing_automaton if model.terminal.any() else prop.automaton
+        moves = automaton.table(letters.codes)
         endless = self.horizon is None and not model.terminal.any()
         if finite and endless and (moves.satisfied & (moves.verdicts == Verdict.PENDING)).any():
             note = "it can depend on where an episode ends, and none does: give a horizon"
@@ -168,12 +185,15 @@ class _Checker:
             objective = Objective(table, letters.of_state, least == finite)
             return probabilities(model, objective.opposite() if finite else objective, WIDTH, self.progress, policy)
 
-        def find_policy() -> np.ndarray:
-            if self.horizon is None:
-                return self._policy(len(table), lambda policy: violation(True, policy))
-            policy = np.zeros((len(table) + len(moves.targets), model.num_states), np.int32)
-            violation(True, policy)
-            return policy.reshape(self.horizon + 2, -1, model.num_states)[1:]
+        def find_policy() -> np.ndarray | None:
+            policy = self._policy(
+                len(table) + len(moves.targets) * (self.horizon is not None), partial(violation, True)
+            )
+            if self.horizon is not None:
+                policy = policy.reshape(self.horizon + 2, -1, model.num_states)[1:]
+            if automaton.num_states > prop.automaton.num_states:
+                policy = _by_public_states(policy, moves.targets, prop.automaton.table(letters.codes).targets)
+            return None if policy is None else _simplest(policy)
 
         best = violation(least=True)
         worst = self._at_start(best if model.num_actions == 1 else violation(least=False))
@@ -193,11 +213,34 @@ class _Checker:
 
     def _policy(self, states: int, solve: Callable[[np.ndarray], object]) -> np.ndarray:
         solve(policy := np.full((states, self.model.num_states), -1, np.min_scalar_type(-self.model.num_actions)))
-        chosen = policy.max(axis=0)
-        memoryless = ((policy == chosen) | (policy < 0)).all()
-        return np.maximum(chosen if memoryless else policy, 0)
+        return policy
 
 
+def _simplest(policy: np.ndarray) -> np.ndarray:
+    """Without the automaton's axis, if it has no other and needs none. -1 is where any action will do."""
+    chosen = policy.max(axis=0)
+    memoryless = policy.ndim == 2 and ((policy == chosen) | (policy < 0)).all()
+    return np.maximum(chosen if memoryless else policy, 0)
+
+
+def _by_public_states(policy: np.ndarray, targets: np.ndarray, public_targets: np.ndarray) -> Any:
+    """The same policy by the states that an agent sees, or None if it also needs to know what termination owes."""
+    public, queue = {0: 0}, [0]
+    for state in queue:
+        for target, seen in zip(targets[state].tolist(), public_targets[public[state]].tolist(), strict=True):
+            if target not in public:
+                public[target] = seen
+                queue.append(target)
+    merged = np.full((*policy.shape[:-2], len(public_targets), policy.shape[-1]), -1, policy.dtype)
+    for state, seen in public.items():
+        own, others = policy[..., state, :], merged[..., seen, :]
+        if ((own >= 0) & (others >= 0) & (own != others)).any():
+            return None
+        np.maximum(own, others, out=others)
+    return merged
+
+
+_NO_SIGNALS = "a model gives no cost on signals: use `evaluate`"
 _TOO_CLOSE = "the value is too close to its bound to call"
 
 

@@ -56,8 +56,8 @@ def estimate(prop: Property | Constraint, episodes: Sequence[Episode], horizon: 
     if bound is None or expected:  # only a path goes on past the end of an episode
         undecided[:] = 0
     passed, open_ = float(satisfied @ (1 - undecided)), float(undecided.sum())
-    # The monitor watches the wanted path, which for an upper bound is the negation of the written one.
-    written = total - passed - open_ if bound is not None and bound.is_upper else passed
+    # The monitor watches the wanted path, which may be the negation of the written one.
+    written = total - passed - open_ if prop.watches_negation else passed
 
     def probability(times: float) -> Interval:
         return clopper_pearson(written * times, open_ * times, total * times, alpha)

@@ -36,6 +36,8 @@ class InfoWriter:
         each: Info = {}
         for name, mask, row in self._keys:
             each[name], each[mask] = costs[row], everybody
+        if self._program.vocabulary.hidden:
+            labels = labels[:, : len(self._program.module.labels)].copy()
         infos: Info = dict.fromkeys(_MASKS, everybody)
         infos[LABELS], infos[COST], infos[COSTS], infos[VIOLATED] = labels, cost, each, violated
         if not np.count_nonzero(ended):

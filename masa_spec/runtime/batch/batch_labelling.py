@@ -12,6 +12,8 @@ from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.info import LABELS, mask_of
 from masa_spec.runtime.labelling import LabelFn, LabelFunction, Labeller
 from masa_spec.runtime.predicates.array_reader import Columns, Position, Where, row_count
+from masa_spec.runtime.predicates.recalling import Consecutive, SideBySide
+from masa_spec.runtime.predicates.scalar_reader import Previous
 from masa_spec.runtime.vocabulary import Vocabulary
 
 _WORTH_COMPILING = 128  # rows
@@ -46,7 +48,8 @@ class BatchLayout:
 class BatchLabeller:
     """`env` is what `batch_label_fn` gets, and `members` has what `label_fn` gets for each row.
 
-    `layouts` has one for "obs" and one for "action".
+    `layouts` has one for "obs" and one for "action". The rows are `consecutive` positions of episodes, or else
+    each is an episode of its own.
     """
 
     def __init__(
@@ -57,6 +60,7 @@ class BatchLabeller:
         env: Any = None,
         members: Sequence[Any] | None = None,
         layouts: Mapping[str, BatchLayout] | None = None,
+        consecutive: bool = False,
     ) -> None:
         if label_fn is not None and batch_label_fn is not None:
             raise UsageError("give either label_fn or batch_label_fn, not both")
@@ -68,9 +72,11 @@ class BatchLabeller:
                 "label_fn cannot be given `env` here, as it would not be the environment at that position: "
                 "attach to each environment, or read what you need from `info`"
             )
-        self._labeller, module = Labeller(vocabulary, self.each), vocabulary.module
+        self._labeller = Labeller(vocabulary, self.each)
+        self._recall = (Consecutive if consecutive else SideBySide)(NUMPY) if vocabulary.predicates.has_prev else None
+        self._previous: dict[int, Previous] = {}  # of each row, where rows are read one by one
         self._rows = inputs.LabelRows(self._vocabulary)
-        self._columns = {name: i for i, name in enumerate(module.labels)}
+        self._columns = vocabulary.alphabet.column
         self._layouts = layouts or dict.fromkeys(("obs", "action"), BatchLayout())
         readings = [access.reading for access in vocabulary.predicates.for_arrays(NUMPY).inputs]
         self._by_row = any(r.source in self._layouts and not self._layouts[r.source].is_array(r) for r in readings)
@@ -82,28 +88,39 @@ class BatchLabeller:
         vocabulary, rows = self._vocabulary, len(first)
         signals: Columns = {}
         columns: Columns = {}
-        if self.each is not None or (self.whole is None and vocabulary.declared):
-            labels = self._row_by_row(position, first, active, where)
+        if self.each is not None or (self.whole is None and (vocabulary.declared or vocabulary.declared_signals)):
+            labels, columns = self._row_by_row(position, first, active, where)
         else:
             labels = np.empty((rows, len(self._columns)), bool)
         if self.whole is not None:
             given = self.whole(position.obs, position.info, position.action, self.env)
-            columns = inputs.label_columns(vocabulary, given, vocabulary.declared, (rows,), NUMPY)
+            if not isinstance(given, Mapping):
+                raise LabelError(
+                    f"batch_label_fn must give a mapping from labels to arrays, not a {type(given).__name__}"
+                )
+            columns = inputs.supplied_columns(vocabulary, given, (rows,), NUMPY)
+            for name in vocabulary.declared:
+                labels[:, self._columns[name]] = columns[name]
+        compiled = len(first) >= _WORTH_COMPILING and not self._by_row and vocabulary.defines
+        if not vocabulary.defines or (compiled and vocabulary.predicates.compiled.filled(position.obs, labels)):
+            return labels, signals
+        if vocabulary.declared or columns:
+            position = position._replace(labels={n: labels[:, self._columns[n]] for n in vocabulary.declared} | columns)
         if self._by_row:
             defined, signals = self._read_each(position, first, active, where)
-            columns |= defined
-        elif vocabulary.defines and not (
-            len(first) >= _WORTH_COMPILING and vocabulary.predicates.compiled.filled(position.obs, labels)
-        ):
+        else:
             with NUMPY.wide():
-                at_start = True if position.action is None else first
-                defined, signals = vocabulary.predicates.for_arrays(NUMPY).read(position, rows, at_start, active, where)
-            columns |= defined
-        for name, column in columns.items():
+                reader, at_start = vocabulary.predicates.for_arrays(NUMPY), True if position.action is None else first
+                defined, signals = reader.read(position, rows, at_start, active, where, self._recall)
+        for name, column in defined.items():
             labels[:, self._columns[name]] = column
         return labels, signals
 
-    def _row_by_row(self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where) -> np.ndarray:
+    def _row_by_row(
+        self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
+    ) -> tuple[np.ndarray, Columns]:
+        """The declared labels, and the declared signals, which are NaN where they are left out."""
+        signals = {name: np.full(len(first), np.nan) for name in self._vocabulary.declared_signals}
         each, found, row = self.each, [bytes(len(self._columns))] * len(first), 0
         obs, actions = self._split(position) if each is not None else ([None] * len(first), None)
         plain = each.function if each is not None and not each.extras else None
@@ -115,15 +132,19 @@ class BatchLabeller:
         try:
             for row in _marked(active, len(first)):
                 if plain is not None:
-                    labels = label_set(plain(obs[row]))
+                    labels = label_set(given := plain(obs[row]))
                 else:
                     action = None if actions is None or first[row] else actions[row]
                     env = self.members and self.members[row]
-                    labels = self._labeller.supplied(env, obs[row], row_of(infos, row), action)
+                    given = self._labeller.given(env, obs[row], row_of(infos, row), action)
+                    labels = self._labeller.declared(given)
                 found[row] = as_row(labels)
+                if signals:
+                    for name, number in self._vocabulary.numbers_in(given, may_lack=first[row]).items():
+                        signals[name][row] = number
         except LabelError as error:
             raise LabelError(f"{error}{where(row)}") from None
-        return self._rows.array(found)
+        return self._rows.array(found), signals
 
     def _read_each(
         self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
@@ -131,15 +152,18 @@ class BatchLabeller:
         """The defined labels and the signals, one row at a time."""
         obs, actions = self._split(position)
         module, reader = self._vocabulary.module, self._vocabulary.predicates.scalar
-        labels = {name: np.zeros(len(first), bool) for name in module.definitions}
+        labels = {name: np.zeros(len(first), bool) for name in (*module.definitions, *module.hidden)}
         signals = {name: np.zeros(len(first)) for name in module.signals}
         for row in _marked(active, len(first)):
             info, ends = row_of(position.info, row), (position.terminated[row], position.truncated[row])
+            own = {name: column[row] for name, column in (position.labels or {}).items()}
+            given = {name: x for name, x in own.items() if x == x and (x or name in module.signals)}
             try:
                 if actions is None or first[row]:
-                    held, values = reader.read_first(obs[row], info, *ends)
+                    held, values, self._previous[row] = reader.read_first(obs[row], info, *ends, given)
                 else:
-                    held, values = reader.read(obs[row], info, actions[row], position.reward[row], *ends)
+                    step = actions[row], position.reward[row], *ends
+                    held, values, self._previous[row] = reader.read(obs[row], info, *step, given, self._previous[row])
             except LabelError as error:
                 raise LabelError(f"{error}{where(row)}") from None
             for name in held:

@@ -12,11 +12,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from masa_spec.automata.alphabet import Alphabet, FeasibleSets
+from masa_spec.automata.alphabet import Alphabet
 from masa_spec.automata.bdd import Bdd
 from masa_spec.automata.product import VIOLATED
 from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
 from masa_spec.diagnostics import UsageError
+from masa_spec.ir.missing import hidden_label
 from masa_spec.ir.nodes import Op, postorder
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.accumulators import LARGEST
@@ -26,7 +27,8 @@ from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import RuleProperty
 
 DEAD, OPEN, UNSATISFIED = 1, 2, 4  # violated; not yet satisfied for good; not satisfied if the episode ends here
-FLAG_BITS = 3
+OWING = 8  # false if the episode terminates here
+FLAG_BITS = 4
 RESTART, INDEX = -1, -2
 
 _FEWEST_POSITIONS = 100_000
@@ -41,6 +43,11 @@ def is_violated(flags: Array, negated: Any) -> Array:
 
 def is_unsatisfied(flags: Array, negated: Any) -> Array:
     return (flags & UNSATISFIED != 0) ^ negated
+
+
+def is_owing(flags: Array) -> Array:
+    """Whether termination violates a rule that is still pending."""
+    return flags & (DEAD | OPEN | OWING) == OPEN | OWING
 
 
 class Component(NamedTuple):
@@ -66,8 +73,10 @@ class DenseTables:
             for dfa in rule.components:
                 self._add(index, dfa, [column[name] for name in rule.context.order], not rule.definition.finite)
         for constraint in alphabet.constraints:
-            columns = [column[name] for name in constraint.labels]
-            self._add(len(program.all_rules), _feasibility(alphabet, constraint), columns, True)
+            order = alphabet.order(
+                [*constraint.labels, *map(hidden_label, alphabet.missing.keys() & constraint.labels)]
+            )
+            self._add(len(program.all_rules), _feasibility(alphabet, order), [column[name] for name in order], True)
         if self._size >= 1 << 31 - FLAG_BITS:
             raise UsageError("these automata are too large for one batch table: select fewer properties")
         self.table = np.concatenate([np.zeros(0), *self._pieces], dtype=np.int32, casting="unsafe")
@@ -105,6 +114,8 @@ class DenseTables:
         verdicts = np.array([*dfa.verdicts, Verdict.PENDING])
         flags = DEAD * (verdicts == Verdict.VIOLATED) + OPEN * (verdicts != Verdict.SATISFIED)
         flags += UNSATISFIED * ~np.array([*dfa.satisfied, starts_satisfied])
+        if dfa.owing is not None:
+            flags += OWING * np.array([*dfa.owing, False])
         states = (offsets[0] + 2 + widths[0] * np.arange(count + 1) << FLAG_BITS) + flags
         entries = [offsets[i + 1] + widths[i + 1] * block << FLAG_BITS for i, block in enumerate(blocks[:-1])]
         entries.append(states[blocks[-1]])
@@ -115,12 +126,19 @@ class DenseTables:
         self.components.append(Component(rule, int(states[-1]), stages, range(offsets[0] + 2, offsets[1], widths[0])))
 
 
-def _feasibility(alphabet: Alphabet, constraint: FeasibleSets) -> SymbolicDFA:
-    bdd = Bdd(LARGEST)
-    feasible = alphabet.feasible(constraint.labels, bdd, {name: i for i, name in enumerate(constraint.labels)})
-    sound, broken = bdd.leaf(True), bdd.leaf(False)
-    dfa, _ = explore(bdd, sound, {sound: bdd.ite(feasible, sound, broken), broken: broken}.__getitem__, 2)
-    dfa.verdicts, dfa.satisfied = [Verdict.PENDING, Verdict.VIOLATED], [True, False]
+def _feasibility(alphabet: Alphabet, labels: Sequence[str]) -> SymbolicDFA:
+    """Its states count the early positions, but for one that is broken."""
+    bdd, levels, warm_up = Bdd(LARGEST), {name: i for i, name in enumerate(labels)}, alphabet.warm_up(labels)
+
+    def successors(state: int) -> int:
+        if (position := bdd.payload[state]) < 0:
+            return state
+        feasible = alphabet.feasible(labels, bdd, levels, position if position < warm_up else None)
+        return bdd.ite(feasible, bdd.leaf(min(position + 1, warm_up)), bdd.leaf(-1))
+
+    dfa, states = explore(bdd, bdd.leaf(0), successors, warm_up + 2)
+    dfa.satisfied = [bdd.payload[state] >= 0 for state in states]
+    dfa.verdicts = [Verdict.PENDING if sound else Verdict.VIOLATED for sound in dfa.satisfied]
     return dfa
 
 

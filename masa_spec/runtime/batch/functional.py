@@ -16,9 +16,20 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.aggregates import Memory
 from masa_spec.runtime.arrays import NUMPY, Array, Arrays, arrays_of, jax_arrays
 from masa_spec.runtime.batch import dense_tables, inputs
-from masa_spec.runtime.batch.dense_tables import DEAD, FLAG_BITS, OPEN, RESTART, UNSATISFIED, DenseTables, is_violated
+from masa_spec.runtime.batch.dense_tables import (
+    DEAD,
+    FLAG_BITS,
+    OPEN,
+    OWING,
+    RESTART,
+    UNSATISFIED,
+    DenseTables,
+    is_violated,
+)
 from masa_spec.runtime.budgets import BudgetProperty
-from masa_spec.runtime.predicates.scalar_reader import is_outside
+from masa_spec.runtime.predicates.array_reader import Position, in_row
+from masa_spec.runtime.predicates.fetching import is_outside
+from masa_spec.runtime.predicates.recalling import SideBySide
 from masa_spec.runtime.status import BatchStatus, status_arrays
 from masa_spec.util.threads import cached_property
 
@@ -41,6 +52,7 @@ class State(NamedTuple):
     repeats: Array  # for each rule, its violations after the first
     tag: Array  # empty, with a shape that tells one spec from another
     budgets: tuple[BudgetState, ...]
+    previous: tuple[Array, ...]  # what `prev` reads. An array's shape is known once a position has been observed
 
 
 def map_state(function: Callable[..., Array], *states: Any) -> Any:
@@ -62,7 +74,7 @@ class FunctionalEngine:
         self.components = sorted(tables.components, key=lambda component: len(component.stages))
         self.groups = [(count, list(group)) for count, group in groupby(self.components, lambda own: len(own.stages))]
         stages = [component.stages[i] for count, group in self.groups for i in range(count) for component in group]
-        weights = np.zeros((len(program.module.labels), len(stages)))
+        weights = np.zeros((len(program.vocabulary.alphabet.labels), len(stages)))
         for i, columns in enumerate(stages):
             weights[columns, i] = 1 << np.arange(len(columns))
         owners = np.array([component.rule for component in self.components], dtype=int)
@@ -79,6 +91,8 @@ class FunctionalEngine:
         self.restarts = arrays.constant(np.append(tables.recovering, False)[owners])
         self.recovering, self.negated = arrays.constant(tables.recovering), arrays.constant(tables.negated)
         self.tag = tuple(1 + half for half in divmod(program.fingerprint % (1 << 30), 1 << 15))
+        predicates = program.vocabulary.predicates
+        self._slots = predicates.for_arrays(arrays).slots if predicates.has_prev else []
         self.amounts = [budget.amounts(arrays) for budget in program.budgets]
 
     def initial(self, shape: tuple[int, ...]) -> State:
@@ -104,6 +118,7 @@ class FunctionalEngine:
                 filled(0, arrays.index, rules),
                 filled(False, xp.bool, 0, *self.tag),  # the 0 first, or JAX walks through every empty row
                 tuple(map(budget_state, self.program.budgets)),
+                tuple(arrays.pack(filled(0, xp.float64, *[1, 1, 1] * (slot % 2))) for slot in self._slots),
             )
 
     def reset(self, state: State, mask: Any) -> State:
@@ -115,16 +130,54 @@ class FunctionalEngine:
         mask = inputs.truths("the mask", mask, rows, self.arrays)
         return map_state(lambda a, b: self.arrays.xp.where(mask[(..., *[None] * (b.ndim - mask.ndim))], a, b), new, old)
 
-    def step(self, state: State, labels: Any, last: Any, signals: Any) -> tuple[State, Array]:
-        arrays, program, shape = self.arrays, self.program, state.read.shape
-        names = program.module.labels
+    def only(self, rows: Any, new: State, costs: Array, old: State) -> tuple[State, Array]:
+        """The result of a step in the marked rows. The others have read nothing, and cost nothing."""
+        return self.chosen(rows, new, old), self.chosen(rows, costs, self.arrays.xp.zeros_like(costs))
+
+    def step(self, state: State, labels: Any, last: Any, signals: Any, terminated: Any) -> tuple[State, Array]:
+        arrays, vocabulary, shape = self.arrays, self.program.vocabulary, state.read.shape
         if type(labels) is not np.ndarray and isinstance(labels, Mapping):
-            labels = inputs.stacked_labels(program.vocabulary, labels, shape, arrays)
-        labels = inputs.truths("labels", labels, (*shape, len(names)), arrays)
-        if last is not None:
-            last = arrays.xp.broadcast_to(arrays.array(last), shape) if isinstance(last, bool | np.bool_) else last
-            last = inputs.truths("last", last, shape, arrays)
-        components, broke, invalid = self._step_rules(state, labels, last)
+            labels = inputs.stacked_labels(vocabulary, labels, shape, arrays)
+        labels = inputs.truths("labels", labels, (*shape, len(vocabulary.module.labels)), arrays)
+        last, terminated = self._marks("last", last, shape), self._marks("terminated", terminated, shape)
+        return self._read(state, inputs.with_hidden(vocabulary, labels, arrays), signals, last, terminated)
+
+    def observe(self, state: State, position: Position, active: Any) -> tuple[State, Array]:
+        arrays, vocabulary, shape = self.arrays, self.program.vocabulary, state.read.shape
+        if len(shape) != 1:
+            raise UsageError("observe takes a batch, whose first axis is the episodes: call it outside `vmap`")
+        terminated = self._marks("terminated", position.terminated, shape)
+        truncated = self._marks("truncated", position.truncated, shape)
+        active = None if active is None else inputs.truths("where", active, shape, arrays)
+        supplied = inputs.supplied_columns(vocabulary, position.labels, shape, arrays)
+        position = position._replace(
+            labels=supplied,
+            terminated=False if terminated is None else terminated,
+            truncated=False if truncated is None else truncated,
+        )
+        with arrays.wide():
+            before = (arrays.unpack(array, arrays.xp.float64) for array in state.previous)
+            recall = SideBySide(arrays, dict(zip(self._slots, before, strict=True)))
+            reader = vocabulary.predicates.for_arrays(arrays)
+            columns, signals = reader.read(position, shape[0], state.read == 0, active, in_row, recall, True)
+            state = state._replace(previous=tuple(arrays.pack(recall.latest[slot]) for slot in self._slots))
+            columns |= supplied
+            labels = inputs.stacked([columns[name] for name in vocabulary.alphabet.labels], shape, arrays)
+        needed = {name: signals[name] for name in self.program.signals_read}
+        return self._read(state, labels, needed or None, truncated, terminated)
+
+    def _marks(self, what: str, marks: Any, shape: tuple[int, ...]) -> Array | None:
+        if marks is None or marks is False:
+            return None
+        if isinstance(marks, bool | np.bool_):
+            return self.arrays.xp.broadcast_to(self.arrays.array(marks), shape)
+        return inputs.truths(what, marks, shape, self.arrays)
+
+    def _read(self, state: State, labels: Array, signals: Any, last: Array, terminated: Array) -> tuple[State, Array]:
+        arrays, program, shape = self.arrays, self.program, state.read.shape
+        if terminated is not None:
+            last = terminated if last is None else last | terminated
+        components, broke, invalid = self._step_rules(state, labels, last, terminated)
         budgets, budget_costs = state.budgets, None
         if program.budgets or signals is not None:
             with arrays.wide():
@@ -143,7 +196,7 @@ class FunctionalEngine:
         if budget_costs:
             columns = {rule.name: costs[..., i] for i, rule in enumerate(program.rules)} | budget_costs
             costs = arrays.xp.stack([columns[name] for name in program.names], axis=-1)
-        return State(state.read + 1, ended, invalid, components, *counts, state.tag, budgets), costs
+        return State(state.read + 1, ended, invalid, components, *counts, state.tag, budgets, state.previous), costs
 
     def status(self, state: State) -> BatchStatus:
         arrays, program, flags, found = self.arrays, self.program, self._flags(state.components), {}
@@ -164,6 +217,8 @@ class FunctionalEngine:
                 total = arrays.unpack(held.total, self._amount_type(budget))
                 cum_cost = arrays.cast(arrays.divide(total, float(accumulator.scale)), arrays.result)
                 value = arrays.cast(accumulator.value_arrays(arrays, aggregate, state.read), arrays.result)
+            if budget.is_chance:
+                cum_cost = arrays.cast(violated_at(held.clean) >= 0, arrays.result)
             found[budget.name] = status_arrays(arrays, violated_at(held.clean), state.ended, satisfied, cum_cost, value)
         return BatchStatus({name: found[name] for name in program.names}, state.invalid)
 
@@ -194,7 +249,7 @@ class FunctionalEngine:
     def _numbers(self) -> list[dense_tables.StateNumbers]:
         return [dense_tables.StateNumbers(rule, self.arrays) for rule in self.program.rules]
 
-    def _step_rules(self, state: State, labels: Array, last: Array) -> tuple[Array, Array, Array]:
+    def _step_rules(self, state: State, labels: Array, last: Array, terminated: Array) -> tuple[Array, Array, Array]:
         """The components' new entries, where each rule costs 1, and the rows that are invalid."""
         arrays, xp, rules = self.arrays, self.arrays.xp, len(self.program.all_rules)
         components = self._advance(state.components, labels)
@@ -210,6 +265,8 @@ class FunctionalEngine:
             broke = broke | arrays.cast(
                 dense_tables.is_unsatisfied(flags, self.negated) & last[..., None], arrays.index
             )
+        if terminated is not None and self.program.has_deadlines:
+            broke = broke | arrays.cast(dense_tables.is_owing(flags) & terminated[..., None], arrays.index)
         return components, broke & (state.intact | self.recovering if self.recovers else state.intact), invalid
 
     def _step_budgets(
@@ -226,9 +283,13 @@ class FunctionalEngine:
             invalid = invalid if budget.exact else invalid | (amount != amount)
         for name, values in signals.items():
             if name in program.module.ranges:
-                invalid = invalid | is_outside(program.module, name, values, state.read == 0)
+                invalid = invalid | is_outside(program.module, name, values, state.read)
         if self.tables.most_positions < 1 << 31:
             invalid = invalid | (state.read >= self.tables.most_positions)
+        for budget, old, new in zip(program.budgets, state.budgets, budgets, strict=True):
+            if budget.is_chance:
+                violated_now = (old.clean == state.read) & (new.clean == state.read)
+                costs[budget.name] = arrays.cast(violated_now | invalid, arrays.result)
         return tuple(budgets), costs, invalid
 
     def _advance(self, components: Array, labels: Array) -> Array:
@@ -253,7 +314,7 @@ class FunctionalEngine:
         arrays = self.arrays
         planes = (
             arrays.cast(arrays.cast(components & bit, arrays.xp.float32) @ self.membership > 0, arrays.index) * bit
-            for bit in (DEAD, OPEN, UNSATISFIED)
+            for bit in (DEAD, OPEN, UNSATISFIED, OWING)[: 3 + self.program.has_deadlines]
         )
         return functools.reduce(operator.or_, planes)[..., : len(self.program.all_rules) + self.checks_feasibility]
 
@@ -296,12 +357,13 @@ class FunctionalEngines:
             self._engines[arrays] = FunctionalEngine(self._tables, arrays)
         return self._engines[arrays]
 
-    def for_state(self, state: Any, other: Any = None) -> tuple[FunctionalEngine, State]:
-        """The engine for the library and device of `other`, or else of the state; and the state on that device."""
+    def for_state(self, state: Any, *others: Any) -> tuple[FunctionalEngine, State]:
+        """The engine for the library and device of the `others`, or else of the state; and the state on that device."""
         if not isinstance(state, State):
             raise UsageError(f"state is a {type(state).__name__}: it must come from initial_state, step or reset")
-        arrays = arrays_of(*other.values() if type(other) is dict else [other], state.read)
-        if state.budgets and (state.budgets[0].total.ndim > state.read.ndim) != arrays.packs:
+        arrays = arrays_of(*others[0].values() if others and type(others[0]) is dict else others, state.read)
+        wide = state.budgets[0].total if state.budgets else state.previous[0] if state.previous else None
+        if wide is not None and (wide.itemsize == 4) != arrays.packs:
             if arrays is not NUMPY:
                 raise UsageError("this state was made for another array library: pass this one as initial_state's `xp`")
             arrays = jax_arrays()  # a JAX state that was copied to the host

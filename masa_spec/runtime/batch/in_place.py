@@ -34,7 +34,8 @@ class KernelArguments:
         self.counted = list(program.budgeted)
         marks = [self.counted.index(rule.name) if rule.name in self.counted else -1 for rule in program.all_rules]
         bounds = np.searchsorted([part.rule for part in tables.components], range(len(program.all_rules) + 2))
-        columns = bounds[:-1], bounds[1:], [*tables.recovering, 0], [*tables.negated, 0], [*marks, -1]
+        owing = [rule.has_deadlines for rule in program.all_rules]
+        columns = bounds[:-1], bounds[1:], [*tables.recovering, 0], [*tables.negated, 0], [*marks, -1], [*owing, 0]
         self.rules = np.array(columns, np.int64).T[: len(program.all_rules) + bool(bounds[-1] > bounds[-2])].copy()
         self.row = program.index | {budget.name: len(self.rules) + i for i, budget in enumerate(program.budgets)}
         self.amounts = [_amounts(budget) for budget in program.budgets]
@@ -96,13 +97,20 @@ class InPlaceBatch:
         return self._found[:, kernels.FLAGS]
 
     def advance(
-        self, labels: Array, signals: Columns, spans: Array | None, fresh: Array, last: Array, where: Where
+        self,
+        labels: Array,
+        signals: Columns,
+        spans: Array | None,
+        fresh: Array,
+        last: Array,
+        terminated: Array,
+        where: Where,
     ) -> np.ndarray:
         """Each episode reads its span of the rows of `labels`. Gives the costs of each one's latest position."""
         args, program, costs = self.args, self.args.program, np.empty(self.cum_costs.shape)
         broken = np.zeros((len(args.counted), len(labels)), bool) if args.counted else _NO_MARKS
         kernels.read_rules(
-            labels, spans, fresh, last, args.tables.table, self._rules, args.components, args.columns,
+            labels, spans, fresh, last, terminated, args.tables.table, self._rules, args.components, args.columns,
             self.read, self.entries, self._found, self.violated_at, self.cum_costs, costs, broken,
         )  # fmt: skip
         self.ended = last
@@ -121,6 +129,7 @@ class InPlaceBatch:
         marks = dict(zip(args.counted, broken, strict=True)) if args.counted else {}
         for i, budget in enumerate(program.budgets):
             amounts, r = args.amounts[i](labels, marks, signals), len(args.rules) + i
+            was_violated = (self.violated_at[r] >= 0) & ~fresh if budget.is_chance else None
             row = args.readers[i](
                 amounts if amounts.flags.carray else amounts.copy(),
                 spans, fresh, last, self.read, *args.settings[i],
@@ -128,7 +137,18 @@ class InPlaceBatch:
             )  # fmt: skip
             if row >= 0:
                 raise LabelError(f"the cost of budget `{budget.name}` meets a NaN{where(row)}")
+            if was_violated is not None:
+                self.cum_costs[r] = self.violated_at[r] >= 0
+                costs[r] = self.cum_costs[r] * (~was_violated & (self.violated_at[r] == self.read - 1))
         return costs
+
+    def saved(self) -> list[np.ndarray]:
+        """What `restore` needs to take back the next `advance`."""
+        return [array.copy() for array in (*self._state(), *self.cells)]
+
+    def restore(self, saved: list[np.ndarray]) -> None:
+        for array, old in zip((*self._state(), *self.cells), saved, strict=True):
+            array[: len(old)] = old
 
     def _make_room(self) -> None:
         longest = int(self.read.max(initial=0))

@@ -66,28 +66,50 @@ def signal_columns(program: Program, given: Any, shape: Shape, arrays: Arrays) -
     return columns
 
 
-def read(vocabulary: Vocabulary, position: Position, first: Any) -> tuple[Arrays, int, Columns, Columns]:
+def with_hidden(vocabulary: Vocabulary, labels: Array, arrays: Arrays) -> Array:
+    """Label sets in which nothing is missing, with the columns that say so."""
+    if not vocabulary.hidden:
+        return labels
+    return arrays.xp.concat(
+        [labels, arrays.array(np.zeros((*labels.shape[:-1], len(vocabulary.hidden)), bool))], axis=-1
+    )
+
+
+def supplied_columns(vocabulary: Vocabulary, given: Any, shape: Shape, arrays: Arrays) -> Columns:
+    """The declared labels and signals, from a mapping; or the labels alone, from one array with a column for each."""
+    declared = vocabulary.declared
+    if given is None and declared:
+        raise LabelError(f"the spec declares {listed(declared)}: pass `labels=`, with an array for each")
+    if hasattr(given, "ndim"):
+        given = truths("labels", given, (*shape, len(declared)), arrays)
+        return {name: given[..., i] for i, name in enumerate(declared)}
+    signals = vocabulary.signals_in(given)
+    if given is None or signals:
+        given = {name: column for name, column in (given or {}).items() if name not in signals}
+    return label_columns(vocabulary, given, declared, shape, arrays) | signals
+
+
+def read_as_sets(vocabulary: Vocabulary, position: Position, first: Any) -> tuple[Arrays, int, Columns, Columns]:
     """The array library, the number of rows, the defined labels and the signals. With no action, all rows are first."""
-    arrays, rows = arrays_of(*_leaves(position), first), row_count(position.obs)
+    arrays, rows = arrays_of(*leaves(position), first), row_count(position.obs)
     if position.action is None and (first is not None or position.reward is not None):
         raise LabelError("with no `action`, every row is at position 0 and has no reward: pass the action too")
     first = position.action is None or (first is not None and truths("first", first, (rows,), arrays))
     with arrays.wide():
-        return arrays, rows, *vocabulary.predicates.for_arrays(arrays).read(position, rows, first)
+        return arrays, rows, *vocabulary.predicates.for_arrays(arrays, as_sets=True).read(position, rows, first)
 
 
-def label_array(vocabulary: Vocabulary, position: Position, first: Any, supplied: Any) -> Array:
-    arrays, rows, labels, _ = read(vocabulary, position, first)
-    if supplied is None and vocabulary.declared:
-        raise LabelError(f"the spec declares {listed(vocabulary.declared)}: pass `labels=`, with an array for each")
-    arrays = arrays_of(*labels.values(), *_leaves(supplied), *_leaves(position))
-    labels |= label_columns(vocabulary, {} if supplied is None else supplied, vocabulary.declared, (rows,), arrays)
-    return stacked([labels[name] for name in vocabulary.module.labels], (rows,), arrays)
+def label_array(vocabulary: Vocabulary, position: Position, first: Any) -> Array:
+    shape = (row_count(position.obs),)
+    supplied = supplied_columns(vocabulary, position.labels, shape, arrays_of(*leaves(position), first))
+    arrays, _, labels, _ = read_as_sets(vocabulary, position._replace(labels=supplied), first)
+    labels |= supplied
+    return stacked([labels[name] for name in vocabulary.module.labels], shape, arrays)
 
 
-def _leaves(value: Any) -> list[Any]:
+def leaves(value: Any) -> list[Any]:
     if isinstance(value, Mapping | tuple):
-        return [leaf for item in (value.values() if isinstance(value, Mapping) else value) for leaf in _leaves(item)]
+        return [leaf for item in (value.values() if isinstance(value, Mapping) else value) for leaf in leaves(item)]
     return [value]
 
 
@@ -105,9 +127,9 @@ class LabelRows:
             self.vocabulary.check_not_defined(labels)
             if len(self._rows) > 10_000:
                 self._rows.clear()
-            row = self._rows[labels] = bytes(name in labels for name in self.vocabulary.module.labels)
+            row = self._rows[labels] = bytes(name in labels for name in self.vocabulary.alphabet.labels)
         return row
 
     def array(self, rows: Sequence[bytes]) -> np.ndarray:
-        shape = len(rows), len(self.vocabulary.module.labels)
+        shape = len(rows), len(self.vocabulary.alphabet.labels)
         return np.frombuffer(bytearray().join(rows), dtype=bool).reshape(shape)

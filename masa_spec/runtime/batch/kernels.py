@@ -15,7 +15,7 @@ from typing import Any
 from numba import int64, uint64
 
 from masa_spec.runtime.accumulators import is_under
-from masa_spec.runtime.batch.dense_tables import DEAD, FLAG_BITS, RESTART, is_unsatisfied, is_violated
+from masa_spec.runtime.batch.dense_tables import DEAD, FLAG_BITS, RESTART, is_owing, is_unsatisfied, is_violated
 from masa_spec.runtime.jit import kernel, specialised_kernel
 
 # What a scan of a rule finds in an episode's rows: its flags after them, how often it is violated, whether it is at the
@@ -23,7 +23,7 @@ from masa_spec.runtime.jit import kernel, specialised_kernel
 FLAGS, _COUNT, _LATEST, _AFTER = FINDINGS = range(4)
 
 
-_is_violated, _is_unsatisfied = kernel(is_violated), kernel(is_unsatisfied)
+_is_violated, _is_unsatisfied, _is_owing = kernel(is_violated), kernel(is_unsatisfied), kernel(is_owing)
 
 
 @kernel
@@ -87,6 +87,18 @@ def _scan_components(
 
 
 @kernel
+def _owe_deadlines(terminated: Any, spans: Any, mark: int, found: Any, broken: Any) -> None:
+    for e in range(uint64(len(terminated))):
+        if terminated[e] & _is_owing(found[FLAGS, e]):
+            start, end = _span(spans, e)
+            found[_AFTER, e] *= found[_COUNT, e] > 0
+            found[_COUNT, e] += 1
+            found[_LATEST, e] = True
+            if mark >= 0 and start < end:
+                broken[mark, end - uint64(1)] = True
+
+
+@kernel
 def _record(
     fresh: Any, last: Any, read: Any, found: Any, recovering: bool, negated: bool,
     violated_at: Any, cum_costs: Any, costs: Any,
@@ -108,11 +120,11 @@ def _record(
 
 @kernel
 def read_rules(
-    labels: Any, spans: Any, fresh: Any, last: Any,
+    labels: Any, spans: Any, fresh: Any, last: Any, terminated: Any,
     table: Any, rules: Any, components: Any, columns: Any,
     read: Any, entries: Any, found: Any, violated_at: Any, cum_costs: Any, costs: Any, broken: Any,
 ) -> None:  # fmt: skip
-    """A row of `rules` is (first component, end component, recovering, negated, its row in `broken` or -1).
+    """A row of `rules` is (first component, end component, recovering, negated, row in `broken` or -1, has deadlines).
 
     A row of `components` is (first stage, end stage, start entry), and one of `columns` is how many labels a stage has
     and then their columns. `costs` gets the cost of each episode's latest position.
@@ -131,6 +143,8 @@ def read_rules(
             _scan_component(labels, spans, table, columns[stage], entries[component], found[r])
         else:
             _scan_components(labels, spans, table, rules[r], components, columns, entries, found[r], broken)
+        if rules[r, 5]:
+            _owe_deadlines(terminated, spans, rules[r, 4], found[r], broken)
         _record(fresh, last, read, found[r], recovering, negated, violated_at[r], cum_costs[r], costs[r])
 
 

@@ -1,20 +1,22 @@
 """Works out the defined labels and signals of a batch of positions."""
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from masa_spec.diagnostics import LabelError
-from masa_spec.ir.nodes import Get, Op, Slice, postorder
-from masa_spec.ir.predicates import STEPPED
-from masa_spec.ir.properties import Module
+from masa_spec.ir.nodes import Axes, Get, Node, Op, Slice, postorder
+from masa_spec.ir.predicates import STEPPED, SUPPLIED
 from masa_spec.runtime.arrays import NUMPY, Array, Arrays
-from masa_spec.runtime.predicates import scalar_reader
-from masa_spec.runtime.predicates.codegen import Check
-from masa_spec.runtime.predicates.scalar_reader import Definitions, Input
+from masa_spec.runtime.predicates import fetching
+from masa_spec.runtime.predicates.definitions import Definitions, Layout
+from masa_spec.runtime.predicates.fetching import Input
+from masa_spec.runtime.predicates.outputs import Check, Meanings
+from masa_spec.runtime.predicates.recalling import Recall
+from masa_spec.util.threads import cached_property
 
 Columns = dict[str, Array]
 Where = Callable[[int], str]
@@ -29,9 +31,10 @@ class Position(NamedTuple):
     reward: Any = None
     terminated: Any = False
     truncated: Any = False
+    labels: Any = None  # a column for each declared label and signal
 
 
-_has = partial(scalar_reader.has, masked=True)
+_has = partial(fetching.has, masked=True)
 
 
 def in_row(row: int) -> str:
@@ -39,125 +42,181 @@ def in_row(row: int) -> str:
 
 
 class ArrayReader:
-    def __init__(self, module: Module, arrays: Arrays) -> None:
-        self.arrays, self._definitions = arrays, Definitions(module)
-        definitions, code = self._definitions, self._definitions.code
-        self.inputs, self.flags, self._checks = definitions.inputs, definitions.flags, list(code.checks.values())
-        self._indexed = [(access, access.obs_index) for access in self.inputs]
-        results = [definitions.labels.values(), definitions.signals.values(), (c.variable for c in self._checks)]
-        lists = ", ".join(f"[{', '.join(variables)}]" for variables in results)
-        self._evaluate = code.finish("values, present", [f"return {lists}"], arrays.library)
-        failures = ", ".join(check.condition for check in self._checks)
-        self._find_failures = code.finish("values, present", [f"return [{failures}]"], arrays.library)
-        self._has_ranges, roots = bool(module.ranges), [*module.definitions.values(), *module.signals.values()]
+    """`slots` are those of the values that `prev` needs."""
+
+    def __init__(self, meanings: Meanings, arrays: Arrays) -> None:
+        self.arrays, self._meanings, self._layout = arrays, meanings, Layout(meanings)
+        quick = Definitions(self._layout, meanings.quick, arrays=True)
+        self.inputs, self.flags, self.slots = self._layout.inputs, self._layout.flags, sorted(quick.kept)
+        self._quick = self._evaluator(quick, quick.numbers)
+        self._indices: dict[tuple[int, ...], list[tuple[int, ...] | None]] = {}  # by the shape of `obs`
+        roots = [*meanings.quick.labels.values(), *meanings.quick.signals.values()]
         if any(node.op is Op.AT_MOST and sum(map(abs, node.value[0])) >> 62 for node in postorder(roots)):
             raise LabelError("a comparison in a defined label has too many digits for 64 bits: round its numbers")
 
     def read(
-        self, position: Position, rows: int, first: Any, active: Any = None, where: Where = in_row
-    ) -> tuple[Columns, Columns]:
+        self, position: Position, rows: int, first: Any, active: Any = None, where: Where = in_row,
+        recall: Recall | None = None, nan_is_absent: bool = False,
+    ) -> tuple[Columns, Columns]:  # fmt: skip
         """The labels and signals. `first` marks the rows at position 0, and only `active` rows must be readable.
 
-        A mapping in `info` may hold Gymnasium's mask `_key` beside a `key`.
+        A mapping in `info` may hold Gymnasium's mask `_key` beside a `key`. If `nan_is_absent`, a NaN there at position
+        0 is a field that `reset` left out, as it always is for a declared signal.
         """
-        xp, stepped = self.arrays.xp, first ^ True
-        present = {f: stepped if f is STEPPED else _has(position.info, f.value.steps) for f in self.flags}
-        values, obs = [], position.obs
-        # Taking each plain `obs[i]` from one converted copy is four times as quick as fetching it.
-        flat = type(obs) is np.ndarray and obs.ndim == 2 and len(obs) == rows and obs.dtype.kind in "biuf"
-        columns = obs.T.astype(float, order="C") if flat and obs.shape[1] <= 4 * len(self.inputs) and xp is np else ()
-        for access, index in self._indexed:
-            if index is not None and 0 <= index < len(columns):
+        stepped = first ^ True
+        present = {
+            flag: stepped if flag is STEPPED else _has(getattr(position, flag.value.source), flag.value.steps)
+            for flag in self.flags
+        }
+        values, (columns, indices) = [], self._plain_items(position.obs, rows)
+        for access, index in zip(self.inputs, indices, strict=True):
+            if index is not None:
                 values.append(columns[index])
                 continue
+            source = getattr(position, access.reading.source)
             there = True if access.presence is None else present[access.presence]
-            if there is not True and access.presence is not STEPPED and stepped is not False:
+            if access.presence is STEPPED and source is None:
+                there = False
+            if there is not True and there is not stepped and stepped is not False:
                 lacking = (there ^ True) & stepped & (True if active is None else active)
                 if lacking is not True:
-                    self.arrays.refuse(lacking, partial(self._absent, access, position, where), lacking)
+                    self.arrays.refuse(lacking, partial(self._absent, access, source, where), lacking)
                 else:
                     there = True  # so that fetching it says what is missing
             if there is False:
-                values.append(self.arrays.array(np.zeros((rows, 1) if access.vector else rows)))
-            else:
-                values.append(self._fetch(getattr(position, access.reading.source), access, rows, xp))
-        return self.evaluate(values, list(present.values()), rows, active, where)
+                values.append(self.arrays.array(np.zeros((rows, 1, 1, 1) if access.vector else rows)))
+                continue
+            values.append(self._fetch(source, access, rows))
+            if access.reading.source == SUPPLIED or (nan_is_absent and access.reading.source == "info"):
+                values[-1] = self._without_blanks(values[-1], access, first, present)
+        return self.evaluate(values, list(present.values()), rows, active, where, recall, position.labels)
 
     def evaluate(
-        self, values: list[Array], present: list[Any], rows: int, active: Any, where: Where
-    ) -> tuple[Columns, Columns]:
+        self, values: list[Array], present: list[Any], rows: int, active: Any, where: Where,
+        recall: Recall | None, supplied: Columns | None,
+    ) -> tuple[Columns, Columns]:  # fmt: skip
         """From a value for each of `inputs`, and whether each of `flags` holds."""
-        arrays = self.arrays
+        arrays, arguments = self.arrays, (values, present, supplied, recall)
         try:
-            labels, signals, used = self._evaluate(values, present)
+            if arrays is NUMPY:
+                labels, signals, failures, numbers = self._quick(*arguments)
+                # A dot product is NaN exactly when an item is, and takes a third of the time of a search.
+                is_sound = not math.isnan(sum([np.vdot(x, x) for x in numbers])) and not any(map(np.any, failures))
+            if arrays is not NUMPY or not is_sound:
+                labels, signals, failures, numbers = self._careful(*arguments)
+            else:
+                failures = numbers = ()
         except (ValueError, TypeError, RuntimeError) as error:
-            if len({value.shape[1:] for value in values} - {(), (1,)}) < 2:
+            if not any(access.vector for access in self.inputs):
                 raise
-            raise scalar_reader.mismatched_arrays(self.inputs, [value.shape[-1] for value in values]) from error
-        # A dot product is NaN exactly when an item is, and takes a third of the time of a search.
-        if self._has_ranges or arrays is not NUMPY or math.isnan(sum([np.dot(number, number) for number in used])):
-            for check, failed, number in zip(self._checks, self._find_failures(values, present), used, strict=True):
-                failed = self._column(failed, rows) if active is None else active & failed
-                arrays.refuse(failed, partial(_failure, check, where), self._column(number, rows))
+            raise fetching.mismatched_arrays(self.inputs, [value.shape[1:] for value in values]) from error
+        for i, (failed, number) in enumerate(zip(failures, numbers, strict=True)):
+            failed = self._column(failed, rows) if active is None else active & failed
+            arrays.refuse(
+                failed, partial(_failure, self._meanings.careful.checks[i], where), self._column(number, rows)
+            )
+        if recall is not None:
+            recall.commit(active)
+        quick = self._meanings.quick
         return (
-            {name: self._column(x, rows) for name, x in zip(self._definitions.labels, labels, strict=True)},
-            {name: self._column(x, rows) for name, x in zip(self._definitions.signals, signals, strict=True)},
+            {name: self._column(x, rows) for name, x in zip(quick.labels, labels, strict=True)},
+            {name: self._column(x, rows) for name, x in zip(quick.signals, signals, strict=True)},
         )
+
+    @cached_property
+    def _careful(self) -> Callable[..., Any]:
+        careful = Definitions(self._layout, self._meanings.careful, arrays=True)
+        return self._evaluator(careful, careful.culprits)
+
+    def _evaluator(self, definitions: Definitions, numbers: Iterable[str]) -> Callable[..., Any]:
+        results = definitions.labels.values(), definitions.signals.values(), definitions.failures, numbers
+        ending = "return " + ", ".join(f"[{', '.join(variables)}]" for variables in results)
+        library = self.arrays.library | {"holds": lambda labels, name: (labels or {}).get(name, False)}
+        return definitions.code.finish("values, present, labels, recall", [ending], library)
+
+    def _plain_items(self, obs: Any, rows: int) -> tuple[Any, list[tuple[int, ...] | None]]:
+        """Taking each plain `obs[i]` from one converted copy is four times as quick as fetching it."""
+        is_plain = self.arrays is NUMPY and type(obs) is np.ndarray and obs.dtype.kind in "biuf" and obs.ndim > 1
+        shape = obs.shape[1:] if is_plain and len(obs) == rows and obs.size <= 4 * rows * len(self.inputs) else ()
+        if shape not in self._indices:
+            indices = [access.obs_index for access in self.inputs]
+            self._indices[shape] = [index if fetching.is_within(index, shape) else None for index in indices]
+        columns = obs.transpose(*range(1, obs.ndim), 0).astype(float, order="C") if shape else None
+        return columns, self._indices[shape]
+
+    def _without_blanks(self, value: Array, access: Input, first: Any, present: dict[Node, Any]) -> Array:
+        """Notes in `present` where a field is NaN at position 0. With a default, that stands in for it."""
+        xp, last = self.arrays.xp, access.reading.steps[-1:]
+        is_nan = xp.isnan(value)
+        blank = (xp.all(xp.reshape(is_nan, (len(value), -1)), axis=-1) if access.vector else is_nan) & first
+        default = last[0].default if last and isinstance(last[0], Get) else None
+        if default is None and access.presence is None:
+            return value
+        if default is None and access.presence is not None:
+            present[access.presence] = present[access.presence] & ~blank
+        return xp.where(blank[:, None, None, None] if access.vector else blank, default or 0.0, value)
 
     def _column(self, value: Any, rows: int) -> Array:
         return value if getattr(value, "ndim", 0) else self.arrays.xp.broadcast_to(self.arrays.array(value), (rows,))
 
-    def _absent(self, access: Input, position: Position, where: Where, row: int, _: Any) -> Exception:
-        scalar_reader.follow(position.info, access, _item)  # says more, if no row has it
-        return scalar_reader.unreadable(access, f"it is missing{where(row)}")
+    def _absent(self, access: Input, source: Any, where: Where, row: int, _: Any) -> Exception:
+        if access.presence is STEPPED:
+            return fetching.unreadable(access, f"no `{access.reading.source}` was given{where(row)}")
+        fetching.follow(source, access, _item)  # says more, if no row has it
+        return fetching.unreadable(access, f"it is missing{where(row)}")
 
     def _numbers(self, value: Any) -> Array:
         if isinstance(value, tuple):  # the parts of a Tuple space, each with a row for every member
             return self.arrays.xp.stack([self._numbers(part) for part in value], axis=1)
         return self.arrays.array(_unboxed(value), self.arrays.xp.float64)
 
-    def _fetch(self, source: Any, access: Input, rows: int, xp: Any) -> Array:
-        if source is None and access.reading.source != "info":
-            raise scalar_reader.unreadable(access, f"no `{access.reading.source}` was given")
-        value, (_, steps) = scalar_reader.follow(source, access, _item), access.reading
+    def _fetch(self, source: Any, access: Input, rows: int) -> Array:
+        xp = self.arrays.xp
+        if source is None and access.reading.source not in ("info", SUPPLIED):
+            raise fetching.unreadable(access, f"no `{access.reading.source}` was given")
+        value, (_, steps) = fetching.follow(source, access, _item), access.reading
         try:
             value = self._numbers(value)
         except (TypeError, ValueError, RuntimeError):
-            raise scalar_reader.unreadable(access, "it is not a number, or an array of one size in every row") from None
+            raise fetching.unreadable(access, "it is not a number, or an array of one size in every row") from None
         defaulted = isinstance(steps and steps[-1], Get)
         if value.ndim == 0 and (defaulted or access.reading.source in ("terminated", "truncated")):
             value = xp.broadcast_to(value, (rows,))
         if value.ndim == 0 or value.shape[0] != rows:
             problem = f"it has the shape {tuple(value.shape)}, and the batch has {rows} rows"
-            raise scalar_reader.unreadable(access, problem)
+            raise fetching.unreadable(access, problem)
         if value.ndim == 1 and access.vector and access.reading == ("obs", ()):
-            raise scalar_reader.unreadable(access, "it has one number a row: one observation is a batch as `obs[None]`")
+            raise fetching.unreadable(access, "it has one number a row: one observation is a batch as `obs[None]`")
         if value.ndim > 1 or access.vector:
-            value = xp.reshape(value, (rows, math.prod(value.shape[1:])))
-            if value.shape[1] != 1 and not (access.vector and value.shape[1]):
-                raise scalar_reader.too_many(access, value.shape[1])
-            value = value if access.vector else value[:, 0]
+            size = math.prod(value.shape[1:])
+            if size != 1 and not (access.vector and size):
+                raise fetching.too_many(access, size)
+            axes = fetching.three_axes(value.shape[1:] if access.keeps_axes else [size]) if access.vector else ()
+            value = xp.reshape(value, (rows, *axes))
         if access.reading.source == "info" and steps and isinstance(steps[-1], Get):
             there = _has(source, (*steps[:-1], steps[-1].key))
             if not isinstance(there, bool):
-                value = xp.where(there[:, None] if access.vector else there, value, steps[-1].default)
+                value = xp.where(there[:, None, None, None] if access.vector else there, value, steps[-1].default)
         return value
 
 
 def _failure(check: Check, where: Where, row: int, value: float) -> LabelError:
-    return scalar_reader.failed_check(check, value, where(row))
+    return fetching.failed_check(check, value, where(row))
 
 
-def _item(value: Any, step: int | Slice) -> Any:
+def _item(value: Any, step: fetching.Index) -> Any:
     """A tuple holds the batches of a Tuple space; an array's first axis is the batch."""
     if isinstance(value, Mapping):
         return value[step]
+    if isinstance(step, Axes):
+        value = np.stack(value, axis=1) if isinstance(value, tuple) else _unboxed(value)
+        return value[:, *fetching.check_axes(step, value.shape[1:])]
     if isinstance(value, tuple):
-        return value[step if isinstance(step, int) else scalar_reader.check_slice(step, len(value))]
+        return value[step if isinstance(step, int) else fetching.check_slice(step, len(value))]
     value = _unboxed(value)
     length = value.shape[1]
     # JAX would clamp an index that is out of range.
-    return value[:, scalar_reader.check_slice(step, length) if isinstance(step, Slice) else range(length)[step]]
+    return value[:, fetching.check_slice(step, length) if isinstance(step, Slice) else range(length)[step]]
 
 
 def _unboxed(value: Any) -> Any:
@@ -174,5 +233,5 @@ def row_count(batch: Any) -> int:
     while isinstance(batch, Mapping | tuple) and batch:
         batch = next(iter(batch.values() if isinstance(batch, Mapping) else batch))
     if not isinstance(batch, list) and not getattr(batch, "ndim", 0):
-        raise LabelError("a batch of observations has one row for each environment; for one, use `labels_of`")
+        raise LabelError("a batch of observations has one row for each environment; for one, use a monitor's `observe`")
     return len(batch)

@@ -1,11 +1,16 @@
 """A spec's defined labels and signals, as code for each way of running. Each is generated on first use."""
 
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
-from masa_spec.ir.nodes import Op, postorder
+from masa_spec.diagnostics import UsageError
+from masa_spec.ir.nodes import Node, Op, Reading, postorder
+from masa_spec.ir.predicates import SUPPLIED
 from masa_spec.ir.properties import Module
-from masa_spec.runtime.arrays import Arrays
+from masa_spec.runtime.arrays import NUMPY, Arrays
 from masa_spec.runtime.predicates.array_reader import ArrayReader
+from masa_spec.runtime.predicates.outputs import Meanings
 from masa_spec.runtime.predicates.scalar_reader import ScalarReader
 from masa_spec.util.threads import cached_property
 
@@ -17,24 +22,70 @@ class Predicates:
     """`sources` are those of `obs`, `info` and the rest that the definitions read."""
 
     def __init__(self, module: Module) -> None:
-        self._module, self._for_arrays = module, dict[Arrays, ArrayReader]()
+        self._module, self._for_arrays = module, dict[tuple[Arrays, bool], ArrayReader]()
         nodes = postorder([*module.definitions.values(), *module.signals.values()])
         self.sources = frozenset(node.value.source for node in nodes if node.op is Op.READ)
+        self.has_prev = any(node.op is Op.PREVIOUS for node in nodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Predicates, (self._module,)
 
     @cached_property
     def scalar(self) -> ScalarReader:
-        return ScalarReader(self._module)
+        return ScalarReader(self._meanings)
+
+    @cached_property
+    def scalar_as_sets(self) -> ScalarReader:
+        """For `labels_of`, whose label sets cannot say that a reading is missing."""
+        return ScalarReader(self._meanings_as_sets)
 
     @cached_property
     def compiled(self) -> "CompiledLabels":
         from masa_spec.runtime.predicates.compiled_labels import CompiledLabels  # which loads numba
 
-        return CompiledLabels(self._module)
+        return CompiledLabels(self._meanings)
 
-    def for_arrays(self, arrays: Arrays) -> ArrayReader:
-        if arrays not in self._for_arrays:
-            self._for_arrays[arrays] = ArrayReader(self._module, arrays)
-        return self._for_arrays[arrays]
+    def for_arrays(self, arrays: Arrays, as_sets: bool = False) -> ArrayReader:
+        if (arrays, as_sets) not in self._for_arrays:
+            self._for_arrays[arrays, as_sets] = ArrayReader(
+                self._meanings_as_sets if as_sets else self._meanings, arrays
+            )
+        return self._for_arrays[arrays, as_sets]
+
+    def looks_back(self, names: Iterable[str]) -> bool:
+        """Whether any of these labels or signals uses `prev`."""
+        return self.has_prev and any(node.op is Op.PREVIOUS for name in names for node in self._parts(name))
+
+    def of_states(self, signals: Collection[str]) -> ArrayReader:
+        """A reader of just the definitions that need only `obs` and these declared signals."""
+        module, at_hand = self._module, {Reading(SUPPLIED, (name,)) for name in signals}
+
+        def fits(name: str) -> bool:
+            readings = (node.value for node in self._parts(name) if node.op is Op.READ)
+            return not self.looks_back([name]) and all(own.source == "obs" or own in at_hand for own in readings)
+
+        part = replace(
+            module,
+            definitions={name: formula for name, formula in module.definitions.items() if fits(name)},
+            signals={name: signal for name, signal in module.signals.items() if fits(name)},
+            ranges={name: allowed for name, allowed in module.ranges.items() if fits(name)},
+            inline=frozenset(filter(fits, module.inline)),
+        )
+        return ArrayReader(Meanings(part, as_sets=True), NUMPY)
+
+    def _parts(self, name: str) -> list[Node]:
+        complete = self._meanings.complete
+        return postorder([own[name] for own in (complete.labels, complete.signals) if name in own])
+
+    @cached_property
+    def _meanings(self) -> Meanings:
+        return Meanings(self._module)
+
+    @cached_property
+    def _meanings_as_sets(self) -> Meanings:
+        if self.has_prev:
+            raise UsageError(
+                "the spec uses `prev`, which one position alone cannot give: use `observe` of a monitor or of the "
+                "spec, or `observe_batch`"
+            )
+        return Meanings(self._module, as_sets=True)

@@ -14,6 +14,7 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime import info
 from masa_spec.runtime.aggregates import Amount
+from masa_spec.runtime.labelling import Labeller
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import RuleProperty, RuleState
 
@@ -39,7 +40,7 @@ class LazyState(dict[int, "LazyState"]):
 
     def __init__(self, dfa: "LazyDFA", rule: RuleProperty, key: RuleState, has_event: bool = False) -> None:
         self.dfa, self.rule, self.key, self.has_event = dfa, rule, key, has_event
-        self.states, self.verdict, self.satisfied = key
+        self.states, self.verdict, self.satisfied, _ = key
 
     def __missing__(self, letter: int) -> "LazyState":
         key = self.rule.step(self.states, letter)
@@ -63,7 +64,8 @@ class LazyTransition:
     """Everything about reading `labels` and arriving at `targets` that does not depend on the budgets' totals.
 
     An `inert` transition changes no verdict and charges nothing. `report` and `view` are kept here for `attach`: the
-    start of an `info`, and the automaton states as an agent sees them.
+    start of an `info`, and the automaton states as an agent sees them. `early` is the next position, if a reading may
+    be missing there.
     """
 
     successors: dict[frozenset[str], "LazyTransition"]
@@ -77,6 +79,7 @@ class LazyTransition:
     report: dict[str, Any]
     inert: bool
     ended: bool
+    early: int | None
     view: Any
 
 
@@ -84,11 +87,11 @@ class LazyDFA:
     """Shared by all the monitors of a spec. Two threads may fill the same entry; they fill it alike."""
 
     def __init__(self, program: Program) -> None:
-        self.program = program
+        self.program, self.labeller = program, Labeller(program.vocabulary, None)
         self._masks = [sum(rule.context.bits) for rule in program.all_rules]
         bit = program.vocabulary.alphabet.bit
         self._exact = [
-            (i, budget, sum(bit[name] for name in budget.labels), budget.amount(0, (), None))
+            (i, budget, sum(bit[name] for name in budget.atoms), budget.amount(0, (), None))
             for i, budget in enumerate(program.budgets)
             if budget.exact
         ]
@@ -98,8 +101,10 @@ class LazyDFA:
         self._letters: dict[frozenset[str], tuple[int, list[int]]] = {}  # the letter, and each rule's share of it
         self._charges: dict[tuple[int, tuple[str, ...], bool], tuple[Any, ...]] = {}
         self._room = self._room_for_states = _CAPACITY
+        self._warm_up = program.module.warm_up
         starts = tuple(LazyState(self, rule, rule.start()) for rule in program.all_rules)
         self.start = self._transition(starts, frozenset(), 0, first=False)
+        self.start.early = 0 if self._warm_up else None
         self.start.successors, self.start.costs, self.start.cost = {}, self._no_costs, 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
@@ -111,9 +116,13 @@ class LazyDFA:
             raise UsageError("the episode has ended: call reset() before the next step")
         if self._room_for_states < 0 or self._room < -_CACHES_DROPPED * _CAPACITY:
             self._clear()
-        letter, shares = self._letters.get(labels) or self._spell(labels)
+        letter, shares = self._letters.get(labels) or self._spell(labels, before.early)
         targets = tuple(map(getitem, before.targets, shares))
         transition = self._transition(targets, labels, letter, before is self.start)
+        if before.early is not None:
+            transition.report[info.LABELS] = labels - self.program.vocabulary.hidden
+            if before.early + 1 < self._warm_up:
+                transition.early, transition.successors = before.early + 1, {}
         self._room -= 10 + len(labels) + len(targets) // 8
         if self._room > 0:
             before.successors[labels] = transition
@@ -132,32 +141,47 @@ class LazyDFA:
         twin.targets, twin.labels, twin.letter = made.targets, made.labels, made.letter
         twin.successors, twin.ended, twin.view = {} if ended else made.successors, ended, made.view
         twin.costs, twin.inert, twin.charges = made.costs | costs, False, made.charges
-        twin.cost = self._total(twin.costs)
-        twin.report = _report(made.labels, twin.cost)
+        twin.cost, twin.early, twin.broken = self._total(twin.costs), made.early, made.broken
+        twin.report = _report(made.report[info.LABELS], twin.cost)
+        return twin
+
+    def terminal(self, made: LazyTransition, first: bool) -> LazyTransition:
+        """A transition as it is if the episode terminates on it, and so owes its deadlines."""
+        owing = tuple([target.rule.name for target in made.targets if target.key.owing])
+        if not owing:
+            return made
+        charges, costs, _ = self._charged(made.letter, made.broken + owing, first)
+        twin = self.amended(made, costs)
+        twin.charges, twin.broken = charges, made.broken + owing
         return twin
 
     def describe(self, made: LazyTransition) -> tuple[Any, ...] | None:
         """Plain data from which `restore` makes a transition again, in any lazy DFA of the same program."""
         if made is self.start:
             return None
-        return [target.key for target in made.targets], made.labels, made.letter, made.costs, made.ended
+        return [target.key for target in made.targets], made.labels, made.letter, made.costs, made.ended, made.early
 
     def restore(self, description: tuple[Any, ...] | None) -> LazyTransition:
         if description is None:
             return self.start
-        keys, labels, letter, costs, ended = description
-        return self.amended(self.resting_at(keys, labels, letter), costs, ended)
+        keys, labels, letter, costs, ended, early = description
+        return self.amended(self.resting_at(keys, labels, letter, early), costs, ended)
 
     def resting_at(
-        self, keys: Sequence[RuleState], labels: frozenset[str] = frozenset(), letter: int = 0
+        self, keys: Sequence[RuleState], labels: frozenset[str] = frozenset(), letter: int = 0, early: int | None = None
     ) -> LazyTransition:
         """A transition to these states, from which to go on."""
-        return self._transition(tuple(map(self.state, self.program.all_rules, keys)), labels, letter, first=False)
+        made = self._transition(tuple(map(self.state, self.program.all_rules, keys)), labels, letter, first=False)
+        if early is not None:
+            made.early, made.successors = early, {}
+        return made
 
-    def _spell(self, labels: frozenset[str]) -> tuple[int, list[int]]:
-        letter = self.program.vocabulary.letter(labels)
-        self._room_for_states -= 3 + len(labels) + len(self._masks) // 4
-        spelt = self._letters[labels] = letter, [letter & mask for mask in self._masks]
+    def _spell(self, labels: frozenset[str], early: int | None) -> tuple[int, list[int]]:
+        letter = self.program.vocabulary.letter(labels, early)
+        spelt = letter, [letter & mask for mask in self._masks]
+        if early is None:  # else it may not be feasible later
+            self._room_for_states -= 3 + len(labels) + len(self._masks) // 4
+            self._letters[labels] = spelt
         return spelt
 
     def _transition(
@@ -168,22 +192,25 @@ class LazyDFA:
         made.successors = self._rows.setdefault(targets, {}) if self._room > 0 else self._rows.get(targets, {})
         events = list(compress(targets, map(_has_event, targets)))
         made.broken = tuple([event.rule.name for event in events if event.verdict is Verdict.VIOLATED])
-        key = letter, made.broken, first
+        made.charges, made.costs, made.cost = self._charged(letter, made.broken, first)
+        made.report, made.early = _report(labels, made.cost), None
+        made.inert = not (events or made.charges or self.program.signals_read)
+        return made
+
+    def _charged(self, *key: Any) -> tuple[Any, ...]:
         if (charged := self._charges.get(key)) is None:
             charged = self._charge(*key)
             if self._room > 0:
                 self._charges[key] = charged
-        made.charges, made.costs, made.cost = charged
-        made.report = _report(labels, made.cost)
-        made.inert = not (events or made.charges or self.program.signals_read)
-        return made
+        return charged
 
     def _charge(self, letter: int, broken: tuple[str, ...], first: bool) -> tuple[Any, ...]:
         costs = self._no_costs | {name: 1.0 for name in broken if name in self._no_costs}
         charges = []
         for index, budget, mask, idle in self._exact:
             amount = budget.amount(letter, broken, None) if letter & mask or broken else idle
-            costs[budget.name] = amount / budget.accumulator.scale
+            if not budget.is_chance:
+                costs[budget.name] = amount / budget.accumulator.scale
             if amount or first or not budget.accumulator.skips_zeros:  # a limit below 0 is passed at once
                 charges.append((index, amount))
         self._room -= 3 + len(costs) // 2

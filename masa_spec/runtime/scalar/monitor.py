@@ -4,16 +4,19 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from typing import Any
 
 from masa_spec.diagnostics import LabelError, UsageError
+from masa_spec.ir.predicates import SUPPLIED
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime import info
 from masa_spec.runtime.accumulators import AccumulatorState
 from masa_spec.runtime.budgets import BudgetProperty
-from masa_spec.runtime.predicates.scalar_reader import is_outside, out_of_range
+from masa_spec.runtime.labelling import NOT_SUPPLIED
+from masa_spec.runtime.predicates.fetching import is_nothing, is_outside, out_of_range
+from masa_spec.runtime.predicates.scalar_reader import Previous
 from masa_spec.runtime.rules import RuleProperty, RuleState
 from masa_spec.runtime.scalar.lazy_dfa import LazyDFA, LazyTransition, state_numbers
 from masa_spec.runtime.status import SUMMARY_FIELDS, BudgetStatus, RuleStatus, Status
 from masa_spec.runtime.vocabulary import Labels
-from masa_spec.util.text import printable, shorten
+from masa_spec.util.text import listed, printable, shorten
 
 Signals = Mapping[str, float]
 
@@ -29,7 +32,10 @@ class Monitor:
     (0.0, 1.0, 1)
     """
 
-    __slots__ = ("_dfa", "_program", "_violations", "accumulators", "latest", "position", "violated", "violated_at")
+    __slots__ = (
+        "_dfa", "_program", "_violations",
+        "accumulators", "latest", "position", "previous", "signals", "violated", "violated_at",
+    )  # fmt: skip
 
     def __init__(self, dfa: LazyDFA) -> None:
         self._dfa, self._program = dfa, dfa.program
@@ -41,17 +47,54 @@ class Monitor:
         self.accumulators = [AccumulatorState(budget.accumulator) for budget in self._program.budgets]
         self.violated_at: dict[str, int] = {}
         self._violations: dict[str, int] = {}
+        self.previous: Previous = None
+        self.signals: Signals | None = None  # the latest, if a budget reads any
 
-    def step(self, labels: Labels, last: bool = False, signals: Signals | None = None) -> float:
-        """Reads one position and returns its cost. A `LabelError` leaves the monitor as it was."""
-        if type(labels) is set or type(labels) is frozenset:
-            labels = frozenset(labels)
+    def observe(
+        self,
+        obs: Any,
+        info: Any = None,
+        action: Any = None,
+        reward: Any = None,
+        terminated: bool = False,
+        truncated: bool = False,
+        labels: Labels | None = None,
+    ) -> float:
+        """Reads what `reset` or `step` gave, and returns that position's cost. A `LabelError` changes nothing.
+
+        `labels` has the declared labels and signals; by default they are `info["labels"]`.
+        """
+        labeller = self._dfa.labeller
+        if info is not None and not isinstance(info, Mapping):
+            raise UsageError(f"info={shorten(repr(info))} is not a mapping: pass `action=` and the rest by name")
+        given = labeller.given(None, obs, info or {}, action) if labels is None else labels
+        if given is NOT_SUPPLIED and (declared := self._program.vocabulary.declared):
+            raise LabelError(f"the spec declares {listed(declared)}: pass `labels=`, with those that hold")
+        if self.position >= 0:
+            held, signals, previous = labeller.read(
+                given, self.previous, obs, info, action, reward, terminated, truncated
+            )
         else:
-            labels = self._program.vocabulary.label_set(labels)
+            self._check_reset(action, reward)
+            held, signals, previous = labeller.at_reset(given, obs, info, terminated, truncated)
+        transition = self.end(held, signals, terminated) if terminated or truncated else self.advance(held, signals)
+        self.previous = previous
+        return transition.cost
+
+    def step(
+        self, labels: Labels, last: bool = False, signals: Signals | None = None, terminated: bool = False
+    ) -> float:
+        """Reads one position's label set, and returns its cost. A `LabelError` leaves the monitor as it was.
+
+        The `last` position of an episode that was not `terminated` is a truncation.
+        """
+        vocabulary = self._program.vocabulary
+        if vocabulary.declared_signals and (supplied := self._with_declared_signals(labels, signals)) is not None:
+            return self.observe(None, terminated=terminated, truncated=last, labels=supplied)
+        labels = frozenset(labels) if type(labels) is set or type(labels) is frozenset else vocabulary.label_set(labels)
         if signals is not None or self._program.signals_read:
             signals = self._checked(signals)
-        transition = self.advance(labels, signals)
-        return self.finish().cost if last else transition.cost
+        return (self.end(labels, signals, terminated) if last or terminated else self.advance(labels, signals)).cost
 
     def __getitem__(self, name: str) -> Status:
         prop, latest = self._program[name], self.latest
@@ -79,7 +122,8 @@ class Monitor:
         """An independent monitor at the same point of the episode."""
         twin = Monitor.__new__(Monitor)
         twin._dfa, twin._program, twin.latest = self._dfa, self._program, self.latest
-        twin.position, twin.violated = self.position, self.violated
+        twin.position, twin.violated, twin.previous = self.position, self.violated, self.previous
+        twin.signals = self.signals
         twin.accumulators = [accumulator.copy() for accumulator in self.accumulators]
         twin.violated_at, twin._violations = self.violated_at.copy(), self._violations.copy()
         return twin
@@ -107,6 +151,16 @@ class Monitor:
         self.latest = transition
         return transition
 
+    def end(self, labels: frozenset[str], signals: Signals | None, terminated: bool) -> LazyTransition:
+        """Reads an episode's last position."""
+        transition = self.look_up(labels)
+        self.take(self.terminal(transition) if terminated else transition, signals)
+        return self.finish()
+
+    def terminal(self, transition: LazyTransition) -> LazyTransition:
+        """The next transition, as it is if the episode terminates on it."""
+        return self._dfa.terminal(transition, self.position < 0) if self._program.has_deadlines else transition
+
     def look_up(self, labels: frozenset[str]) -> LazyTransition:
         """The transition that `labels` would take."""
         return self.latest.successors.get(labels) or self._dfa.fill(self.latest, labels)
@@ -114,12 +168,15 @@ class Monitor:
     def take(self, transition: LazyTransition, signals: Signals | None) -> LazyTransition:
         """Takes a transition that has costs or verdicts to record."""
         if signals is not None and self._program.signals_read:
-            transition = self._with_signals(transition, signals)
+            transition, self.signals = self._with_signals(transition, signals), signals
         self.position += 1
         self.latest = transition
         for index, amount in transition.charges:
             if self.accumulators[index].charge(amount, self.position):
-                self._violate(self._program.budgets[index].name)
+                budget = self._program.budgets[index]
+                if budget.is_chance and budget.name not in self.violated_at:
+                    self.latest = transition = self._dfa.amended(transition, {budget.name: 1.0})
+                self._violate(budget.name)
         if transition.broken:
             for name in transition.costs.keys() & transition.broken:
                 self._violations[name] = self._violations.get(name, 0) + 1
@@ -135,6 +192,8 @@ class Monitor:
                 self._violate(rule.name)
         for budget, accumulator in zip(program.budgets, self.accumulators, strict=True):
             if not accumulator.within(self.position):
+                if budget.is_chance and budget.name not in self.violated_at:
+                    costs[budget.name] = 1.0
                 self._violate(budget.name)
         self.latest = self._dfa.amended(self.latest, costs, ended=True)
         return self.latest
@@ -155,6 +214,11 @@ class Monitor:
         """The latest label set, as a sum of the vocabulary's bits."""
         return self.latest.letter
 
+    @property
+    def labels(self) -> frozenset[str]:
+        """The latest label set, with its hidden labels."""
+        return self.latest.labels
+
     def finished(self) -> "Monitor":
         """A copy whose episode ends here."""
         twin = self.copy()
@@ -168,8 +232,10 @@ class Monitor:
         return [name for name in self.finished().violated_at if name not in self.violated_at]
 
     def cum_cost(self, name: str) -> float:
-        if name in self._violations or not isinstance(self._program[name], BudgetProperty):
+        if not isinstance(prop := self._program[name], BudgetProperty):
             return float(self._violations.get(name, 0))
+        if prop.is_chance:
+            return float(name in self.violated_at)
         state = self.accumulators[self._program.index[name]]
         return state.total / state.accumulator.scale
 
@@ -220,7 +286,8 @@ class Monitor:
     def with_rules_at(self, states: Sequence[RuleState]) -> "Monitor":
         """A copy whose rules are in other states. Those that only a budget counts stay where they are."""
         twin, program = self.copy(), self._program
-        twin.latest = self._dfa.resting_at([*states, *(state.key for state in self.latest.targets[len(states) :])])
+        keys = [*states, *(state.key for state in self.latest.targets[len(states) :])]
+        twin.latest = self._dfa.resting_at(keys, early=self.latest.early)
         twin.violated_at = {b.name: self.violated_at[b.name] for b in program.budgets if b.name in self.violated_at}
         for rule, state in zip(program.rules, states, strict=True):
             if state.verdict is Verdict.VIOLATED and not rule.recovers:
@@ -236,14 +303,37 @@ class Monitor:
         charges, costs = list(transition.charges), {}
         for index, budget in enumerate(self._program.budgets):
             if not budget.exact:
-                amount = costs[budget.name] = budget.amount(transition.letter, transition.broken, signals)
+                amount = budget.amount(transition.letter, transition.broken, signals)
+                costs[budget.name] = 0.0 if budget.is_chance else amount
                 if amount != amount:
                     problem = f"meets a NaN, with the signals {dict(signals)}"
                     raise LabelError(f"the cost of budget `{budget.name}` {problem}")
                 charges.append((index, amount))
         amended = self._dfa.amended(transition, costs)
-        amended.charges, amended.broken = tuple(charges), transition.broken
+        amended.charges = tuple(charges)
         return amended
+
+    def _check_reset(self, action: Any, reward: Any) -> None:
+        """Taking a step for the reset would leave its action and reward unchecked."""
+        sources = self._program.vocabulary.predicates.sources
+        for name, value in (("action", action), ("reward", reward)):
+            if name in sources and not is_nothing(value):
+                raise LabelError(
+                    f"position 0 has no `{name}`, so this one would not be checked: observe the reset first"
+                )
+
+    def _with_declared_signals(self, labels: Labels, signals: Any) -> Mapping[str, Any] | None:
+        """What to `observe`, if the declared signals are given and the defined labels must come from them."""
+        vocabulary = self._program.vocabulary
+        numbers = vocabulary.signals_in(labels)
+        if vocabulary.predicates.sources != {SUPPLIED}:
+            if numbers:
+                raise LabelError(f"a label set cannot hold the signal `{min(numbers)}`: pass it to `observe`")
+            return None
+        if not (numbers := numbers | vocabulary.signals_in(signals)):
+            return None
+        self._program.check_signal_names([*(signals or ()), *self._program.signals_read])
+        return dict.fromkeys(vocabulary.label_set(labels).difference(vocabulary.module.definitions), True) | numbers
 
     def _checked(self, signals: Any) -> Signals:
         module = self._program.module
@@ -258,6 +348,6 @@ class Monitor:
                 raise LabelError(f"signal `{name}` is {shorten(repr(value))}, not a number") from None
             if number != number:
                 raise LabelError(f"signal `{name}` is NaN")
-            if name in module.ranges and is_outside(module, name, number, self.position < 0):
+            if name in module.ranges and is_outside(module, name, number, self.position + 1):
                 raise out_of_range(name, number, module.ranges[name])
         return numbers

@@ -1,0 +1,92 @@
+"""Makes a defined label of each comparison that stands in a formula, named by its text."""
+
+import re
+from collections.abc import Container, Mapping
+
+from masa_spec.diagnostics import Issue, Span
+from masa_spec.ir.missing import Missing
+from masa_spec.ir.nodes import Node, Op, label, postorder, substituted
+from masa_spec.ir.properties import Located
+from masa_spec.lowering.values import Attribute, Value, forbid, without
+from masa_spec.syntax.tree import Expr
+from masa_spec.util.text import shorten
+
+Arguments = Mapping[str, Value]
+_COMMENT_OR_QUOTED = re.compile(r'("[^"\n]*")|(?:#|//).*')
+_LEFT_BY = {
+    Attribute.READING: {Op.READ, Op.PREVIOUS},
+    Attribute.SIGNAL: {Op.SIGNAL},
+    Attribute.INEXACT: {Op.ARITHMETIC, Op.CALL, Op.COMPARE},
+}
+
+
+def text_of(expr: Expr, arguments: Arguments) -> str:
+    """As it is written, on one line, with each parameter replaced by its argument."""
+    text, (source, at, end), stack = "", expr.span, [expr] if arguments else []
+    while stack:
+        inner = stack.pop()
+        if inner.kind in ("name", "quoted", "reading") and inner.value in arguments:
+            text += source.text[at : inner.head.start] + arguments[inner.value].text
+            at = inner.head.end
+        if not inner.has_key:
+            stack += reversed(inner.args)
+    return shorten(" ".join(_COMMENT_OR_QUOTED.sub(r"\1", text + source.text[at:end]).split()), 200)
+
+
+class InlineLabels:
+    """`taken` are the spec's own names, and `defined` its labels that are not declared."""
+
+    def __init__(self, taken: Container[str], defined: Container[str], missing: Missing) -> None:
+        self._taken, self._defined, self._missing = taken, defined, missing
+        self.written: dict[Node, tuple[Expr, Arguments]] = {}  # where each comparison first stands
+        self.definitions: dict[str, Node] = {}
+        self.spans: dict[str, Span] = {}
+        self.contexts: list[Located] = []
+        self._labels: dict[Node, Node] = {}
+
+    def lift(self, value: Value, place: str, on_signals: bool = True) -> Value:
+        """With labels for its comparisons of readings and, if `on_signals`, for those of signals alone."""
+        forbid(value, place, Attribute.DURATION, Attribute.ARRAY)
+        if Attribute.READING not in value.attributes and not (on_signals and Attribute.SIGNAL in value.attributes):
+            return value
+        node = self.lifted(value.node, value, on_signals)
+        self.contexts.append(Located(node, value.span))
+        left = {part.op for part in _outside_signals(node)}
+        gone = [attribute for attribute, ops in _LEFT_BY.items() if left.isdisjoint(ops)]
+        if Attribute.READING in gone:
+            forbid(value, place, Attribute.SLICE)
+        return Value(node, without(value.attributes, *gone), value.span)
+
+    def lifted(self, root: Node, whole: Value, on_signals: bool = True) -> Node:
+        reads = (Op.READ, Op.PREVIOUS, Op.SIGNAL) if on_signals else (Op.READ, Op.PREVIOUS)
+
+        def replace(node: Node) -> Node | None:
+            if node.op is not Op.COMPARE:
+                return node if node.op is Op.SIGNAL else None
+            parts = _outside_signals(node)
+            return self._label(node, parts, whole) if any(part.op in reads for part in parts) else node
+
+        return substituted(root, replace)
+
+    def _label(self, comparison: Node, parts: list[Node], whole: Value) -> Node:
+        if comparison in self._labels:
+            return self._labels[comparison]
+        if comparison in self.written:
+            text, span = text_of(*self.written[comparison]), self.written[comparison][0].span
+        else:  # a bare reading or signal
+            text, span = str(comparison.args[0].value), whole.span
+        for part in parts:
+            if part.op is Op.BROKEN or (part.op is Op.LABEL and part.value not in self._defined):
+                message = f"a comparison of readings cannot hold `{part.value}`, which is not worked out from them"
+                raise Issue("misplaced", span, message, f"put it beside the comparison, as in `{part.value} -> x < 1`")
+        name, count = text, 1
+        while name in self._taken or name in self.definitions:
+            count += 1
+            name = f"{text} != 0" if count == 2 and comparison not in self.written else f"{text} #{count}"
+        self.definitions[name], self.spans[name], self._labels[comparison] = comparison, span, label(name)
+        self._missing.define(name, comparison)
+        return label(name)
+
+
+def _outside_signals(root: Node) -> list[Node]:
+    return postorder([root], lambda node: () if node.op is Op.SIGNAL else node.args)
