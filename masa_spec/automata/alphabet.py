@@ -8,7 +8,7 @@ from masa_spec.automata.bdd import Bdd
 from masa_spec.automata.feasible_sets import FeasibleSets, Outcomes
 from masa_spec.diagnostics import Issue
 from masa_spec.ir import nodes
-from masa_spec.ir.missing import Missing, Truth, connect, hidden_label, is_hidden, visible_name
+from masa_spec.ir.missing import Missing, Ternary, connect, hidden_label, is_hidden, visible_name
 from masa_spec.ir.nodes import CONNECTIVES, Node, Op, connected_by, postorder, substituted
 from masa_spec.ir.predicates import STEPPED
 from masa_spec.ir.properties import Module
@@ -153,7 +153,7 @@ def _with_flags(formula: Node, stepped: bool) -> Node:
         elif not stepped and (node is STEPPED or node.op is Op.WAS):
             done[node] = nodes.FALSE
         elif node.op in CONNECTIVES:
-            done[node] = connect(node, [Truth(done[arg], done[arg]) for arg in node.args]).surely
+            done[node] = connect(node, [Ternary(done[arg], done[arg]) for arg in node.args]).surely
         else:
             done[node] = node
     return done[formula]

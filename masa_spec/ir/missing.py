@@ -44,7 +44,7 @@ def visible_name(name: str) -> str:
     return name.removesuffix(_SUFFIX)
 
 
-class Truth(NamedTuple):
+class Ternary(NamedTuple):
     """Two formulas for one that may be undecided: where it is true, and where it is not false."""
 
     surely: Node
@@ -54,32 +54,32 @@ class Truth(NamedTuple):
     def undecided(self) -> Node:
         return conjunction([self.possibly, negation(self.surely)]) if self.surely is not self.possibly else _NEVER
 
-    def where_known(self, known: Node) -> "Truth":
-        return Truth(conjunction([self.surely, known]), disjunction([self.possibly, negation(known)]))
+    def where_known(self, known: Node) -> "Ternary":
+        return Ternary(conjunction([self.surely, known]), disjunction([self.possibly, negation(known)]))
 
 
 _NEVER = negation(TRUE)
 
 
-def connect(node: Node, operands: Sequence[Truth]) -> Truth:
+def connect(node: Node, operands: Sequence[Ternary]) -> Ternary:
     """The truth of a Boolean connective, from that of its operands."""
     surely, possibly = [truth.surely for truth in operands], [truth.possibly for truth in operands]
     if node.op is Op.NOT:
-        return Truth(negation(possibly[0]), negation(surely[0]))
+        return Ternary(negation(possibly[0]), negation(surely[0]))
     if node.op is Op.AND:
-        return Truth(conjunction(surely), conjunction(possibly))
+        return Ternary(conjunction(surely), conjunction(possibly))
     if surely == possibly:
         same = make(node.op, tuple(surely), node.value)
-        return Truth(same, same)
+        return Ternary(same, same)
     if node.op is Op.IFF:
-        return Truth(both_or_neither(surely, possibly), both_or_neither(possibly, surely))
+        return Ternary(both_or_neither(surely, possibly), both_or_neither(possibly, surely))
     most = [
         truth.possibly if weight > 0 else truth.surely for truth, weight in zip(operands, node.value[0], strict=True)
     ]
     least = [
         truth.surely if weight > 0 else truth.possibly for truth, weight in zip(operands, node.value[0], strict=True)
     ]
-    return Truth(make(Op.AT_MOST, tuple(most), node.value), make(Op.AT_MOST, tuple(least), node.value))
+    return Ternary(make(Op.AT_MOST, tuple(most), node.value), make(Op.AT_MOST, tuple(least), node.value))
 
 
 def both_or_neither(both: Sequence[Node], neither: Sequence[Node]) -> Node:
@@ -93,7 +93,7 @@ class Missing:
     def __init__(self, depths: dict[str, int]) -> None:
         self.depths = depths
         self._depth: dict[Node, int] = {}
-        self._truth: dict[Node, Truth] = {}
+        self._truth: dict[Node, Ternary] = {}
         self._known: dict[Node, Node] = {}
         self._complete: dict[Node, Node] = {}  # where every reading under a node is there
 
@@ -105,7 +105,7 @@ class Missing:
         self._visit(node)
         return self._depth[node]
 
-    def truth(self, formula: Node) -> Truth:
+    def truth(self, formula: Node) -> Ternary:
         """For a formula about one position."""
         self._visit(formula)
         return self._truth[formula]
@@ -155,9 +155,9 @@ class Missing:
                 self._truth[node] = connect(node, [self._truth[operand] for operand in operands])
                 known = negation(self._truth[node].undecided)
             elif node.op is Op.LABEL:
-                self._truth[node] = Truth(node, disjunction([node, negation(known)]))
+                self._truth[node] = Ternary(node, disjunction([node, negation(known)]))
             elif node.op not in NUMBER_OPS:
-                self._truth[node] = Truth(node, node).where_known(known)
+                self._truth[node] = Ternary(node, node).where_known(known)
             self._depth[node], self._known[node], self._complete[node] = depth, known, complete
 
     def _operands(self, node: Node) -> Sequence[Node]:

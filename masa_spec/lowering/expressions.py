@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import repeat
 from typing import Any
 
-from masa_spec.diagnostics import Issue
+from masa_spec.diagnostics import Issue, Span
 from masa_spec.ir.nodes import FALSE, TRUE, Node, Op, Reading, constant, constant_value, make
 from masa_spec.ir.properties import Trigger
 from masa_spec.lowering import arithmetic, fragments, operators, values
@@ -16,6 +16,7 @@ from masa_spec.lowering.reading_steps import lower_reading
 from masa_spec.lowering.scope import Scope
 from masa_spec.lowering.values import TEMPORAL, Attribute, Value, as_constant, as_formula, as_whole
 from masa_spec.syntax.keywords import COMPARISONS, FUTURE, PAST
+from masa_spec.syntax.sources import PATTERNS
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.util.recursion import Recursion, trampoline
 
@@ -24,12 +25,20 @@ class Expressions:
     def __init__(self, scope: Scope, inline: InlineLabels) -> None:
         self.scope, self.inline = scope, inline
         self._lowered = self._quantifiers = 0  # how many expressions so far, and how many quantifiers are open
+        self._library_call: Span | None = None
         self.triggers: dict[Node, Trigger] = {}  # of the statement that is being lowered
         self._expansions: dict[tuple[Any, ...], Value] = {}
 
     def lower(self, expr: Expr) -> Value:
         self._quantifiers = 0
-        return trampoline(self._lower(expr, {}))
+        try:
+            return trampoline(self._lower(expr, {}))
+        except Issue as issue:
+            raise Issue(issue.code, self._outside_library(issue.span), issue.message, issue.hint) from None
+
+    def _outside_library(self, span: Span) -> Span:
+        """A place in a bundled macro becomes that of its call, which is where the user can mend it."""
+        return self._library_call if span.source.name == PATTERNS and self._library_call else span
 
     def _lower(self, expr: Expr, arguments: Arguments) -> Recursion[Value]:
         self._lowered += 1
@@ -77,8 +86,13 @@ class Expressions:
         symbol = self.scope.resolve(expr)
         operands = yield from self._each(expr.args, arguments)
         if symbol is not None and symbol.macro is not None:
+            if symbol.span.source.name == PATTERNS and expr.span.source.name != PATTERNS:
+                self._library_call = expr.span
             expansion = yield from self._expand(symbol.macro, operands, expr, arguments)
-            return expansion._replace(span=expr.span)
+            attributes = expansion.attributes
+            if self._library_call is not None:
+                attributes = {attribute: self._outside_library(span) for attribute, span in attributes.items()}
+            return Value(expansion.node, attributes, expr.span)
         if expr.kind == "call":
             return self._noted(lower_call(expr, operands), expr, arguments)
         if symbol is None:
@@ -123,7 +137,7 @@ class Expressions:
         if expr.value == "->":
             left, formula = expr.args[0], as_formula(operands[0])
             ungrouped = left.kind == "operator" and left.value == "G" and left.bound is None
-            self.triggers.setdefault(formula, Trigger(formula, operands[0].span, ungrouped))
+            self.triggers.setdefault(formula, Trigger(formula, self._outside_library(operands[0].span), ungrouped))
         if not operands:
             raise Issue("call", expr.span, f"`{expr.value}` takes at least one argument")
         return operators.boolean(expr, operands)

@@ -36,6 +36,9 @@ def safety(expr: Expr, value: Value) -> Iterator[Issue]:
             message = f"negated, {message}"
         bounded = "U<=10" if operator == "W" else f"{operator}<=10"
         hint = f"give it a bound, as in `{bounded}`, or make the property a `task`"
+        if operator.endswith(")"):  # a bundled macro
+            message = "this pattern can wait for ever, so no episode could be seen to break it"
+            hint = "use its `_within` form, if it has one, or make the property a `task`"
         # In `always a -> F<=3 b`, a bound or a task would only hide the slip.
         if _is(expr, ("->",)) and (trigger := _open_to_the_right(expr.args[0])) and trigger.head == span:
             widened = _with_parentheses(expr, [trigger.operands[-1].span.through(expr.span)])

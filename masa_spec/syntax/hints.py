@@ -44,12 +44,12 @@ _PATTERNS = {
     r" (never|always|eventually|[FG]) \( [^()]*‸ ,": "join them with `|` or `&`",
     r"^(budget|const|cost|pctl) .*\d ‸ , \d": "write a decimal as `0.5`, and a thousand as `1000` or `1_000`",
     r"\d % ‸ ($|\[)": "write a share as a decimal, such as 0.99",
-    r"‸ \^": "for a power, write `x ** 2`; for exclusive or, `oneof(a, b)`",
+    r"‸ \^": "for a power, write `x ** 2` or `x * x`; for exclusive or, `oneof(a, b)`",
     r"‸ '": 'names are quoted with `"`',
     r'‸ "( |$)': 'a quoted name ends on the same line, with another `"`',
     r"‸ \0": "the file may be UTF-16: save it as UTF-8",
     r"( [-+*/]| [<>=!]=| [<>]) ‸ (!|not|~|¬) ": "inside arithmetic a formula needs parentheses, as in `2 * (!a)`",
-    r"^(?!budget|pctl).* [<>]=? \S+ ‸ [<>]=? ": "comparisons do not chain: write `0 < x & x < 1`",
+    r"^(?!budget|pctl).* [<>]=? [^&|]+ ‸ [<>]=? ": "comparisons do not chain: write `0 < x & x < 1`",
     r"[=:] .*‸ = ": "to compare, write `==`",
 }
 

@@ -18,7 +18,8 @@ def mark_keywords(tokens: list[Word]) -> None:
             continue
         before, after = tokens[at - 1].type if at else "", tokens[at + 1 : at + 3]
         if token == "[":
-            if before in _BEFORE_OPERAND and after[0] != "]":
+            is_percent = before == "MODULO" and tokens[at - 2].type == "NUMBER"
+            if before in _BEFORE_OPERAND and after[0] != "]" and not is_percent:
                 token.type = "OPEN_VECTOR"
         elif token == "period":
             if after[0].type == "NUMBER" and after[-1] in SECONDS:

@@ -10,7 +10,20 @@ from typing import NamedTuple
 
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir import nodes
-from masa_spec.ir.nodes import FALSE, TRUE, Node, Op, conjunction, disjunction, label, make, negation, postorder, until
+from masa_spec.ir.nodes import (
+    FALSE,
+    TRUE,
+    Node,
+    Op,
+    conjunction,
+    disjunction,
+    label,
+    labels_in,
+    make,
+    negation,
+    postorder,
+    until,
+)
 from masa_spec.ir.predicates import STEPPED
 from masa_spec.ir.properties import Module
 from masa_spec.smt.solver import Solver
@@ -32,8 +45,10 @@ class Feasibility:
 
     def __init__(self, module: Module) -> None:
         self._module, self._known = module, dict[Letter, bool]()
+        self._listed: dict[tuple[str, ...], list[Letter]] = {}
         self._facts = [assumption.formula for assumption in module.assumptions]
         self._facts += [make(Op.IFF, (label(name), formula)) for name, formula in module.definitions.items()]
+        self._facts += [negation(label(name)) for name in module.hidden]  # no continuation misses a reading
         fields = [node for node in postorder(self._facts) if node.op is Op.PRESENT]
         self._facts += [disjunction([negation(STEPPED), field]) for field in fields]  # only a reset may lack one
 
@@ -48,6 +63,14 @@ class Feasibility:
             with self.solver.assuming(_literal(label(name), name in letter) for name in self._module.labels):
                 self._known[letter] = self.solver.is_satisfiable()
         return self._known.get(letter, True)
+
+    def letters(self, names: Sequence[str]) -> Iterator[Letter]:
+        """A feasible label set for each way that these labels can come out."""
+        if (key := tuple(names)) not in self._listed:
+            self._listed[key] = []
+            while (letter := self.example(conjunction(_differs(own, names) for own in self._listed[key]))) is not None:
+                self._listed[key].append(letter)
+        return iter(self._listed[key])
 
     def example(self, formula: Node) -> Letter | None:
         """A feasible label set that satisfies `formula`."""
@@ -70,21 +93,39 @@ class Progression:
             state = self._step(state, letter)
         return state
 
-    def violations(self, episode: Sequence[Letter]) -> list[bool]:
-        """Where a recovering rule is violated, and so starts anew."""
+    def violations(self, episode: Sequence[Letter]) -> tuple[list[bool], Residual]:
+        """Where a recovering rule is violated, and so starts anew; and what it owes at the end."""
         state, found = self._start, []
         for letter in episode:
             state = self._step(state, letter)
             found.append(not self.can_be_satisfied(state, letter))
             if found[-1]:
                 state = state._replace(owed=self._formula)
-        return found
+        return found, state
 
     def survives(self, state: Residual, letter: Letter) -> bool:
         """Whether reading `letter` for ever satisfies what is owed."""
         while state.owed.temporal and (following := self._step(state, letter)).memory != state.memory:
             state = following
         return self._unfold(state, letter, for_ever=True)[state.owed] is TRUE
+
+    def can_be_violated(self, state: Residual) -> bool:
+        """By some continuation: one label set for ever, if that does it, and otherwise any that a search finds."""
+        steady = self._feasibility.example(negation(self._unfold(state, None, for_ever=True)[state.owed]))
+        if steady is not None and not self.survives(state, steady):
+            return True
+        states, seen = [state], {state}
+        for own in states:
+            for letter in self._feasibility.letters(labels_in(self._formula)):
+                following = self._step(own, letter)
+                if not self.can_be_satisfied(following, letter):
+                    return True
+                if following not in seen:
+                    seen.add(following)
+                    states.append(following)
+            if len(seen) > _MOST_STATES:
+                raise _too_far()
+        return False
 
     def can_be_satisfied(self, state: Residual, likely: Letter) -> bool:
         """By some infinite continuation. `likely` is a feasible label set to try first."""
@@ -98,7 +139,7 @@ class Progression:
         found = self._has_steady_letter(start)
         while path and not found:
             if len(self._satisfiable) + len(path) > _MOST_STATES:
-                raise UsageError(f"the reference looks ahead over at most {_MOST_STATES:,} states: use smaller bounds")
+                raise _too_far()
             last = next(reversed(path))
             state = next(path[last], None)
             if state is None:
@@ -173,8 +214,16 @@ class Progression:
         return now
 
 
+def _too_far() -> UsageError:
+    return UsageError(f"the reference looks ahead over at most {_MOST_STATES:,} states: use smaller bounds")
+
+
 def _literal(formula: Node, holds: bool) -> Node:
     return formula if holds else negation(formula)
+
+
+def _differs(letter: Letter, names: Sequence[str]) -> Node:
+    return negation(conjunction(_literal(label(name), name in letter) for name in names))
 
 
 def _all(formulas: Sequence[Node]) -> Node:

@@ -7,6 +7,8 @@ from fractions import Fraction
 from itertools import accumulate
 from typing import Any
 
+import numpy as np
+
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.nodes import NUMBER_OPS, Node, Op, postorder
 from masa_spec.ir.properties import Budget, Module, Rule
@@ -17,19 +19,21 @@ Signals = Sequence[Mapping[str, float]]
 Violations = Callable[[str], Sequence[bool]]  # of the recovering rule with a name, at each position
 
 
-def reference(spec: SpecLike, trace: Iterable[Iterable[str]], signals: Signals | None = None) -> dict[str, bool]:
+def reference(
+    spec: SpecLike, trace: Iterable[Iterable[str]], signals: Signals | None = None, terminated: bool = False
+) -> dict[str, bool]:
     """Whether a whole episode satisfies each property. `signals` has a mapping for each position."""
     spec = as_spec(spec)
     module = spec.module
     feasibility, properties = Feasibility(module), {prop.name: prop for prop in module.properties}
-    episode = [_letter(module, feasibility, labels) for labels in trace]
+    episode = [_letter(module, feasibility, labels, at < module.warm_up) for at, labels in enumerate(trace)]
     if not episode:
         raise LabelError("the episode is empty")
     if signals is not None and len(signals) != len(episode):
         raise UsageError(f"the episode has {len(episode)} positions, but `signals` has {len(signals)}")
 
     def violations(name: str) -> list[bool]:
-        return Progression(properties[name].formula, feasibility).violations(episode)  # type: ignore[union-attr]
+        return _violations(properties[name], episode, feasibility, terminated)  # type: ignore[arg-type]
 
     answers = {}
     for name in spec.names:
@@ -38,31 +42,43 @@ def reference(spec: SpecLike, trace: Iterable[Iterable[str]], signals: Signals |
             costs = values_of(prop.cost, episode, signals, violations)
             answers[name] = prop.expected or within_limit(prop, costs)
         else:
-            answers[name] = _satisfies(prop, episode, feasibility)
+            answers[name] = _satisfies(prop, episode, feasibility, terminated)
     return answers
 
 
-def _letter(module: Module, feasibility: Feasibility, labels: Iterable[str]) -> Letter:
+def _letter(module: Module, feasibility: Feasibility, labels: Iterable[str], early: bool) -> Letter:
+    """Where a reading may be missing, a label set is taken on trust."""
     if not isinstance(labels, str):
         letter = frozenset(name for name in labels if not isinstance(labels, Mapping) or labels[name])
-        known = letter.intersection(module.labels)
-        if (module.open or known == letter) and feasibility.allows(known):
+        known = letter.intersection(module.labels + module.hidden)
+        if (module.open or known == letter) and (early or feasibility.allows(known)):
             return known
     raise LabelError(f"{labels!r} is not a feasible set of the spec's labels")
 
 
-def _satisfies(rule: Rule, episode: list[Letter], feasibility: Feasibility) -> bool:
+def _satisfies(rule: Rule, episode: list[Letter], feasibility: Feasibility, terminated: bool) -> bool:
     if rule.finite:
         return values_of(rule.formula, episode)[0]
     if any(node.op is Op.PROBABILITY for node in postorder([rule.formula])):
         raise UsageError(f"`{rule.name}` has a nested `P`, which no episode can decide: use `verify`")
+    if rule.probability is None:
+        return not any(_violations(rule, episode, feasibility, terminated))
+    progression = Progression(rule.formula, feasibility)
+    return progression.survives(progression.after(episode), episode[-1]) != rule.negated
+
+
+def _violations(rule: Rule, episode: list[Letter], feasibility: Feasibility, terminated: bool) -> list[bool]:
+    """Where a safety rule is violated. For one that does not recover, only whether it is at all."""
     progression = Progression(rule.formula, feasibility)
     if rule.recovering:
-        return not any(progression.violations(episode))
-    state = progression.after(episode)
-    if rule.probability is not None:
-        return progression.survives(state, episode[-1]) != rule.negated
-    return progression.can_be_satisfied(state, episode[-1])
+        found, state = progression.violations(episode)
+    else:
+        state = progression.after(episode)
+        found = [False] * (len(episode) - 1) + [not progression.can_be_satisfied(state, episode[-1])]
+    if terminated and rule.has_deadlines and not found[-1]:
+        start = max((at + 1 for at, violated in enumerate(found) if violated), default=0)
+        found[-1] = not values_of(rule.formula, episode)[start] and progression.can_be_violated(state)
+    return found
 
 
 def values_of(
@@ -80,7 +96,7 @@ def values_of(
         elif node.op is Op.BROKEN and violations is not None:
             columns[node] = violations(node.value)
         elif node.op is Op.UNTIL:
-            columns[node] = _until(columns[node.args[0]], columns[node.args[1]], *node.value[:2])
+            columns[node] = _until(columns[node.args[0]], columns[node.args[1]], *node.value)
         elif node.op is Op.SINCE:
             columns[node] = _until(columns[node.args[0]][::-1], columns[node.args[1]][::-1], *node.value[:2])[::-1]
         else:
@@ -88,15 +104,18 @@ def values_of(
     return list(columns[root])
 
 
-def _until(left: Sequence[bool], right: Sequence[bool], low: int, high: int | None) -> list[bool]:
-    """It holds at i if the first `right` from i + low on comes by i + high, and no later than `left` first fails."""
+def _until(left: Sequence[bool], right: Sequence[bool], low: int, high: int | None, weak: bool = False) -> list[bool]:
+    """It holds at i if the first `right` from i + low on comes by i + high, and no later than `left` first fails.
+
+    If it is `weak`, `right` holds past the end.
+    """
     size = len(left)
     next_right, next_failure = [size] * (size + 1), [size] * (size + 1)
     for t in reversed(range(size)):
         next_right[t] = t if right[t] else next_right[t + 1]
         next_failure[t] = next_failure[t + 1] if left[t] else t
     reach = size if high is None else high
-    return [next_right[min(t + low, size)] <= min(t + reach, next_failure[t], size - 1) for t in range(size)]
+    return [next_right[min(t + low, size)] <= min(t + reach, next_failure[t], size - 1 + weak) for t in range(size)]
 
 
 def _add(terms: Iterable[Any]) -> Any:
@@ -116,6 +135,11 @@ _FUNCTIONS: dict[str, Callable[..., float]] = {
     "min": lambda *xs: min(xs),
     "max": lambda *xs: max(xs),
     "sum": lambda *xs: _add(xs),
+    "where": lambda condition, x, y: x if condition else y,
+    "%": np.remainder,
+    "**": np.power,
+    **{name: getattr(np, name) for name in ("sin", "cos", "tan", "atan2", "exp", "log", "tanh")},
+    **{name: getattr(np, name) for name in ("floor", "ceil", "round", "isnan")},
 }
 _COMPARISONS = {
     "<": operator.lt, "<=": operator.le, ">": operator.gt, ">=": operator.ge, "==": operator.eq, "!=": operator.ne,
@@ -128,7 +152,7 @@ def _value(node: Node, operands: list[Any]) -> Any:
         counted = sum((weight for weight, holds in zip(weights, operands, strict=True) if holds), Fraction(0))
         return counted + constant if node.op is Op.LINEAR else counted <= constant
     if node.op in NUMBER_OPS:
-        return _FUNCTIONS[node.value](*map(float, operands))
+        return float(_FUNCTIONS[node.value](*map(float, operands)))
     if node.op is Op.COMPARE:
         return _COMPARISONS[node.value](float(operands[0]), float(operands[1]))
     if node.op is Op.IFF:

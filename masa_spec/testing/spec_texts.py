@@ -13,10 +13,17 @@ from masa_spec.testing.formula_texts import BOOLEAN, PAST, formulas
 _SAFETY = (
     "G ({0} -> F[{low}:{high}] {1})", "G ({0} -> ({1} U<={high} {2}))", "G ({0} -> G[1:{high}] {1})", "G F<={high} {0}",
     "G ({0} -> O[{low}:{high}] {1})", "never G<={high} {0}", "G ({0} -> X[{low}] ({1} W {2}))", "G ({0} -> {1} S {2})",
+    "G (rise({0}) -> F<={high} {1})", "forall x in ({0}, {1}): G (x -> !G<={high} !{2})",
 )  # fmt: skip
+_PATTERNS = ("response_within({0}, {1}, {high})", "absence_between({0}, {1}, {2})")
 _TASKS = ("F ({0} & F[1:{high}] ({1} & F {2}))", "{0} U[{low}:{high}] {1}", "F G[{low}:{high}] {0}", "G ({0} -> F {1})")
 _KINDS = ("safety", "task", "recovering safety", "budget", "pctl", "reach_avoid", "budget")
 _AGGREGATES = ("sum({})", "mean({})", "max({})", "sum({}, window=3)", "sum({}, window=1)", "sum({}, discount=0.9)")
+_COMPARISONS = (
+    "obs[0] ** 2 > 0.2", "any(obs[0:2] - [0.5, 0] > 0)", "exists i in 0..1: floor(obs[i]) % 2 == 1", "info.load > 0.5",
+    "obs[1] > 0 & sqrt(obs[1]) < 1", "count(obs < 0.5) == 1", "where(action > 0, reward, obs[0]) > 0.2",
+)  # fmt: skip
+_WITH_MEMORY = ("obs[0] > prev(obs[0])", "prev(action) == 1", "any(abs(obs - prev(prev(obs))) > 1)")
 _SIGNALS = ("obs[0] * 0.1 + obs[1]", "min(norm(obs), 2) in [0, 2]", "abs(action) / 3 - reward", 'info.get("load", 0.7)')
 _LABELS = ("{} > 0.3", "obs[0] <= {} & max(obs) < 1", "info.load >= 0.5 | terminated", "sum(obs[0:2] * obs) > 1")
 
@@ -30,7 +37,8 @@ def specs(
 ) -> st.SearchStrategy[str]:
     """Texts that compile. `depth` is how deeply operators nest inside a rule's pattern.
 
-    Only with `signal_budgets` may a budget read a signal, so that label sets alone cannot run the spec.
+    Only with `signal_budgets` may a spec need more than label sets: a budget may then read a signal, a formula may use
+    `prev`, and the environment may have to supply the signal `level`.
     """
     if isinstance(labels, str) or not labels or len(set(labels)) < len(labels):
         raise UsageError(f"labels={labels!r} is not a list of different names")
@@ -58,16 +66,26 @@ def _specs(draw: Any, labels: list[str], prefix: str, depth: int, count: int, bo
         atoms.append(defined)
         terms += [defined, signal, f"abs({signal}) * {a}", f"({signal} > 0.5)"] if signal_budgets else [defined]
 
+    if draw(st.integers(0, 2)) == 2:
+        atoms.append(f"({one_of(*_COMPARISONS + _WITH_MEMORY * signal_budgets)})")
+        terms.append(atoms[-1])
+    if signal_budgets and "level" not in labels and draw(st.integers(0, 5)) == 5:
+        lines.append("signals level in [-3, 3]")
+        atoms.append("(level > 0.5)")
+        terms.append("level")
+    if timed := draw(st.integers(0, 3)) == 3:
+        lines.append("period 0.1s  import patterns")
+
     def rule(is_task: bool) -> str:
         if draw(st.integers(0, 7)) == 7:
-            formula = draw(formulas(atoms, depth, signs=() if is_task else (True,)))
-            return f"{one_of('G', 'initially')} ({formula})"
+            top = one_of("G", "initially")  # at position 0 a defined label may be missing
+            return f"{top} ({draw(formulas(atoms if top == 'G' else labels, depth, signs=() if is_task else (True,)))})"
         operands, (x, y, z, *_) = [], draw(st.permutations(atoms)) * 3
         for atom, other in ((x, z), (y, z), (z, x)):
             nested = draw(formulas(atoms, depth - 1, BOOLEAN + PAST)) if draw(st.integers(0, 5)) == 5 else other
             operands.append(one_of(atom, f"!{atom}", f"({atom} | ({nested}))", f"{macro}({atom}, {nested})"))
-        low, high = draw(st.integers(0, min(2, bound))), one_of(const, bound)
-        return one_of(*_TASKS if is_task else _SAFETY).format(*operands, low=low, high=high)
+        low, high = draw(st.integers(0, min(2, bound))), one_of(const, f"{100 * bound + 50}ms" if timed else bound)
+        return one_of(*_TASKS if is_task else _SAFETY + _PATTERNS * timed).format(*operands, low=low, high=high)
 
     for name in (f"{prefix}{i}" for i in range(draw(st.integers(1, count)))):
         kind = one_of(*_KINDS)
@@ -76,6 +94,8 @@ def _specs(draw: Any, labels: list[str], prefix: str, depth: int, count: int, bo
             value = one_of(*_AGGREGATES).format(" + ".join(f"{one_of(1, 0.1, 2.5, -0.7)} * {x}" for x in charged))
             limit = one_of(0.333, 1.0001) if "discount" in value or signal in value else one_of(1, 0.3, 2.5, 0, -0.5)
             body = f"{one_of(value, value, value, f'E[{value}]')} {one_of('<=', '<')} {limit}"
+            if not body.startswith("E") and draw(st.integers(0, 3)) == 3:
+                kind, body = "pctl", f"P>=0.5 [ {body} ]"
         elif kind == "reach_avoid":
             body = (
                 f"reach {one_of(a, atoms[-1])} & !{b} {one_of(f'avoid {b} & {c}', '')} {one_of(f'within {const}', '')}"
@@ -83,11 +103,12 @@ def _specs(draw: Any, labels: list[str], prefix: str, depth: int, count: int, bo
         else:
             # Often a conjunction, so that splitting into components is exercised.
             body = " & ".join(f"({rule(kind == 'task')})" for _ in range(one_of(1, 1, 2)))
-        if kind == "pctl":
-            body = f"{one_of('P>=0.5', 'P<0.5', 'P=?', 'Pmax=?')} [ {one_of('', '!')}({body}) ]"
+            if kind == "pctl":
+                body = f"{one_of('P>=0.5', 'P<0.5', 'P=?', 'Pmax=?')} [ {one_of('', '!')}({body}) ]"
         if kind == "recovering safety":
             terms.append(name)
         lines.append(f"{kind} {name}: {body}")
     if draw(st.booleans()):
-        lines.append(f"test {prefix}_test: {{{a}}} {{}}*2 expect {name} {one_of('satisfied', 'violated at 1')}")
+        ending, outcome = one_of("", "terminated"), one_of("satisfied", "violated at 1")
+        lines.append(f"test {prefix}_test: {{{a}}} {{}}*2 {ending} expect {name} {outcome}")
     return "\n".join(lines)

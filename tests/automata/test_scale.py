@@ -63,7 +63,7 @@ def test_five_hundred_labels():
         ("def m0 = a " + "".join(f"def m{i + 1} = X m{i} " for i in range(300)) + "safety p: m300", "200 deep"),
         ("def m0(x) = x & x " + "".join(f"def m{i + 1}(x) = m{i}(m{i}(x)) " for i in range(40)), "1,000,000 nodes"),
         ("".join(f"safety p{i}: G (a -> X[17] b) " for i in range(50)) + "safety z: G (a -> X[30] b)", "`z` is past"),
-        ("".join(f"label x{i} = obs[0] > {i} " for i in range(2000)) + "safety p: G a", "2,000 joint outcomes"),
+        ("safety p: forall i in 1..2000: forall j in 1..2000: G (obs[i] > j)", "1,000,000 nodes"),
         ("budget p: sum(a) <= 1e999999999", "300 digits"),
         ("safety late: G (a -> X[40] b)", "`late` is past the limit of 200,000 states.*max_states"),
     ],

@@ -78,7 +78,8 @@ def test_automata_are_minimal_and_numbered_as_the_reference_does(source):
     reference = reference_for(spec)
     for name, graph in reference.rules.items():
         automaton = spec[name].automaton
-        assert automaton.num_states == len(set(graph.numbers.values()))
+        extra = automaton.num_states - len(set(graph.numbers.values()))  # which only a missing reading leads to
+        assert extra == 0 or (extra > 0 and spec.module.missing)
         for state, targets in graph.next.items():
             if state in graph.numbers and not graph.rule.recovering:
                 found = [automaton.step(graph.numbers[state], letter) for letter in reference.letters]

@@ -12,12 +12,14 @@ import numpy as np
 import pytest
 from formulas import EVERY_LETTER
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
-from hypothesis import given, settings
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pettingzoo import ParallelEnv
 
 import masa_spec as ms
 from masa_spec import testing
+from masa_spec.analysis.explaining import explain_recording
+from masa_spec.runtime.scalar.episodes import Recording
 from masa_spec.runtime.status import ARRAY_FIELDS, SUMMARY_FIELDS
 
 NUMBERS = st.sampled_from([0.1, 0.7, -0.3, 1 / 3, 1.1, 0.0, -2.2])  # no two of them add exactly
@@ -45,9 +47,11 @@ def cases(draw):
     runs = draw(st.lists(st.tuples(st.sampled_from(letters), st.sampled_from([1, 1, 2, 5])), min_size=2, max_size=8))
     trace, terminates, episode = [x for x, count in runs for _ in range(count)], draw(st.booleans()), []
     for at, labels in enumerate(trace):
-        info, last = {"labels": labels}, at == len(trace) - 1
+        info, last = {"labels": dict.fromkeys(labels, True)}, at == len(trace) - 1
         if at or draw(st.booleans()):
             info["load"] = draw(NUMBERS)
+        if "level" in spec.signals and (at or draw(st.booleans())):
+            info["labels"]["level"] = draw(NUMBERS)
         step = (draw(st.integers(0, 2)), draw(NUMBERS)) if at else (None, None)
         obs = np.array([draw(NUMBERS), draw(NUMBERS)])
         episode.append(Position(obs, info, *step, last and terminates, last and not terminates))
@@ -58,18 +62,26 @@ def bits(spec, labels):
     return sum(1 << spec.labels.index(name) for name in labels)
 
 
-def labelled(spec, episode):
-    trace = [p.info["labels"] | spec.labels_of(p.obs, **p.step) for p in episode]
-    return trace, [spec.signals_of(p.obs, **p.step) for p in episode]
+def observed(spec, episode):
+    monitor = spec.monitor()
+    for position in episode:
+        monitor.observe(position.obs, **position.step)
+        yield monitor
 
 
 def monitored(spec, episode):
     """Each position's statuses."""
-    monitor, statuses = spec.monitor(), []
-    for at, (labels, signals) in enumerate(zip(*labelled(spec, episode), strict=True)):
-        monitor.step(labels, at == len(episode) - 1, signals)
-        statuses.append({name: monitor[name] for name in spec.names})
-    return statuses
+    return [{name: monitor[name] for name in spec.names} for monitor in observed(spec, episode)]
+
+
+def labelled(spec, episode):
+    """With the hidden labels, which say what is missing."""
+    read = [(monitor.labels, monitor.signals or {}) for monitor in observed(spec, episode)]
+    return [labels for labels, _ in read], [{name: own[name] for name in spec.signals_read} for _, own in read]
+
+
+def cut(episode, length):
+    return episode if length == len(episode) else [*episode[: length - 1], episode[length - 1]._replace(truncated=True)]
 
 
 def fields(status, names=ARRAY_FIELDS):
@@ -92,18 +104,17 @@ def features(spec, statuses):
 
 
 def as_arrays(spec, episode):
-    """The labels and the signals, by the array reader, with a row for each position."""
-    loads = np.array([p.info.get("load", 0.0) for p in episode])
-    step = {
-        "info": {"load": loads, "_load": np.array(["load" in p.info for p in episode])},
-        "action": np.array([p.action or 0 for p in episode]),
-        "reward": np.array([p.reward or 0.0 for p in episode]),
-        "terminated": np.array([p.terminated for p in episode]),
-        "first": np.arange(len(episode)) == 0,
+    """The arguments of `observe`, with a row for each position."""
+    labels = {name: np.array([name in p.info["labels"] for p in episode]) for name in "abc"}
+    if "level" in spec.signals:
+        labels["level"] = np.array([p.info["labels"].get("level", np.nan) for p in episode])
+    return {
+        "obs": np.array([p.obs for p in episode]),
+        "info": {"load": np.array([p.info.get("load", np.nan) for p in episode])},
+        "action": np.array([7 if p.action is None else p.action for p in episode]),
+        "reward": np.array([np.nan if p.reward is None else p.reward for p in episode]),
+        "labels": labels,
     }
-    obs = np.array([p.obs for p in episode])
-    declared = {name: np.array([name in p.info["labels"] for p in episode]) for name in "abc"}
-    return spec.label_array(obs, labels=declared, **step), spec.signal_arrays(obs, **step)
 
 
 class Replay(gym.Env):
@@ -140,35 +151,58 @@ class Solo(ParallelEnv):
 
 
 @given(cases())
-def test_a_monitor_agrees_with_the_reference_and_with_whole_runs(case):
+def test_a_monitor_agrees_with_the_reference_and_with_explain(case):
     spec, episode = case
-    (trace, signals), final = labelled(spec, episode), monitored(spec, episode)[-1]
-    assert {name: status.satisfied for name, status in final.items()} == testing.reference(spec, trace, signals)
-    assert spec.run(trace, signals) == final
-    assert {name: column[-1] for name, column in ms.explain(spec, trace, signals).verdicts.items()} == {
-        name: status.verdict for name, status in final.items()
-    }
+    (trace, signals), final, terminated = labelled(spec, episode), monitored(spec, episode)[-1], episode[-1].terminated
+    satisfied = {name: status.satisfied for name, status in final.items()}
+    assert satisfied == testing.reference(spec, trace, signals, terminated)
+    timeline = explain_recording(spec, Recording(trace, signals, terminated))
+    assert {name: column[-1] for name, column in timeline.verdicts.items()} == {n: s.verdict for n, s in final.items()}
 
 
 @given(cases())
-def test_run_batch(case):
+def test_observe_batch(case):
     spec, episode = case
-    (trace, signals), (labels, columns) = labelled(spec, episode), as_arrays(spec, episode)
-    lengths = range(1, len(episode) + 1)
-    tiled = {name: np.tile(column, (len(episode), 1)) for name, column in columns.items()}
-    result = spec.run_batch(np.tile(labels, (len(episode), 1, 1)), np.array(lengths), tiled)
+    lengths = np.arange(1, len(episode) + 1)
+    tiled = jax.tree.map(lambda x: np.repeat(x[None], len(episode), 0), as_arrays(spec, episode))
+    result = spec.observe_batch(**tiled, lengths=lengths, terminated=(lengths == len(episode)) & episode[-1].terminated)
     for row, length in enumerate(lengths):
-        assert_row(result, row, spec.run(trace[:length], signals[:length]))
+        assert_row(result, row, monitored(spec, cut(episode, length))[-1])
+
+
+@given(cases())
+def test_label_sets(case):
+    """They cannot say what is missing, so they agree with each other, and with readings where nothing is."""
+    spec, episode = case
+    assume(not spec.vocabulary.predicates.has_prev)
+    readings, terminated = [p.step | {"labels": p.info["labels"]} for p in episode], episode[-1].terminated
+    defined = [spec.labels_of(p.obs, **step) for p, step in zip(episode, readings, strict=True)]
+    trace = [own.union(p.info["labels"]) - {"level"} for p, own in zip(episode, defined, strict=True)]
+    signals = [spec.signals_of(p.obs, **step) for p, step in zip(episode, readings, strict=True)]
+    step = as_arrays(spec, episode) | {"terminated": np.array([p.terminated for p in episode])}
+    step["info"]["_load"], first = ~np.isnan(step["info"]["load"]), np.arange(len(episode)) == 0
+    labels, columns = spec.label_array(**step, first=first), spec.signal_arrays(**step, first=first)
+    assert labels.tolist() == [[name in own for name in spec.labels] for own in trace]
+    assume(spec.vocabulary.predicates.sources != {"labels"})  # which `run` would observe
+    expected = spec.run(trace, signals, terminated)
+    assert spec.module.missing or expected == monitored(spec, episode)[-1]
+    assert_row(spec.run_batch(labels[None], None, {n: x[None] for n, x in columns.items()}, terminated), 0, expected)
+    state = spec.initial_state(1)
+    for at, p in enumerate(episode):
+        own = {name: column[[at]] for name, column in columns.items()}
+        state, _ = spec.step(state, labels[[at]], p.truncated, own, terminated=p.terminated)
+    assert_row(spec.status(state), 0, expected)
 
 
 def check_pure_steps(case, xp):
     spec, episode = case
-    (labels, signals), state = as_arrays(spec, episode), spec.initial_state(1, xp=xp)
-    step = jax.jit(spec.step) if xp is jax.numpy else spec.step
-    for at, expected in enumerate(monitored(spec, episode)):
-        own, last = {name: column[[at]] for name, column in signals.items()}, np.array([at == len(episode) - 1])
-        with jax.enable_x64(True):  # or the signals would be rounded on their way in
-            state, costs = step(state, xp.asarray(labels[[at]]), xp.asarray(last), own)
+    arrays, state = as_arrays(spec, episode), spec.initial_state(1, xp=xp)
+    observe = jax.jit(spec.observe) if xp is jax.numpy else spec.observe
+    for at, (p, expected) in enumerate(zip(episode, monitored(spec, episode), strict=True)):
+        ends = {"terminated": np.array([p.terminated]), "truncated": np.array([p.truncated])}
+        with jax.enable_x64(True):  # or the readings would be rounded on their way in
+            own = jax.tree.map(lambda x, at=at: x[[at]], arrays) | ends
+            state, costs = observe(state, **jax.tree.map(xp.asarray, own))
             assert_row(spec.status(state), 0, expected)
             costs, shown = np.asarray(costs)[0], np.asarray(spec.features(state))[0]
         assert costs.tolist() == costs.dtype.type([status.cost for status in expected.values()]).tolist()
@@ -226,17 +260,27 @@ def test_vector_environments(case, mode):
 
 
 def write_jsonl(path, episode):
-    records = [p._asdict() | {"obs": p.obs.tolist(), "labels": sorted(p.info["labels"])} for p in episode]
+    records = [p._asdict() | {"obs": p.obs.tolist(), "labels": p.info["labels"]} for p in episode]
     records = [r | {"info": {key: r["info"][key] for key in r["info"].keys() - {"labels"}}} for r in records]
     path.write_text("\n".join(map(json.dumps, records)))
     return path
 
 
 def write_csv(path, episode):
-    rows = [["a", "b", "c", "obs[0]", "obs[1]", "load", "action", "reward", "terminated"]]
+    rows = [["a", "b", "c", "obs[0]", "obs[1]", "load", "level", "action", "reward", "terminated"]]
     for p in episode:
         truths = [name in p.info["labels"] for name in "abc"]
-        rows.append([*truths, *p.obs.tolist(), p.info.get("load"), p.action, p.reward, p.terminated])
+        rows.append(
+            [
+                *truths,
+                *p.obs.tolist(),
+                p.info.get("load"),
+                p.info["labels"].get("level"),
+                p.action,
+                p.reward,
+                p.terminated,
+            ]
+        )
     path.write_text("\n".join(",".join("" if cell is None else str(cell) for cell in row) for row in rows))
     return path
 
@@ -244,6 +288,7 @@ def write_csv(path, episode):
 def as_dataset(episode):
     infos = {name: np.array([name in p.info["labels"] for p in episode]) for name in "abc"}
     infos |= {"load": np.array([p.info.get("load", 0) for p in episode])}
+    infos |= {"level": np.array([p.info["labels"].get("level", np.nan) for p in episode])}
     infos |= {"_load": np.array(["load" in p.info for p in episode])}
     obs, _, *steps = map(np.array, zip(*episode, strict=True))
     names = "actions", "rewards", "terminations", "truncations"
@@ -256,7 +301,9 @@ def test_logs(case):
     spec, episode = case
     with tempfile.TemporaryDirectory() as folder:
         logs = [write_jsonl(Path(folder, "log.jsonl"), episode), as_dataset(episode)]
-        if not any(array in spec.module.source.text for array in ("(obs)", "obs[0:2]")):  # which CSV cannot hold
+        if not any(
+            array in spec.module.source.text for array in ("(obs)", "obs[0:2]", "(obs <")
+        ):  # which CSV cannot hold
             logs.append(write_csv(Path(folder, "log.csv"), episode))
         found = []
         for log in logs:

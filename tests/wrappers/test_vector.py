@@ -113,7 +113,8 @@ def test_native(count):
         for i, episode in enumerate(episodes):
             episode.append(obs[i])
             if terminated[i] or truncated[i]:
-                result = spec.run([spec.labels_of(row) | ({"left"} if row[0] < 0 else set()) for row in episode])
+                trace = [spec.labels_of(row) | ({"left"} if row[0] < 0 else set()) for row in episode]
+                result = spec.run(trace, terminated=terminated[i])
                 for name, fields in row_of(infos, i)["episode_spec"].items():
                     assert (fields["satisfied"], fields["cum_cost"]) == (result[name].satisfied, result[name].cum_cost)
                     assert env.monitor[name].verdict[i] == result[name].verdict

@@ -92,8 +92,7 @@ def supplied_columns(vocabulary: Vocabulary, given: Any, shape: Shape, arrays: A
 def read_as_sets(vocabulary: Vocabulary, position: Position, first: Any) -> tuple[Arrays, int, Columns, Columns]:
     """The array library, the number of rows, the defined labels and the signals. With no action, all rows are first."""
     arrays, rows = arrays_of(*leaves(position), first), row_count(position.obs)
-    if position.action is None and (first is not None or position.reward is not None):
-        raise LabelError("with no `action`, every row is at position 0 and has no reward: pass the action too")
+    _check_action(position, first)
     first = position.action is None or (first is not None and truths("first", first, (rows,), arrays))
     with arrays.wide():
         return arrays, rows, *vocabulary.predicates.for_arrays(arrays, as_sets=True).read(position, rows, first)
@@ -101,10 +100,16 @@ def read_as_sets(vocabulary: Vocabulary, position: Position, first: Any) -> tupl
 
 def label_array(vocabulary: Vocabulary, position: Position, first: Any) -> Array:
     shape = (row_count(position.obs),)
+    _check_action(position, first)
     supplied = supplied_columns(vocabulary, position.labels, shape, arrays_of(*leaves(position), first))
     arrays, _, labels, _ = read_as_sets(vocabulary, position._replace(labels=supplied), first)
     labels |= supplied
     return stacked([labels[name] for name in vocabulary.module.labels], shape, arrays)
+
+
+def _check_action(position: Position, first: Any) -> None:
+    if position.action is None and (first is not None or position.reward is not None):
+        raise LabelError("with no `action`, every row is at position 0 and has no reward: pass the action too")
 
 
 def leaves(value: Any) -> list[Any]:

@@ -12,7 +12,7 @@ from masa_spec.ir.nodes import Axes, Get, Node, Op, Slice, postorder
 from masa_spec.ir.predicates import STEPPED, SUPPLIED
 from masa_spec.runtime.arrays import NUMPY, Array, Arrays
 from masa_spec.runtime.predicates import fetching
-from masa_spec.runtime.predicates.definitions import Definitions, Layout
+from masa_spec.runtime.predicates.definitions import Definitions, ReaderLayout
 from masa_spec.runtime.predicates.fetching import Input
 from masa_spec.runtime.predicates.outputs import Check, Meanings
 from masa_spec.runtime.predicates.recalling import Recall
@@ -45,7 +45,7 @@ class ArrayReader:
     """`slots` are those of the values that `prev` needs."""
 
     def __init__(self, meanings: Meanings, arrays: Arrays) -> None:
-        self.arrays, self._meanings, self._layout = arrays, meanings, Layout(meanings)
+        self.arrays, self._meanings, self._layout = arrays, meanings, ReaderLayout(meanings)
         quick = Definitions(self._layout, meanings.quick, arrays=True)
         self.inputs, self.flags, self.slots = self._layout.inputs, self._layout.flags, sorted(quick.kept)
         self._quick = self._evaluator(quick, quick.numbers)

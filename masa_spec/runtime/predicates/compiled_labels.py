@@ -7,7 +7,7 @@ import numba
 import numpy as np
 
 from masa_spec.ir.nodes import Op, is_reduction, postorder
-from masa_spec.runtime.predicates.definitions import Definitions, Layout
+from masa_spec.runtime.predicates.definitions import Definitions, ReaderLayout
 from masa_spec.runtime.predicates.fetching import is_within
 from masa_spec.runtime.predicates.outputs import Meanings
 from masa_spec.runtime.predicates.scalar_library import SCALARS, STANDARD
@@ -24,7 +24,7 @@ class CompiledLabels:
 
     def __init__(self, meanings: Meanings) -> None:
         self.fill: Callable[[np.ndarray, np.ndarray], bool] | None = None
-        module, layout = meanings.module, Layout(meanings)
+        module, layout = meanings.module, ReaderLayout(meanings)
         definitions = Definitions(layout, meanings.complete, direct=True)
         code, self._indices = definitions.code, [access.obs_index for access in layout.inputs]
         counts = any(node.op is Op.AT_MOST or is_reduction(node) for node in postorder(module.definitions.values()))

@@ -9,7 +9,7 @@ from masa_spec.runtime.predicates.nans import HAS_LABELS
 from masa_spec.runtime.predicates.outputs import Meanings, Outputs
 
 
-class Layout:
+class ReaderLayout:
     """What all the code for one reader shares: a place for each input, each presence and each value to remember."""
 
     def __init__(self, meanings: Meanings) -> None:
@@ -34,7 +34,7 @@ class Definitions:
     from `items`.
     """
 
-    def __init__(self, layout: Layout, outputs: Outputs, arrays: bool = False, direct: bool = False) -> None:
+    def __init__(self, layout: ReaderLayout, outputs: Outputs, arrays: bool = False, direct: bool = False) -> None:
         self._layout, self._arrays, self._direct, self._owner = layout, arrays, direct, ""
         self.code = code = Code(self._leaf, self._recall)
         self.kept: dict[int, str] = {}

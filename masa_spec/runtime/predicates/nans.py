@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from masa_spec.ir.missing import Missing, Truth, connect
+from masa_spec.ir.missing import Missing, Ternary, connect
 from masa_spec.ir.nodes import (
     CONNECTIVES,
     FALSE,
@@ -39,7 +39,7 @@ class Nans:
     def __init__(self, missing: Missing | None) -> None:
         self._missing = missing
         self._spread: dict[Node, Node] = {}
-        self._truth: dict[Node, Truth] = {}
+        self._truth: dict[Node, Ternary] = {}
         self._spoilt: dict[Node, Node] = {}
 
     def spread(self, node: Node) -> Node:
@@ -87,15 +87,15 @@ class Nans:
         return make(node.op, operands + node.args[len(operands) :], node if node.op is Op.PREVIOUS else node.value)
 
     def _formula(self, node: Node) -> Node:
-        rebuilt, truth, spoilt = self._rebuilt(node), Truth(FALSE, TRUE), FALSE
+        rebuilt, truth, spoilt = self._rebuilt(node), Ternary(FALSE, TRUE), FALSE
         if node.op is Op.COMPARE:
             spoilt = disjunction(self.is_nan(side, node) for side in node.args[:2])
-            truth = Truth(rebuilt, rebuilt).where_known(conjunction([self._known(node), negation(spoilt)]))
+            truth = Ternary(rebuilt, rebuilt).where_known(conjunction([self._known(node), negation(spoilt)]))
         elif node.op in CONNECTIVES:
             truth = connect(node, [self._truth[arg] for arg in node.args])
             spoilt = conjunction([disjunction(self._spoilt[arg] for arg in node.args), truth.undecided])
         elif node.op in (Op.LABEL, Op.BROKEN):
-            truth = Truth(node, node).where_known(HAS_LABELS)
+            truth = Ternary(node, node).where_known(HAS_LABELS)
         self._truth[node], self._spoilt[node] = truth, spoilt
         return rebuilt
 

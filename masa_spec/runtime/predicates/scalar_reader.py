@@ -9,7 +9,7 @@ import numpy as np
 from masa_spec.ir.nodes import Op
 from masa_spec.ir.predicates import SOURCES, STEPPED, SUPPLIED
 from masa_spec.runtime.predicates import fetching
-from masa_spec.runtime.predicates.definitions import Definitions, Layout
+from masa_spec.runtime.predicates.definitions import Definitions, ReaderLayout
 from masa_spec.runtime.predicates.outputs import Meanings
 from masa_spec.runtime.predicates.scalar_library import SCALARS
 from masa_spec.util.threads import cached_property
@@ -29,7 +29,7 @@ class ScalarReader:
     """
 
     def __init__(self, meanings: Meanings) -> None:
-        self._meanings, self._layout = meanings, Layout(meanings)
+        self._meanings, self._layout = meanings, ReaderLayout(meanings)
         self._label_sets = _LabelSets(tuple(meanings.quick.labels))
         self._quick = self._evaluator(Definitions(self._layout, meanings.quick), gives_up=True)
         self.read = self._direct(Definitions(self._layout, meanings.complete, direct=True))

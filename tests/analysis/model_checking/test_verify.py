@@ -69,7 +69,8 @@ def over_histories(model, spec, steps, score, best):
 
     def arrive(monitor, state, left):
         monitor, last = monitor.copy(), not left or model.terminal[state]
-        monitor.step({name for name, column in model.labels.items() if column[state]}, last=last)
+        labels = {name for name, column in model.labels.items() if column[state]}
+        monitor.step(labels, last=last, terminated=model.terminal[state])
         if last:
             return score(monitor[spec.names[-1]])
         later = {t: arrive(monitor, t, left - 1) for t in np.flatnonzero(sum(m[state] for m in dense))}
@@ -85,6 +86,8 @@ def over_histories(model, spec, steps, score, best):
         "pctl p: Pmin=? [ G<=2 (a -> X (b | Y c)) ]",
         "safety p: G (a -> F<=2 b)",
         "recovering safety p: G (a -> X b) & G !c",
+        "safety p: G (a -> F<=2 b) & G (c -> !G<=2 !b)",  # whose state does not show what termination owes
+        "recovering safety r: G (a -> F<=2 b) budget p: sum(2 * r + c) <= 1",
         "task p: G (a -> F b) & F c",
         "budget p: sum(a - 0.5 * b, discount=0.9) <= 1",
         "recovering safety r: G (a -> X b) budget p: sum(2 * r + c) <= 1",

@@ -46,8 +46,8 @@ def test_position_zero_lacks_action_reward_and_maybe_info():
     spec = ms.compile("""signal e = sum(action * action) / reward + 1  signal s = info.speed + 1
         label moved = action != 0  label still = !(action != 0)  label low = e < 0.5  label hit = info.hit | obs > 0
         safety p: never hit""")
-    assert spec.labels_of(0) == {"still", "low"}
-    assert spec.labels_of(1, info={"speed": 1}) == {"still", "low", "hit"}
+    assert spec.labels_of(0) == {"still"}
+    assert spec.labels_of(1, info={"speed": 1}) == {"still", "hit"}
     assert spec.signals_of(0, info={"speed": 1}) == {"e": 0, "s": 2}
     with pytest.raises(ms.LabelError, match="NaN"):
         spec.labels_of(math.nan)
