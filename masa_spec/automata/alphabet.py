@@ -1,10 +1,11 @@
 """The spec's labels, and which sets of them are feasible at each position."""
 
-from collections.abc import Callable, Mapping, Sequence
+import sys
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from functools import reduce
 
-from masa_spec.automata.bdd import Bdd
+from masa_spec.automata.bdd import FALSE, Bdd
 from masa_spec.automata.feasible_sets import FeasibleSets, Outcomes
 from masa_spec.diagnostics import Issue
 from masa_spec.ir import nodes
@@ -49,6 +50,15 @@ class Alphabet:
             return False
         cases = self._at_reset if position == 0 else self._after_reset
         return any(all(case.holds(group.diagram, letter, self.bit) for group in case.groups) for case in cases)
+
+    def completed(self, labels: frozenset[str], free: Set[str]) -> frozenset[str]:
+        """`labels` and some `free` ones, so that the set is feasible, if any make it so."""
+        for group in self.steady.groups_of(free):
+            bdd, levels = Bdd(sys.maxsize), {name: level for level, name in enumerate(group.labels)}
+            given = [bdd.variable(level) ^ (name not in labels) for name, level in levels.items() if name not in free]
+            if (options := bdd.conjoin([self.feasible(group.labels, bdd, levels), *given])) != FALSE:
+                labels = labels.union(group.labels[level] for level in bdd.example(options))
+        return labels
 
     def warm_up(self, names: Sequence[str]) -> int:
         """At how many first positions any of these labels may be missing."""

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from masa_spec.ir.nodes import NUMBER_OPS, Node, Op, constant_value, postorder
+from masa_spec.ir.nodes import NUMBER_OPS, Node, Op, postorder
 
 
 class Range(NamedTuple):
@@ -43,7 +43,7 @@ def range_of(number: Node, declared: Mapping[str, Range], missing: Container[str
             ranges[node] = _sum([*(_hull(0.0, float(weight)) for weight in weights), _hull(float(constant))])
         elif node.op is Op.ARITHMETIC:
             left, right = node.args
-            is_square = (node.value == "*" and left is right) or (node.value == "**" and constant_value(right) == 2)
+            is_square = node.value == "*" and left is right
             ranges[node] = _square(ranges[left]) if is_square else _arithmetic(node.value, ranges[left], ranges[right])
         elif node.op is Op.CALL:
             ranges[node] = _call(node, [ranges[arg] for arg in node.args])

@@ -59,6 +59,8 @@ def power(expr: Expr, operands: list[Value]) -> Value:
     result = Value(make(Op.ARITHMETIC, (base, exponent), "**"), merged(operands), expr.span)
     forbid(result, "a power", Attribute.DURATION)
     x, y = constant_value(base), constant_value(exponent)
+    if x is None and y == 2:  # as numpy does, since a product is quicker
+        result = result._replace(node=make(Op.ARITHMETIC, (base, base), "*"))
     if x is None or y is None:
         return result._replace(attributes=inexact(result.attributes, expr.head))
     is_exact = y.denominator == 1 and abs(y) <= 1000 and (x or y >= 0)

@@ -48,12 +48,12 @@ def budget_in(statement: tree.PctlStatement, scope: Scope) -> tuple[tree.BudgetS
     return tree.BudgetStatement(statement.name, call, False, path.value in ("<", ">="), limit), path.value[0] == ">"
 
 
-def lower_budget(statement: tree.BudgetStatement, expressions: Expressions) -> Budget:
+def lower_budget(statement: tree.BudgetStatement, expressions: Expressions, is_chance: bool = False) -> Budget:
     call = statement.aggregate
     options = _options(call)
     expressions.scope.check(*call.args, statement.limit)
-    # A comparison of signals stays in the cost: as a label, it could change the numbers of a stored file's states.
-    cost = expressions.inline.lift(expressions.lower(call.args[0]), "a budget's cost", on_signals=False)
+    # In a budget, a comparison of signals stays in the cost: as a label, it could renumber a stored file's states.
+    cost = expressions.inline.lift(expressions.lower(call.args[0]), "a budget's cost", on_signals=is_chance)
     node = as_number(cost)
     forbid(cost, "a budget", Attribute.READING, *(() if Attribute.SIGNAL in cost.attributes else (Attribute.INEXACT,)))
     option, parameter = None, None

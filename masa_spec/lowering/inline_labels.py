@@ -5,7 +5,7 @@ from collections.abc import Container, Mapping
 
 from masa_spec.diagnostics import Issue, Span
 from masa_spec.ir.missing import Missing
-from masa_spec.ir.nodes import Node, Op, label, postorder, substituted
+from masa_spec.ir.nodes import Node, Op, is_reduction, label, postorder, substituted
 from masa_spec.ir.properties import Located
 from masa_spec.lowering.values import Attribute, Value, forbid, without
 from masa_spec.syntax.tree import Expr
@@ -62,7 +62,7 @@ class InlineLabels:
 
         def replace(node: Node) -> Node | None:
             if node.op is not Op.COMPARE:
-                return node if node.op is Op.SIGNAL else None
+                return node if node.op is Op.SIGNAL or _takes_items(node) else None
             parts = _outside_signals(node)
             return self._label(node, parts, whole) if any(part.op in reads for part in parts) else node
 
@@ -86,6 +86,11 @@ class InlineLabels:
         self.definitions[name], self.spans[name], self._labels[comparison] = comparison, span, label(name)
         self._missing.define(name, comparison)
         return label(name)
+
+
+def _takes_items(node: Node) -> bool:
+    """Whether the comparisons inside it may be of arrays, and so are no labels."""
+    return is_reduction(node) and any(part.op is Op.READ for part in _outside_signals(node))
 
 
 def _outside_signals(root: Node) -> list[Node]:

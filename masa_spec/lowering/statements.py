@@ -265,8 +265,8 @@ class _Lowering:
         self.signals[name.value] = predicates.signal(name.value, definition, ranged=limits is not None)
         return Value(self.signals[name.value], dict.fromkeys((Attribute.SIGNAL, Attribute.BARE), name.span), name.span)
 
-    def _budget(self, statement: tree.BudgetStatement) -> Budget:
-        budget = lower_budget(statement, self.expressions)
+    def _budget(self, statement: tree.BudgetStatement, is_chance: bool = False) -> Budget:
+        budget = lower_budget(statement, self.expressions, is_chance)
         return replace(budget, cost=self.missing.cost(budget.cost)) if self.missing.depths else budget
 
     def _range(self, expr: Expr) -> Range:
@@ -330,7 +330,7 @@ class _Lowering:
         name, span = statement.name.value, statement.name.span
         if chance := budget_in(statement, self.scope):
             self.scope.check(statement.bound)
-            budget, probability = self._budget(chance[0]), self._probability(statement)
+            budget, probability = self._budget(chance[0], is_chance=True), self._probability(statement)
             self.properties[name] = replace(budget, kind="pctl", probability=probability, negated=chance[1])
             return
         self.scope.check(statement.bound, statement.path)

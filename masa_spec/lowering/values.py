@@ -44,7 +44,7 @@ _HINTS = {
     Attribute.READING: "compare it, or name it first, as in `signal speed = obs[0]`, and use that in a budget",
     Attribute.SIGNAL: "compare it, as in `speed > 1`, or use it directly in a budget",
     Attribute.DURATION: "it counts steps, in a bound, `within`, `window=` or a budget's limit: here write a number",
-    Attribute.ARRAY: _REDUCE_IT,
+    Attribute.ARRAY: f"{_REDUCE_IT}; to name an array, use `def`",
     Attribute.SLICE: _REDUCE_IT,
     Attribute.RULE: "only a budget can use it, as in `sum(rule) <= 3`; to share a formula, use `def`",
     Attribute.INEXACT: "costs use `+ - *` and division by a constant; a total over time belongs in a `budget`",

@@ -167,8 +167,14 @@ class BudgetProperty(Property):
         return code, code.value(Nans(None).spread(self.definition.cost))
 
     def _is_ranged(self) -> bool:
-        """The language takes a cost on signals to be possibly negative, unless a declared range shows otherwise."""
+        """The language takes a cost on signals to be possibly negative, unless a declared range shows otherwise.
+
+        A signal that is only compared needs none, since a comparison is 0 or 1.
+        """
         ranges = self.vocabulary.module.ranges
+        uncompared = postorder([self.definition.cost], lambda node: () if node.op is Op.COMPARE else node.args)
+        if not any(node.op is Op.SIGNAL for node in uncompared):
+            return True
         return any(node.op is Op.SIGNAL and node.value in ranges for node in postorder([self.definition.cost]))
 
     def _greatest_cost(self) -> Fraction | None:

@@ -17,6 +17,11 @@ def kernel(function: Callable[..., Any]) -> Any:
         return numba.njit(nogil=True, error_model="numpy")(function)
 
 
+def inlined(function: Callable[..., Any]) -> Any:
+    """A part of a kernel that is compiled anew wherever it is called, and so for the constants that it is given."""
+    return numba.njit(inline="always", error_model="numpy")(function)
+
+
 def specialised_kernel(function: Any, *callees: Any) -> Any:
     """A kernel that calls plain functions from other files.
 

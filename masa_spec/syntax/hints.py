@@ -33,6 +33,7 @@ _PATTERNS = {
     r" X \[ ‸ ! \]": "Spot's `X[!] a` is `X a` here, and in a task Spot's weak `X a` is `WX a`",
     r"^signals? .* in (‸|\[ .*‸)": "a range has both ends, in square brackets: `in [0, 1]`",
     r"‸ in \[": "only a `signal` has a range; to test a number, write `0 <= x & x <= 1`",
+    r"^test .*\{ [^}]*‸ (?!\})": 'a label set lists names; a comparison goes by its text, in quotes: `{"obs[0] > 1"}`',
     r" if ‸": "write `a -> b`",
     r"‸ xor ": "write `oneof(a, b)`",
     r"‸ within ": "put the bound on the operator: `F<=3 a`",

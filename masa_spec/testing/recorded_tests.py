@@ -22,6 +22,7 @@ def run_test(spec: Spec, test: Test) -> str:
         if doubt := spec.vocabulary.spelling.doubt(spec.labels, labels):
             return doubt
     spec = spec.select(*(claim.name for claim in test.claims))
+    test = test._replace(trace=tuple((_completed(spec, labels), count) for labels, count in test.trace))
     try:
         result = spec.run(_positions(test), terminated=test.terminated)
     except LabelError as error:
@@ -35,6 +36,13 @@ def run_test(spec: Spec, test: Test) -> str:
     if wrong and sum(count for _, count in test.trace) <= _LONGEST_EXPLAINED:
         wrong += ["", str(explain(spec, _positions(test), terminated=test.terminated))]
     return "\n".join(wrong)
+
+
+def _completed(spec: Spec, labels: frozenset[str]) -> frozenset[str]:
+    """With whichever inline labels make it feasible, of those that the claimed properties do not read."""
+    if not (free := spec.module.inline.difference(spec.labels_read, labels)):
+        return labels
+    return spec.vocabulary.alphabet.completed(labels, free)
 
 
 def _positions(test: Test) -> Iterator[frozenset[str]]:

@@ -163,6 +163,8 @@ BAD = [
     ("safety p: forall i in 1..7 §G (obs[i] > 0)", "syntax", "1..7: FORMULA"),
     ("safety p: (forall i in 1..7: G a) & G (obs[§i] > 0)", "unknown-name", "`i`"),
     ("safety p: G a test t: {a} §terminate expect p satisfied", "syntax", "`terminated`"),
+    ("budget p: sum(count(§obs[1:, 0] > 0)) <= 1", "misplaced", "signal speed"),
+    ("safety p: G (obs[0] > 1) test t: {§obs[0] > 1} expect p satisfied", "syntax", "in quotes"),
     # Time.
     ("safety p: G (a -> F<=2s §b)", "syntax", "period 50ms"),
     ("safety p: G (a -> F<=2§s (b))", "unknown-name", "period 50ms"),

@@ -96,12 +96,16 @@ class RolloutWorker:
         self.env.close()
 
     def subject(self) -> tuple[Sequence[Property | Constraint], Sequence[str], Spelling]:
-        """The properties, the labels that they read, and the spelling of all that are declared or defined."""
+        """The properties, the named labels that they read, and the spelling of all that are declared or defined."""
         if isinstance(self.monitored, ConstraintEnv):
             constraint = self.monitored.constraint
             return [constraint], constraint.labels, Spelling(constraint.labels)
         spec = self.monitored.masa_spec
-        return list(spec.properties.values()), spec.labels_read, spec.vocabulary.spelling
+        return (
+            list(spec.properties.values()),
+            [name for name in spec.labels_read if name not in spec.module.inline],
+            spec.vocabulary.spelling,
+        )
 
     def play(self, seeds: Sequence[int]) -> list[Episode]:
         with nullcontext() if self.policy is None else _global_generators_kept():

@@ -16,8 +16,6 @@ from masa_spec.runtime.predicates.recalling import Consecutive, SideBySide
 from masa_spec.runtime.predicates.scalar_reader import Previous
 from masa_spec.runtime.vocabulary import Vocabulary
 
-_WORTH_COMPILING = 128  # rows
-
 
 def row_of(batch: Any, row: int) -> Any:
     """One observation, action or `info` of a batch. A key whose mask `_key` is off in this row is left out."""
@@ -86,7 +84,6 @@ class BatchLabeller:
     ) -> tuple[np.ndarray, Columns]:
         """`first` marks the rows at position 0. If some are `active`, what the others get means nothing."""
         vocabulary, rows = self._vocabulary, len(first)
-        signals: Columns = {}
         columns: Columns = {}
         if self.each is not None or (self.whole is None and (vocabulary.declared or vocabulary.declared_signals)):
             labels, columns = self._row_by_row(position, first, active, where)
@@ -101,17 +98,16 @@ class BatchLabeller:
             columns = inputs.supplied_columns(vocabulary, given, (rows,), NUMPY)
             for name in vocabulary.declared:
                 labels[:, self._columns[name]] = columns[name]
-        compiled = len(first) >= _WORTH_COMPILING and not self._by_row and vocabulary.defines
-        if not vocabulary.defines or (compiled and vocabulary.predicates.compiled.filled(position.obs, labels)):
-            return labels, signals
+        if not vocabulary.defines:
+            return labels, {}
         if vocabulary.declared or columns:
             position = position._replace(labels={n: labels[:, self._columns[n]] for n in vocabulary.declared} | columns)
-        if self._by_row:
-            defined, signals = self._read_each(position, first, active, where)
-        else:
-            with NUMPY.wide():
-                reader, at_start = vocabulary.predicates.for_arrays(NUMPY), True if position.action is None else first
-                defined, signals = reader.read(position, rows, at_start, active, where, self._recall)
+        if not self._by_row:
+            at_start = True if position.action is None else first
+            return labels, vocabulary.predicates.for_arrays(NUMPY).fill(
+                labels, position, at_start, active, where, self._recall
+            )
+        defined, signals = self._read_each(position, first, active, where)
         for name, column in defined.items():
             labels[:, self._columns[name]] = column
         return labels, signals

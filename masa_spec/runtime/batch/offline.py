@@ -69,12 +69,9 @@ def observe_batch(args: KernelArguments, readings: Position, lengths: Any) -> Ba
         supplied = inputs.supplied_columns(vocabulary, flat.labels, (rows,), NUMPY)
         position = flat._replace(terminated=(at == ends) & stops, truncated=(at == ends) & ~stops, labels=supplied)
         labels = np.empty((rows, len(vocabulary.alphabet.labels)), bool)
-        columns = {name: supplied[name] for name in vocabulary.declared}
-        with NUMPY.wide():
-            defined, signals = reader.read(position, rows, at == 0, at <= ends, where, Consecutive(NUMPY), True)
-        for name, column in (columns | defined).items():
-            labels[:, vocabulary.alphabet.column[name]] = column
-        return labels, signals
+        for name in vocabulary.declared:
+            labels[:, vocabulary.alphabet.column[name]] = supplied[name]
+        return labels, reader.fill(labels, position, at == 0, at <= ends, where, Consecutive(NUMPY), nan_is_absent=True)
 
     return _in_chunks(args, read, positions, lengths, terminated, _READINGS_AT_ONCE)
 

@@ -1,9 +1,9 @@
 """Works out the defined labels and signals of a batch of positions."""
 
 import math
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -15,8 +15,11 @@ from masa_spec.runtime.predicates import fetching
 from masa_spec.runtime.predicates.definitions import Definitions, ReaderLayout
 from masa_spec.runtime.predicates.fetching import Input
 from masa_spec.runtime.predicates.outputs import Check, Meanings
-from masa_spec.runtime.predicates.recalling import Recall
+from masa_spec.runtime.predicates.recalling import Consecutive, Recall
 from masa_spec.util.threads import cached_property
+
+if TYPE_CHECKING:
+    from masa_spec.runtime.predicates.register_machine import RegisterMachine
 
 Columns = dict[str, Array]
 Where = Callable[[int], str]
@@ -48,8 +51,10 @@ class ArrayReader:
         self.arrays, self._meanings, self._layout = arrays, meanings, ReaderLayout(meanings)
         quick = Definitions(self._layout, meanings.quick, arrays=True)
         self.inputs, self.flags, self.slots = self._layout.inputs, self._layout.flags, sorted(quick.kept)
-        self._quick = self._evaluator(quick, quick.numbers)
+        self._quick = quick.finish_for_arrays(quick.numbers, arrays.library)
         self._indices: dict[tuple[int, ...], list[tuple[int, ...] | None]] = {}  # by the shape of `obs`
+        self._not_in_obs = [access for access in self.inputs if not access.in_obs]
+        self._machines: dict[tuple[Any, ...], RegisterMachine | None] = {}
         roots = [*meanings.quick.labels.values(), *meanings.quick.signals.values()]
         if any(node.op is Op.AT_MOST and sum(map(abs, node.value[0])) >> 62 for node in postorder(roots)):
             raise LabelError("a comparison in a defined label has too many digits for 64 bits: round its numbers")
@@ -63,16 +68,92 @@ class ArrayReader:
         A mapping in `info` may hold Gymnasium's mask `_key` beside a `key`. If `nan_is_absent`, a NaN there at position
         0 is a field that `reset` left out, as it always is for a declared signal.
         """
+        columns, indices = self._plain_items(position.obs, rows)
+        others = [access for access, index in zip(self.inputs, indices, strict=True) if index is None]
+        fetched, present = self._values(others, position, rows, first, active, where, nan_is_absent)
+        rest = iter(fetched)
+        values = [next(rest) if index is None else columns[index] for index in indices]
+        return self.evaluate(values, present, rows, active, where, recall, position.labels)
+
+    def fill(
+        self, labels: np.ndarray, position: Position, first: Any, active: Any, where: Where,
+        recall: Recall | None, nan_is_absent: bool = False,
+    ) -> Columns:  # fmt: skip
+        """As `read` for numpy, but by compiled code, into the columns of `labels`. It gives the signals."""
+        rows, obs = len(labels), position.obs
+        if len(self._not_in_obs) == len(self.inputs):
+            obs = np.zeros((rows, 1))
+        if type(obs) is np.ndarray and obs.dtype.kind in "biuf" and obs.ndim > 1 and len(obs) == rows:
+            values, present = self._values(self._not_in_obs, position, rows, first, active, where, nan_is_absent)
+            if (
+                signals := self._run_machine(
+                    labels, obs, [True if active is None else active, *present], values, recall
+                )
+            ) is not None:
+                if recall is not None:
+                    recall.commit(active)
+                return signals
+        with NUMPY.wide():
+            defined, signals = self.read(position, rows, first, active, where, recall, nan_is_absent)
+        module = self._meanings.module
+        for column, name in enumerate(module.labels + module.hidden):
+            if name in defined:
+                labels[:, column] = defined[name]
+        return signals
+
+    def _run_machine(
+        self, labels: np.ndarray, obs: np.ndarray, flags: list[Any], values: list[Array], recall: Recall | None
+    ) -> Columns | None:
+        rows, key = (
+            len(labels),
+            (obs.shape[1:], tuple([value.shape[1:] for value in values]), type(recall) is Consecutive),
+        )
+        if key not in self._machines:
+            from masa_spec.runtime.predicates.register_machine import machine_for  # which loads numba
+
+            self._machines[key] = machine_for(self._layout, *key)
+        if (machine := self._machines[key]) is None:
+            return None
+        given, at = np.zeros((machine.given, rows)), len(flags)
+        for i, flag in enumerate(flags):
+            given[i] = flag
+        for access, value in zip(self._not_in_obs, values, strict=True):
+            size = value.size // rows
+            given[at : at + size] = value.reshape(rows, size).T
+            if access.presence is STEPPED:  # whatever stands for position 0's is ignored
+                np.copyto(given[at : at + size], 0.0, where=given[1] == 0)
+            at += size
+        for slot, (shape, at, _) in machine.slots.items():
+            if recall is not None and (old := recall.latest.get(slot)) is not None:
+                if old.size not in (rows, rows * math.prod(shape)):
+                    return None
+                given[at : at + math.prod(shape)] = old.reshape(rows, -1).T
+        if (numbers := machine.run(obs, given, labels)) is None:
+            return None
+        for slot, (shape, _, at) in machine.slots.items():
+            if recall is not None:
+                axes = fetching.three_axes(shape) if slot % 2 else ()
+                recall.new[slot] = numbers[at : at + math.prod(shape)].T.reshape(rows, *axes)
+        return dict(zip(machine.signals, numbers, strict=False))
+
+    def _values(
+        self,
+        inputs: list[Input],
+        position: Position,
+        rows: int,
+        first: Any,
+        active: Any,
+        where: Where,
+        nan_is_absent: bool,
+    ) -> tuple[list[Array], list[Any]]:
+        """Those of these inputs, and whether each of `flags` holds."""
         stepped = first ^ True
         present = {
             flag: stepped if flag is STEPPED else _has(getattr(position, flag.value.source), flag.value.steps)
             for flag in self.flags
         }
-        values, (columns, indices) = [], self._plain_items(position.obs, rows)
-        for access, index in zip(self.inputs, indices, strict=True):
-            if index is not None:
-                values.append(columns[index])
-                continue
+        values = []
+        for access in inputs:
             source = getattr(position, access.reading.source)
             there = True if access.presence is None else present[access.presence]
             if access.presence is STEPPED and source is None:
@@ -89,7 +170,7 @@ class ArrayReader:
             values.append(self._fetch(source, access, rows))
             if access.reading.source == SUPPLIED or (nan_is_absent and access.reading.source == "info"):
                 values[-1] = self._without_blanks(values[-1], access, first, present)
-        return self.evaluate(values, list(present.values()), rows, active, where, recall, position.labels)
+        return values, list(present.values())
 
     def evaluate(
         self, values: list[Array], present: list[Any], rows: int, active: Any, where: Where,
@@ -126,13 +207,7 @@ class ArrayReader:
     @cached_property
     def _careful(self) -> Callable[..., Any]:
         careful = Definitions(self._layout, self._meanings.careful, arrays=True)
-        return self._evaluator(careful, careful.culprits)
-
-    def _evaluator(self, definitions: Definitions, numbers: Iterable[str]) -> Callable[..., Any]:
-        results = definitions.labels.values(), definitions.signals.values(), definitions.failures, numbers
-        ending = "return " + ", ".join(f"[{', '.join(variables)}]" for variables in results)
-        library = self.arrays.library | {"holds": lambda labels, name: (labels or {}).get(name, False)}
-        return definitions.code.finish("values, present, labels, recall", [ending], library)
+        return careful.finish_for_arrays(careful.culprits, self.arrays.library)
 
     def _plain_items(self, obs: Any, rows: int) -> tuple[Any, list[tuple[int, ...] | None]]:
         """Taking each plain `obs[i]` from one converted copy is four times as quick as fetching it."""

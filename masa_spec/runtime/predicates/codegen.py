@@ -76,6 +76,9 @@ class Code:
         terms = [count if w == 1 else f"{self.constant(w)} * {count}" for count, w in zip(counts, weights, strict=True)]
         return self.joined(" + ", terms or ["0"])
 
+    def count_vector_lines(self) -> int:
+        return sum(vector for _, vector in self._variables)
+
     def finish(self, parameters: str, ending: Sequence[str], library: Mapping[str, Any], indent: str = "") -> Callable:
         """With an `indent`, the lines form a `try` block, which `ending` must close."""
         body = ["try:", *(indent + line for line in self.lines), *ending] if indent else [*self.lines, *ending]

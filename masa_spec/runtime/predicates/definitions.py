@@ -1,5 +1,8 @@
 """Generates the code that works out a position's `Outputs`."""
 
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
 from masa_spec.ir.missing import visible_name
 from masa_spec.ir.nodes import Axes, Get, Node, Op, Slice, postorder
 from masa_spec.ir.predicates import STEPPED, presence
@@ -50,6 +53,13 @@ class Definitions:
         self.numbers = code.compared | dict.fromkeys(self.signals.values(), False)
         self.checks, self.failures = outputs.checks, [code.value(check.failed) for check in outputs.checks]
         self.culprits = [code.value(check.number) if check.number and check.allowed else "0.0" for check in self.checks]
+
+    def finish_for_arrays(self, numbers: Iterable[str], library: Mapping[str, Any]) -> Callable[..., Any]:
+        """A function that gives lists of the labels, the signals, the checks' failures and these `numbers`."""
+        results = self.labels.values(), self.signals.values(), self.failures, numbers
+        ending = "return " + ", ".join(f"[{', '.join(variables)}]" for variables in results)
+        holds = {"holds": lambda labels, name: (labels or {}).get(name, False)}
+        return self.code.finish("values, present, labels, recall", [ending], {**library, **holds})
 
     def _recall(self, node: Node, vector: bool, variable: str) -> str:
         slot, is_truth = self._layout.slot(node, vector), node.op is Op.WAS

@@ -35,6 +35,11 @@ class Input(NamedTuple):
         return indices if source == "obs" and steps and indices == steps and not self.vector else None
 
     @property
+    def in_obs(self) -> bool:
+        """Whether it only indexes `obs`, which may then be one array."""
+        return self.reading.source == "obs" and not any(isinstance(step, str | Get) for step in self.reading.steps)
+
+    @property
     def keeps_axes(self) -> bool:
         """An array that is indexed on several axes keeps its shape. Any other is read as a vector."""
         return any(isinstance(step, Axes) for step in self.reading.steps)
@@ -188,6 +193,8 @@ def as_numbers(value: Any, keeps_axes: bool = False) -> Any:
 def _described(value: Any) -> str:
     if isinstance(value, Mapping):
         return f"a mapping with the keys {shorten(', '.join(map(repr, value)))}"
+    if isinstance(value, np.generic):
+        value = value.item()
     return f"an array of shape {tuple(value.shape)}" if getattr(value, "ndim", 0) else shorten(repr(value), 60)
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Iterable
 from dataclasses import replace
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.nodes import Node, Op, Reading, postorder
@@ -13,9 +13,6 @@ from masa_spec.runtime.predicates.array_reader import ArrayReader
 from masa_spec.runtime.predicates.outputs import Meanings
 from masa_spec.runtime.predicates.scalar_reader import ScalarReader
 from masa_spec.util.threads import cached_property
-
-if TYPE_CHECKING:
-    from masa_spec.runtime.predicates.compiled_labels import CompiledLabels
 
 
 class Predicates:
@@ -38,12 +35,6 @@ class Predicates:
     def scalar_as_sets(self) -> ScalarReader:
         """For `labels_of`, whose label sets cannot say that a reading is missing."""
         return ScalarReader(self._meanings_as_sets)
-
-    @cached_property
-    def compiled(self) -> "CompiledLabels":
-        from masa_spec.runtime.predicates.compiled_labels import CompiledLabels  # which loads numba
-
-        return CompiledLabels(self._meanings)
 
     def for_arrays(self, arrays: Arrays, as_sets: bool = False) -> ArrayReader:
         if (arrays, as_sets) not in self._for_arrays:

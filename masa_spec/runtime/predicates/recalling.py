@@ -6,13 +6,13 @@ from masa_spec.runtime.arrays import Array, Arrays
 
 
 class Recall(ABC):
-    """`latest` has the values of the latest positions, by slot. Those being read replace them on `commit`."""
+    """`latest` has the values of the latest positions, by slot. The `new` ones replace them on `commit`."""
 
     def __init__(self, arrays: Arrays, latest: dict[int, Array] | None = None) -> None:
-        self.arrays, self.latest, self._new = arrays, latest or {}, dict[int, Array]()
+        self.arrays, self.latest, self.new = arrays, latest or {}, dict[int, Array]()
 
     def __call__(self, slot: int, value: Array) -> Array:
-        self._new[slot] = value = self.arrays.array(value, self.arrays.xp.float64)
+        self.new[slot] = value = self.arrays.array(value, self.arrays.xp.float64)
         return self._before(self.latest.get(slot), value)
 
     @abstractmethod
@@ -30,10 +30,13 @@ class SideBySide(Recall):
 
     def commit(self, active: Array | None) -> None:
         xp = self.arrays.xp
-        for slot, value in self._new.items():
+        for slot, value in self.new.items():
             old = self._before(self.latest.get(slot), value)
-            rows = self.arrays.array(True) if active is None else active[(..., *[None] * (value.ndim - 1))]
-            self.latest[slot] = xp.where(rows, value, old)  # always a copy, since `obs` may be overwritten
+            if active is None and old.shape == value.shape:
+                self.latest[slot] = +value  # a copy, since `obs` may be overwritten
+            else:
+                rows = self.arrays.array(True) if active is None else active[(..., *[None] * (value.ndim - 1))]
+                self.latest[slot] = xp.where(rows, value, old)
 
 
 class Consecutive(Recall):
@@ -44,4 +47,4 @@ class Consecutive(Recall):
         return self.arrays.xp.concat([latest if fits else value[:1], value[:-1]])
 
     def commit(self, active: Array | None) -> None:
-        self.latest = {slot: value[-1:].copy() for slot, value in self._new.items()}
+        self.latest = {slot: value[-1:].copy() for slot, value in self.new.items()}

@@ -18,6 +18,7 @@ from masa_spec.util.threads import cached_property
 Previous = dict[int, Any] | None
 Readout = tuple[frozenset[str], dict[str, float] | None, Previous]
 _PARAMETERS = (*SOURCES, SUPPLIED)
+_CALL_OF_NUMPY, _WORTH_A_MACHINE, _WORTH_LOADING = 15, 200, 5_000_000  # in lines of Python
 _ABSENT = 0.0  # any number would do: what needs it is switched off
 
 
@@ -32,7 +33,11 @@ class ScalarReader:
         self._meanings, self._layout = meanings, ReaderLayout(meanings)
         self._label_sets = _LabelSets(tuple(meanings.quick.labels))
         self._quick = self._evaluator(Definitions(self._layout, meanings.quick), gives_up=True)
-        self.read = self._direct(Definitions(self._layout, meanings.complete, direct=True))
+        direct = Definitions(self._layout, meanings.complete, direct=True)
+        self.read = self._in_python = self._direct(direct)
+        work = len(direct.code.lines) + _CALL_OF_NUMPY * direct.code.count_vector_lines()
+        if work > _WORTH_A_MACHINE:
+            self.read, self._reads_left = self._counting, _WORTH_LOADING // work
 
     def read_first(
         self, obs: Any, info: Any, terminated: Any = False, truncated: Any = False, labels: Any = None
@@ -68,6 +73,15 @@ class ScalarReader:
             if failed:
                 raise fetching.failed_check(check, value)
         return readout
+
+    def _counting(self, *position: Any) -> Readout:
+        """Python reads the first positions, until that has taken about as long as loading numba does."""
+        self._reads_left -= 1
+        if self._reads_left < 0 and self.read == self._counting:
+            from masa_spec.runtime.predicates.machine_reader import machine_reader  # which loads numba
+
+            self.read = machine_reader(self._layout, self._in_python)
+        return self._in_python(*position)
 
     @cached_property
     def _careful(self) -> Callable[..., Any]:

@@ -18,7 +18,8 @@ def value_of(expression, obs, xp):
     with jax.enable_x64(True):
         state, _ = spec.observe(spec.initial_state(2, xp=xp), xp.asarray(np.stack([obs, obs])))
         in_batch = float(spec.status(state)["p"].value[1])
-    return spec.monitor().observe(obs), in_batch
+    by_machine = spec.observe_batch(obs[None, None])["p"].value[0]
+    return spec.monitor().observe(obs), in_batch, by_machine
 
 
 @pytest.mark.parametrize(
@@ -51,7 +52,7 @@ def value_of(expression, obs, xp):
     ],
 )
 def test_values(expression, expected, xp):
-    assert value_of(expression, OBS, xp) == pytest.approx((expected, expected), rel=1e-6)
+    assert value_of(expression, OBS, xp) == pytest.approx((expected,) * 3, rel=1e-6)
 
 
 @pytest.mark.parametrize(
@@ -103,7 +104,15 @@ def test_inline_comparisons_are_labels_after_the_named_ones():
 
 def test_a_comparison_of_signals_in_a_budget_stays_a_cost():
     spec = ms.compile("signal v = obs  budget p: sum(v > 1) <= 1")
-    assert spec.labels == () and spec.run([()] * 3, {"v": [2, 0, 2]})["p"].value == 2
+    status = spec.run([()] * 4, {"v": [2, 0, 2, 0]})["p"]
+    assert (spec.labels, status.value, status.violated_at) == ((), 2, 2)
+
+
+def test_a_test_need_not_list_the_comparisons_of_other_properties():
+    spec = ms.compile("""labels a  label c = obs[1] > 0 & obs[2] > 0
+        safety p: always (obs[0] > 1 -> F<=2 obs[0] <= 1 | obs[1] > 0)  safety q: never (a | c)
+        test t: {a} {c} expect q violated at 0  test u: {"obs[0] > 1"}*3 expect p violated at 2""")
+    assert ms.testing.run_tests(spec) == {"t": "", "u": ""}
 
 
 def test_a_users_name_hides_a_new_word():
