@@ -25,6 +25,9 @@ class Arrays:
     device: Any = None
     packs = False
 
+    def __reduce__(self) -> str:
+        return "NUMPY"  # the only one that a wrapper holds
+
     def wide(self) -> contextlib.AbstractContextManager:
         """Within this, 64-bit types exist and floats overflow quietly."""
         return np.errstate(all="ignore")

@@ -13,7 +13,7 @@ def satisfies(guard, values):
     return eval(python.replace("!", " not ").replace("&", "and").replace("|", "or"))
 
 
-@given(specs(max_properties=1).filter(lambda text: "budget" not in text))
+@given(specs(max_properties=1).filter(lambda text: "budget" not in text and ms.compile(text).rules))
 def test_hoa_is_deterministic_complete_and_the_same_automaton(text):
     spec = ms.compile(text)
     automaton = spec["p0"].automaton

@@ -54,13 +54,15 @@ class ReferenceMonitor:
         for budget in self.module.properties:
             if isinstance(budget, Budget):
                 columns[budget.name] = self._budget(budget, letters, signals or [{}] * len(episode))
+        kinds = {prop.name: prop.kind for prop in self.module.properties}
         for name, column in columns.items():
             end = column[-1]
             if last and end.verdict is Verdict.PENDING:
                 end.verdict = Verdict.SATISFIED if end.satisfied else Verdict.VIOLATED
                 if not end.satisfied:
                     end.violated_at = len(episode) - 1
-                    end.cost, end.cum_cost = end.cost + (name in self.rules), end.cum_cost + (name in self.rules)
+                    counted = name in self.rules or kinds[name] == "pctl"
+                    end.cost, end.cum_cost = end.cost + counted, end.cum_cost + counted
         return [{name: columns[name][t] for name in self.names} for t in range(len(episode))]
 
     def _letter(self, labels: Iterable[str]) -> Letter:
@@ -85,7 +87,8 @@ class ReferenceMonitor:
                 violated_at = t
             verdict = Verdict.PENDING if violated_at is None else Verdict.VIOLATED
             satisfied = within and violated_at is None
-            column.append(Fields(verdict, satisfied, float(costs[t]), float(total), violated_at, value=float(value)))
+            charged = (costs[t], total) if budget.probability is None else (violated_at == t, violated_at is not None)
+            column.append(Fields(verdict, satisfied, *map(float, charged), violated_at, value=float(value)))
         return column
 
 

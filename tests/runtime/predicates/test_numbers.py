@@ -1,7 +1,9 @@
 """Numbers in formulas, through the reader of one position and through those of batches."""
 
 import math
+import pickle
 
+import cloudpickle
 import gymnasium as gym
 import jax
 import numpy as np
@@ -152,6 +154,8 @@ def test_prev_starts_anew_with_each_episode(tmp_path, monkeypatch):
     spec = ms.compile("safety p: always (obs[0] > prev(obs[0]))  safety q: never (prev(prev(obs[0])) > 1)")
     envs = ms.attach(gym.vector.SyncVectorEnv([lambda: Clock(2), lambda: Clock(3)]), spec)
     envs.reset()
+    envs.step([0, 0])
+    envs = pickle.loads(cloudpickle.dumps(envs))
     assert not any(envs.step([0, 0])[4]["violated"].any() for _ in range(12))
     monkeypatch.setattr("masa_spec.logs.csv_log._BLOCK", 64)
     (log := tmp_path / "log.csv").write_text("episode,obs[0]\n" + "".join(f"{i // 4},{i % 4}\n" for i in range(400)))

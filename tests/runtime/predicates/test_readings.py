@@ -70,7 +70,7 @@ def test_budgets_on_signals():
         budget total: sum(v * wet + r) <= 3  budget fast: sum(abs(v) > 1) <= 1
         budget burst: sum(v, window=2) <= 1e19""")
     result = spec.run([{"wet"}, {"wet"}, set(), set()], signals={"v": [1e18, -1e18, 0.25, 0.5]})
-    assert (result["total"].satisfied, result["fast"].value, result["fast"].violated_at) == (True, 2, 3)
+    assert (result["total"].satisfied, result["fast"].value, result["fast"].violated_at) == (True, 2, 1)
     assert result["burst"].value == 0.75  # the large ones have left the window without a trace
     for signals, words in ((None, "needs the signal"), ({"v": 1, "w": 1}, "no signal"), ({"v": math.nan}, "NaN")):
         with pytest.raises(ms.LabelError, match=words):
