@@ -6,6 +6,7 @@ from fractions import Fraction
 
 from masa_spec.diagnostics import Issue, Span
 from masa_spec.ir.nodes import Node, Op, at_most_one, conjunction, disjunction, make, negation
+from masa_spec.lowering.polarity import NEGATIONS
 from masa_spec.lowering.values import (
     Attribute,
     Value,
@@ -24,8 +25,6 @@ from masa_spec.syntax.tree import Expr
 MAX_BOUND = 1_000_000
 
 Ends = tuple[int, int | None]
-# Each of these is the negation of an until or a since.
-_UNIVERSAL = frozenset({"WX", "G", "never", "R", "W", "H"})
 
 
 def boolean(expr: Expr, operands: list[Value]) -> Value:
@@ -87,7 +86,7 @@ def temporal(name: str, operands: list[Value], interval: Ends | None, head: Span
     else:
         attributes = without(attributes, Attribute.BARE) | {Attribute.FUTURE: head}
         if high is None:
-            attributes.setdefault(Attribute.ALWAYS if name in _UNIVERSAL else Attribute.EVENTUALLY, head)
+            attributes.setdefault(Attribute.ALWAYS if name in NEGATIONS else Attribute.EVENTUALLY, head)
     return Value(node, attributes, span)
 
 

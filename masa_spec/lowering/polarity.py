@@ -11,6 +11,8 @@ from masa_spec.ir.nodes import TRUE, Node, Op, conjunction, make, negation, sinc
 from masa_spec.syntax.keywords import PAST, REPEATED
 from masa_spec.util.recursion import Recursion, trampoline
 
+#: Each of these is the negation of an until or a since.
+NEGATIONS = frozenset({"WX", "G", "never", "R", "W", "H"})
 _LEANS = {
     "G": (True,), "H": (True,), "F": (False,), "O": (False,),
     "U": (True, False), "W": (True, False), "S": (True, False), "R": (False, True),
@@ -90,7 +92,7 @@ class _Rewriter:
             self.rewrite(arg, _Context(positive, lean, held)) for arg, lean in zip(node.args, leans, strict=True)
         ]
         left, right = operands[0] if operands[1:] else TRUE, operands[-1]
-        is_negation = name in ("WX", "G", "R", "W", "H")
+        is_negation = name in NEGATIONS
         if name == "W":
             left, right = negation(right), conjunction([negation(left), negation(right)])
         elif is_negation:
