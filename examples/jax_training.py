@@ -17,7 +17,7 @@ ENVIRONMENTS, STEPS, EPISODE, PENALTY, LEARNING_RATE = 512, 40, 20, 3.0, 3.0
 
 def start(state, rows):
     """Resets the marked rows and reads their position 0, at which the runner stands still."""
-    return SPEC.step(SPEC.reset(state, rows), SPEC.label_array(jnp.zeros((ENVIRONMENTS, 1))), where=rows)[0]
+    return SPEC.observe(SPEC.reset(state, rows), jnp.zeros((ENVIRONMENTS, 1)), where=rows)[0]
 
 
 def rollout(weights, key):
@@ -26,7 +26,7 @@ def rollout(weights, key):
         chance = jax.nn.sigmoid(SPEC.features(state) @ weights)
         action = jax.random.bernoulli(key, chance)
         speed, last = action.astype(jnp.float32), clock % EPISODE == EPISODE - 1
-        state, costs = SPEC.step(state, SPEC.label_array(speed[:, None], action=action), last)
+        state, costs = SPEC.observe(state, speed[:, None], truncated=last)
         log_chance = jnp.log(jnp.where(action, chance, 1 - chance))
         return (start(state, last), clock + 1), (log_chance, speed, costs[:, 0])
 
