@@ -25,7 +25,7 @@ from masa_spec.util.text import shorten
 Record = dict[str, Any]
 Item = TypeVar("Item")
 
-_CHUNK = 1 << 18  # characters
+_CHUNK = 1 << 16  # characters; more records at a time would outlive the young collections and set off full ones
 
 
 def read_jsonl(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterator[Chunk]:
