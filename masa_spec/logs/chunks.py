@@ -18,8 +18,15 @@ EPISODE_KEYS = (
     *("episodeno", "episodenr", "épisode", "episodio"),
 )
 STEP_KEYS = ("step", "timestep")
-END_KEYS = ("terminated", "truncated", "done")
-
+_END_KEYS = ("terminated", "truncated", "done")
+# What datasets call them. They are read only where deadlines make the way that an episode ends matter.
+_OTHER_END_KEYS = {
+    **dict.fromkeys(
+        ("terminal", "terminals", "isterminal", "termination", "terminations", "terminateds"), "terminated"
+    ),
+    **dict.fromkeys(("truncation", "truncations", "truncateds", "timeouts", "timelimittruncated"), "truncated"),
+    "dones": "done",
+}
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
 _BLANKS = ("", "na", "n/a", "none", "null")
 
@@ -39,11 +46,22 @@ class Chunk(NamedTuple):
     where: Where
 
 
+def end_keys(has_deadlines: bool) -> tuple[str, ...]:
+    return (*_END_KEYS, *_OTHER_END_KEYS) if has_deadlines else _END_KEYS
+
+
+def unreadable_mark(problem: object, decides_deadlines: bool) -> LogError:
+    if decides_deadlines:
+        return LogError(f"{problem}: write true or false, since an episode that terminates owes its deadlines")
+    return LogError(f"{problem}: mend it, or add an `episode` that shows where episodes end")
+
+
 def terminations(marks: Iterable[tuple[str, np.ndarray]], rows: int) -> np.ndarray:
-    """From where each of the `END_KEYS` is true. `done` is a termination, unless `truncated` says otherwise."""
-    true = dict.fromkeys(END_KEYS, np.zeros(rows, bool))
+    """From where each of the `end_keys` is true. `done` is a termination, unless `truncated` says otherwise."""
+    true = dict.fromkeys(_END_KEYS, np.zeros(rows, bool))
     for name, column in marks:
-        true[key(name)] = true[key(name)] | column
+        meant = _OTHER_END_KEYS.get(key(name), key(name))
+        true[meant] = true[meant] | column
     return true["terminated"] | (true["done"] & ~true["truncated"])
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import IO, NamedTuple
 
-from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, LogError, key
+from masa_spec.logs.chunks import EPISODE_KEYS, STEP_KEYS, LogError, key
 from masa_spec.util.cpython_internals import private_csv_module
 from masa_spec.util.text import closest, listed
 
@@ -55,7 +55,7 @@ def _opened(path: str) -> IO[str]:
     return open(path, encoding="utf-8", errors="surrogateescape", newline="")
 
 
-def find_header(path: str, wanted: Sequence[Wanted]) -> Header:
+def find_header(path: str, wanted: Sequence[Wanted], end_keys: Sequence[str]) -> Header:
     """The first line that names the most of what is wanted. Any above it are a title."""
     with _opened(path) as file:
         lines = list(islice(file, _LINES_SEARCHED))
@@ -80,7 +80,7 @@ def find_header(path: str, wanted: Sequence[Wanted]) -> Header:
     episode = _column(Wanted(EPISODE_KEYS, "the episode", required=False), free, set(), place)
     step = next((i for i, heading in enumerate(free) if key(heading) in STEP_KEYS), None)
     labels = [i for i, want in zip(columns, wanted, strict=True) if want.is_label]
-    ends = [i for i, heading in enumerate(headings) if key(heading) in END_KEYS and i not in labels]
+    ends = [i for i, heading in enumerate(headings) if key(heading) in end_keys and i not in labels]
     offset = sum(len(line.encode(errors="surrogateescape")) for line in lines[:number])
     return Header(path, separator, headings, number, offset, columns, episode, step, ends)
 

@@ -14,7 +14,7 @@ from pyarrow import csv
 from masa_spec.ir.nodes import Axes, Get, Reading, Slice
 from masa_spec.ir.predicates import STEPPED, SUPPLIED
 from masa_spec.logs import csv_cells
-from masa_spec.logs.chunks import Chunk, LogError, terminations
+from masa_spec.logs.chunks import Chunk, LogError, end_keys, terminations, unreadable_mark
 from masa_spec.logs.csv_header import Header, Wanted, find_header
 from masa_spec.logs.order import Order, no_reset_row
 from masa_spec.runtime.arrays import NUMPY, first_true
@@ -33,7 +33,7 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
     places = spec.vocabulary.alphabet.column
     wanted = [Wanted((name,), f"the label `{name}`", is_label=True) for name in declared]
     wanted += map(_wanted, reader.inputs)
-    header, order, done = find_header(path, wanted), Order(), 0
+    header, order, done = find_header(path, wanted, end_keys(spec.has_deadlines)), Order(), 0
     inputs = list(zip(reader.inputs, header.columns[len(declared) :], strict=True))
     recall = Consecutive(NUMPY)
     optional = {index for access, index in inputs if _may_be_blank(access)}
@@ -48,7 +48,7 @@ def read_csv(spec: Spec, path: str, progress: Callable[[int], object]) -> Iterat
         else:
             first, episodes = order.episodes(*csv_cells.distinct(table[header.episode]), where)
         _check_quotes(table, header, where)
-        ends = [_marks(table, header, index, where) == 1 for index in header.ends]
+        ends = [_marks(table, header, index, where, spec.has_deadlines) == 1 for index in header.ends]
         order.check(first, _marks(table, header, header.step, where), np.any([first & False, *ends], axis=0), where)
         labels = np.empty((rows, len(places)), bool)
         for name, index in zip(declared, header.columns, strict=False):
@@ -82,14 +82,14 @@ def _check_quotes(table: Any, header: Header, where: Where) -> None:
                 raise LogError(f'a `"` is not closed{where(row)}, and takes in the rows below it')
 
 
-def _marks(table: Any, header: Header, index: int | None, where: Where) -> np.ndarray:
-    """A column that shows where episodes end, or NaN. With an `episode`, one of text is about something else."""
+def _marks(table: Any, header: Header, index: int | None, where: Where, decides_deadlines: bool = False) -> np.ndarray:
+    """A column that shows where episodes end, or NaN. One of text is ignored if nothing depends on it."""
     try:
         if index is not None:
             return _numbers(table, header, index, where)
     except LogError as error:
-        if header.episode is None:
-            raise LogError(f"{error}: mend it, or add an `episode` that shows where episodes end") from None
+        if header.episode is None or decides_deadlines:
+            raise unreadable_mark(error, decides_deadlines) from None
     return np.full(table.num_rows, np.nan)
 
 

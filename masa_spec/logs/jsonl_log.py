@@ -12,7 +12,17 @@ import numpy as np
 from masa_spec.diagnostics import LabelError
 from masa_spec.ir.nodes import Get
 from masa_spec.ir.predicates import SOURCES, SUPPLIED
-from masa_spec.logs.chunks import END_KEYS, EPISODE_KEYS, STEP_KEYS, Chunk, LogError, key, number_in, terminations
+from masa_spec.logs.chunks import (
+    EPISODE_KEYS,
+    STEP_KEYS,
+    Chunk,
+    LogError,
+    end_keys,
+    key,
+    number_in,
+    terminations,
+    unreadable_mark,
+)
 from masa_spec.logs.order import Order, no_reset_row
 from masa_spec.runtime.arrays import NUMPY, first_true
 from masa_spec.runtime.batch.inputs import LabelRows
@@ -78,10 +88,9 @@ class _Reader:
         steps = np.full(len(records), np.nan)
         for name in _meaning(keys, STEP_KEYS)[:1]:
             steps = self._marks(records, name, at)
-        markers = [
-            name for name in _meaning(keys, END_KEYS) if name not in self.spec.labels or name in self.spec.module.inline
-        ]
-        ends = {name: (self._marks(records, name, at) == 1)[which] for name in markers}
+        owes, labels_of_spec = self.spec.has_deadlines, set(self.spec.labels) - self.spec.module.inline
+        markers = [name for name in _meaning(keys, end_keys(owes)) if name not in labels_of_spec]
+        ends = {name: (self._marks(records, name, at, owes) == 1)[which] for name in markers}
         self.order.check(first, steps[which], np.any([first & False, *ends.values()], axis=0), where)
         label_sets, indices = self._label_sets(records, keys, at)
         labels, signals = self._rows.array(label_sets)[indices[which]], dict[str, Any]()
@@ -90,16 +99,16 @@ class _Reader:
             labels |= defined
         return Chunk(labels, signals, terminations(ends.items(), len(lines)), np.flatnonzero(first), episodes, where)
 
-    def _marks(self, records: list[Record], name: str, at: Where) -> np.ndarray:
-        """A field that shows where episodes end, or NaN. With an `episode`, other text is about something else."""
+    def _marks(self, records: list[Record], name: str, at: Where, decides_deadlines: bool = False) -> np.ndarray:
+        """A field that shows where episodes end, or NaN. Other text is ignored if nothing depends on it."""
         values = [record.get(name) for record in records]
         if {*map(type, values)} <= {int, float, bool}:
             return np.array(values, float)
         for i, value in enumerate(values):
             values[i] = number_in(str(value))
-            if values[i] is None and not self._named:
+            if values[i] is None and (decides_deadlines or not self._named):
                 problem = f"`{name}` is {shorten(json.dumps(value), 40)}{at(i)}, which is not a number, true or false"
-                raise LogError(f"{problem}: mend it, or add an `episode` that shows where episodes end")
+                raise unreadable_mark(problem, decides_deadlines)
         return np.array(values, float)
 
     def _episode_names(self, records: list[Record], keys: set[str], at: Where) -> tuple[list[str], np.ndarray]:

@@ -239,3 +239,30 @@ def test_a_datasets_tuple_observation_is_read_position_by_position():
     )  # fmt: skip
     report = ms.run_log(ms.compile("label heavy = sum(obs) > 6 safety p: never heavy"), [episode])
     assert report["p"].first_failure.position == 1
+
+
+DEADLINE = "labels bomb, medic safety p: G (bomb -> F<=5 medic)"
+
+
+def ending_in(tmp_path, suffix, heading, first, last):
+    path = tmp_path / f"log.{suffix}"
+    records = ({"episode": 1, "labels": ["bomb"], heading: value} for value in (first, last))
+    rows = f"episode,bomb,medic,{heading}\n1,1,0,{first}\n1,1,0,{last}\n"
+    path.write_text(rows if suffix == "csv" else "\n".join(map(json.dumps, records)))
+    return path
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+def test_an_unreadable_ending_does_not_excuse_a_deadline(tmp_path, suffix):
+    path = ending_in(tmp_path, suffix, "terminated", "tensor(False)", "tensor(True)")
+    with pytest.raises(ms.LabelError, match=r"line [12].*owes its deadlines"):
+        ms.run_log(ms.compile(DEADLINE), path)
+    assert ms.run_log(ms.compile("labels bomb, medic safety p: never medic"), path).holds
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl"])
+@pytest.mark.parametrize(
+    ("heading", "holds"), [("terminals", False), ("is_terminal", False), ("dones", False), ("timeouts", True)]
+)
+def test_endings_as_datasets_name_them(tmp_path, suffix, heading, holds):
+    assert ms.run_log(ms.compile(DEADLINE), ending_in(tmp_path, suffix, heading, 0, 1)).holds is holds
