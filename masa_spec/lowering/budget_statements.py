@@ -10,7 +10,7 @@ from masa_spec.ir.properties import Budget
 from masa_spec.lowering.expressions import Expressions
 from masa_spec.lowering.operators import steps
 from masa_spec.lowering.scope import Scope
-from masa_spec.lowering.values import Attribute, Value, as_constant, as_number, as_steps, forbid
+from masa_spec.lowering.values import Attribute, Value, as_constant, as_number, as_steps, forbid, is_duration
 from masa_spec.syntax import tree
 from masa_spec.syntax.tree import Expr
 from masa_spec.util.recursion import Recursion, trampoline
@@ -45,6 +45,12 @@ def budget_in(statement: tree.PctlStatement, scope: Scope) -> tuple[tree.BudgetS
         return None
     if (symbol := scope.resolve(call)) is not None and symbol.macro is not None:
         return None
+    if path.value[0] == ">" and statement.comparison in (">", ">="):
+        total, least = call.args[0].span.quote(40), limit.span.quote(40)
+        hint = f"negate both sides, as in `sum(-({total})) {path.value.replace('>', '<')} -({least})`"
+        if call.value != "sum" or call.args[1:]:
+            hint = "limit what falls short, or say with `F` that it must happen"
+        raise Issue("budget", path.head, "a budget is an upper limit, and this asks for episodes that pass it", hint)
     return tree.BudgetStatement(statement.name, call, False, path.value in ("<", ">="), limit), path.value[0] == ">"
 
 
@@ -60,9 +66,19 @@ def lower_budget(statement: tree.BudgetStatement, expressions: Expressions, is_c
     for option, expr in options.items():
         parameter = _OPTIONS[call.value][option](expressions.lower(expr))
     name, wording = statement.name, trampoline(_wording(call.args[0]))
-    limit = as_steps(expressions.lower(statement.limit), "a budget's limit")
+    limit = _limit(expressions.lower(statement.limit), call.value, cost)
     strict, expected = statement.strict, statement.expected
     return Budget(name.value, name.span, node, wording, limit, call.value, option, parameter, strict, expected)
+
+
+def _limit(limit: Value, function: str, cost: Value) -> Fraction:
+    """A duration is a number of steps, so it can limit only a total that counts them."""
+    if is_duration(limit) and (function != "sum" or Attribute.SECONDS in cost.attributes):
+        message = "a duration stands for a number of steps, and this budget does not count steps"
+        raise Issue(
+            "misplaced", limit.span, message, "write a number in the cost's own unit, such as `0.2` for seconds"
+        )
+    return as_steps(limit, "a budget's limit")
 
 
 def _options(call: Expr) -> dict[str, Expr]:

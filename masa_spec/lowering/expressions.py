@@ -15,7 +15,7 @@ from masa_spec.lowering.inline_labels import Arguments, InlineLabels, text_of
 from masa_spec.lowering.reading_steps import lower_reading
 from masa_spec.lowering.scope import Scope
 from masa_spec.lowering.values import TEMPORAL, Attribute, Value, as_constant, as_formula, as_whole
-from masa_spec.syntax.keywords import COMPARISONS, FUTURE, PAST
+from masa_spec.syntax.keywords import COMPARISONS, FUTURE, PAST, REPEATED
 from masa_spec.syntax.sources import PATTERNS
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.util.recursion import Recursion, trampoline
@@ -130,6 +130,8 @@ class Expressions:
         if expr.value in COMPARISONS:
             return self._noted(arithmetic.comparison(expr, operands), expr, arguments)
         if expr.value in FUTURE or expr.value in PAST:
+            if expr.value in REPEATED and operands[0].node.op is Op.COMPARE:
+                self.scope.issues += fragments.shifted_number(expr)
             interval = None
             if expr.bound:
                 interval = operators.interval(expr.bound, (yield from self._each(expr.bound.args, arguments)))

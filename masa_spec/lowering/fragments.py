@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from masa_spec.diagnostics import Issue, Span
 from masa_spec.lowering.values import Attribute, Value
-from masa_spec.syntax.keywords import FUTURE
+from masa_spec.syntax.keywords import COMPARISONS, FUTURE
 from masa_spec.syntax.tree import Expr
 from masa_spec.util.text import shorten
 
@@ -25,6 +25,23 @@ def position_zero(expr: Expr, value: Value, task: bool = False) -> Iterator[Issu
     fix = next(_regroupings(expr, bare), f"eventually {whole}` or `always {whole}" if task else f"always {whole}")
     hint = f"write `{fix}`; if position 0 is meant, write `initially` before it"
     yield Issue("position-zero", bare, message, hint)
+
+
+def shifted_number(expr: Expr) -> Iterator[Issue]:
+    """For an `X` or a `Y` before a comparison of readings. `next(x) <= x + 1` would compare x with itself."""
+    comparison = expr.operands[0]
+    if not _is(comparison, COMPARISONS):
+        return
+    left, right = comparison.args
+    first, *others = left.args if left.kind == "chain" and left.value[0] != "*" else [left]
+    number, stack = first.args[0] if first.kind == "group" else first, [right, *others]
+    while stack and number.kind in ("name", "quoted", "reading"):
+        stack += (part := stack.pop()).args
+        if part.span.quote() == number.span.quote():
+            message = f"this `{expr.head.quote()}` covers the whole comparison, not just `{number.span.quote(40)}`"
+            hint = "compare a number with the one before by `prev`, as in `x <= prev(x) + 1`; or parenthesise it all"
+            yield Issue("type", expr.head, message, hint)
+            return
 
 
 def safety(expr: Expr, value: Value) -> Iterator[Issue]:

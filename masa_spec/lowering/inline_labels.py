@@ -13,6 +13,11 @@ from masa_spec.util.text import shorten
 
 Arguments = Mapping[str, Value]
 _COMMENT_OR_QUOTED = re.compile(r'("[^"\n]*")|(?:#|//).*')
+_WITH_ITEMS = ("obs", "info", "action")
+_ONE_NUMBER = (
+    "a total over time is a `budget`; `norm` and the like take a whole array, so for each row write "
+    "`exists i in 1..7: norm(obs[i, 0:2]) < 2`"
+)
 _LEFT_BY = {
     Attribute.READING: {Op.READ, Op.PREVIOUS},
     Attribute.SIGNAL: {Op.SIGNAL},
@@ -79,6 +84,8 @@ class InlineLabels:
             if part.op is Op.BROKEN or (part.op is Op.LABEL and part.value not in self._defined):
                 message = f"a comparison of readings cannot hold `{part.value}`, which is not worked out from them"
                 raise Issue("misplaced", span, message, f"put it beside the comparison, as in `{part.value} -> x < 1`")
+            if is_reduction(part) and not _may_be_array(part.args[0]):
+                raise Issue("type", span, f"this `{part.value}` takes an array, and has one number", _ONE_NUMBER)
         name, count = text, 1
         while name in self._taken or name in self.definitions:
             count += 1
@@ -86,6 +93,11 @@ class InlineLabels:
         self.definitions[name], self.spans[name], self._labels[comparison] = comparison, span, label(name)
         self._missing.define(name, comparison)
         return label(name)
+
+
+def _may_be_array(root: Node) -> bool:
+    parts = postorder([root], lambda node: () if node.op is Op.SIGNAL or is_reduction(node) else node.args)
+    return any(part.op is Op.VECTOR or (part.op is Op.READ and part.value.source in _WITH_ITEMS) for part in parts)
 
 
 def _takes_items(node: Node) -> bool:

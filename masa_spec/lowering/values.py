@@ -41,7 +41,7 @@ _REDUCE_IT = "put its comparison in `any(…)`, `all(…)` or `count(…)`, or t
 _HINTS = {
     Attribute.PROBABILITY: "`P` belongs in a `pctl` property",
     Attribute.DECLARED: "combine declared labels in a `def` or a `cost`",
-    Attribute.READING: "compare it, or name it first, as in `signal speed = obs[0]`, and use that in a budget",
+    Attribute.READING: "compare it, or name the whole quantity, as in `signal speed = abs(obs[0])`, for a budget",
     Attribute.SIGNAL: "compare it, as in `speed > 1`, or use it directly in a budget",
     Attribute.DURATION: "it counts steps, in a bound, `within`, `window=` or a budget's limit: here write a number",
     Attribute.ARRAY: f"{_REDUCE_IT}; to name an array, use `def`",

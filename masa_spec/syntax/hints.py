@@ -34,6 +34,9 @@ _PATTERNS = {
     r"^signals? .* in (‸|\[ .*‸)": "a range has both ends, in square brackets: `in [0, 1]`",
     r"‸ in \[": "only a `signal` has a range; to test a number, write `0 <= x & x <= 1`",
     r"^test .*\{ [^}]*‸ (?!\})": 'a label set lists names; a comparison goes by its text, in quotes: `{"obs[0] > 1"}`',
+    r"[\[,] ‸ \.\.\. ": "write `:` for each axis that is taken whole",
+    r"\[ .*: (\S+ )?‸ : ": "a slice has no step",
+    r"^period \S+ ‸ /": "write a decimal, rounded down so that a second holds all its steps: `period 0.0166666s`",
     r" if ‸": "write `a -> b`",
     r"‸ xor ": "write `oneof(a, b)`",
     r"‸ within ": "put the bound on the operator: `F<=3 a`",
@@ -62,6 +65,7 @@ FOREIGN_WORDS = {
     "last": "in a task, `!X true` holds at the last position; so does `terminated | truncated`",
     "WY": _WEAK_PREVIOUSLY,
     "prev": _PREVIOUSLY,
+    "nan": "to test for one, write `isnan(x)`",
     "inf": "there is no infinity: write a large number",
 }
 
@@ -106,14 +110,14 @@ _COMMENT = re.compile(r"[ \t]*(//)([^\n#]*)")
 _NUMBER = r"[0-9]+(?:\.[0-9]+)?"
 
 
-def floor_division(statement: list[Word], consts: set[str]) -> Issue | None:
+def floor_division(statement: list[Word], consts: set[str], numbers: set[str]) -> Issue | None:
     """`obs // 9 == 0` is Python for a row of a grid, and here it would quietly be `obs`."""
-    if statement[0] not in ("label", "signal", "const", "cost", "budget"):
-        return None
+    has_numbers = statement[0] in ("label", "signal", "const", "cost", "budget")
     for token in statement:
+        has_numbers |= statement[0] != "def" and (token.type == "SOURCE" or token in numbers)
         source, _, end = token.span
         comment = _COMMENT.match(source.text, end)
-        if comment and token.type in ("NAME", "NUMBER", "FIELD", "RPAR", "RBRACKET"):
+        if has_numbers and comment and token.type in ("NAME", "NUMBER", "FIELD", "RPAR", "RBRACKET"):
             operands = re.split(r"[-+*/<>=!]+", re.sub(r"[()]", " ", comment[2]))
             if all(re.fullmatch(_NUMBER, operand.strip()) or operand.strip() in consts for operand in operands):
                 hint = "there is no floor division; for a comment that reads as arithmetic, use `#`"

@@ -44,6 +44,7 @@ class _Parser:
         self._open: list[str] = []  # the files that are being read, outermost first
         self._finished: set[str] = set()
         self._consts: set[str] = set()
+        self._numbers = {"obs", "action"}  # and the signals
         self._bytes = self._failures = 0
         self._has_period = False
 
@@ -67,11 +68,15 @@ class _Parser:
         own = tokens[start:end]
         if own[0] == "const":
             self._consts.update(own[1:2])
+        elif own[0] in ("signal", "signals"):
+            self._numbers.update(own[1:2] if own[0] == "signal" else (word for word in own if word.type == "NAME"))
+        else:  # a name of the user's hides a reading
+            self._numbers.difference_update(own if own[0] == "labels" else own[1:2] if own[0] != "assume" else ())
         self._has_period |= own[0].type == "PERIOD"
         if self._has_period:
             mark_units(own)
         try:
-            if slip := floor_division(own, self._consts):
+            if slip := floor_division(own, self._consts, self._numbers):
                 raise slip
             statements = _parse_statement(tokens, start, end)
         except Issue as issue:

@@ -11,6 +11,19 @@ from masa_spec.testing import specs
 
 # Each spec follows `labels a, b, c` on a line of its own. `§` marks where the first error must point.
 BAD = [
+    ("signal r = reward pctl p: P>=0.9 [ sum(r) §>= 50 ]", "budget", "`sum(-(r)) <= -(50)`"),
+    ("pctl p: P>0.9 [ sum(a, window=3) §> 1 ]", "budget", "upper limit"),
+    ("period 50ms signal lag = info.lag budget p: max(lag) <= §200ms", "misplaced", "does not count steps"),
+    ("period 50ms budget p: sum(period * a) <= §1s", "misplaced", "does not count steps"),
+    ("safety p: G (§next(obs[0]) <= obs[0] + 1)", "type", "`prev`"),
+    ("signal x = obs[0] safety p: never (§previously x - x > 1)", "type", "`prev`"),
+    ("safety p: never §any(norm(obs[1:, 0:2] - obs[0, 0:2]) < 2)", "type", "for each row"),
+    ("safety p: G (§sum(reward) <= 3)", "type", "`budget`"),
+    ("safety p: G obs[0] §// 9 == 0", "syntax", "floor division"),
+    ("signals cell safety p: G (cell §// 9 == 0\n)", "syntax", "floor division"),
+    ("safety p: G obs[0] != §nan", "unknown-name", "`isnan(x)`"),
+    ("safety p: G any(obs[§..., 0] > 1)", "syntax", "each axis"),
+    ("safety p: G any(obs[:§:2] > 1)", "syntax", "no step"),
     ("safety p: never §bb", "unknown-name", "did you mean `b`?"),
     ("safety p: never §k const k = 1", "unknown-name", "before its definition"),
     ("safety p: GF §a", "syntax", "`G F`"),
