@@ -149,8 +149,10 @@ class MonitoredParallelEnv(BaseParallelWrapper):
         unlabelled = self._label_fn is None and any(LABELS not in raw_infos.get(agent, ()) for agent in agents)
         if unlabelled and not all(name.endswith(self._defined) for name in vocabulary.declared):
             raise LabelError('the team spec declares labels, but no `label_fn` or info["labels"] supplies them')
-        named = (f"{agent}.{name}" for agent in agents for name in infos[agent].get(LABELS, ()))
-        self._team_labels = frozenset(named if vocabulary.declared else ())
+        inline = self.masa_spec.module.inline if self.masa_spec else ()  # which have no name to misspell
+        named = ((f"{agent}.{name}", name) for agent in agents for name in infos[agent].get(LABELS, ()))
+        wanted = (full for full, name in named if name not in inline or full in vocabulary.declared)
+        self._team_labels = frozenset(wanted if vocabulary.declared else ())
 
     def _labels_of_agent(self, obs: Any, info: Info, action: Any) -> Any:
         """The user's `label_fn`, whose `env` is the whole environment and not a stub."""
@@ -161,6 +163,9 @@ class MonitoredParallelEnv(BaseParallelWrapper):
 
     def _check_team_labels(self, team: Spec) -> None:
         """With `labels ...`, a misspelt agent or label would otherwise never hold."""
+        if team.vocabulary.declared_signals:
+            name = team.vocabulary.declared_signals[0]
+            raise UsageError(f"a team spec cannot declare the signal `{name}`: read it, as in `info.agent_0.speed`")
         agents = [str(agent) for agent in getattr(self.env, "possible_agents", ())]
         own = None if self.masa_spec is None or self.masa_spec.module.open else self.masa_spec.labels
         if not agents:

@@ -120,3 +120,15 @@ def test_a_team_label_that_nobody_can_emit(label):
 @pytest.mark.parametrize("options", [{}, {"obs_type": "box", "terminate_on_violation": True, "team_spec": TEAM}])
 def test_pettingzoo_accepts_the_wrapper(options):
     parallel_api_test(ms.attach(Shifts("...a", "...."), SPEC, **options), num_cycles=10)
+
+
+def test_the_agents_inline_comparisons_need_no_place_in_a_team_spec():
+    team = ms.compile('labels "early.c", "late.c" safety t: never ("early.c" & "late.c")')
+    own = ms.compile("labels c safety p: G obs < 100")
+    steps = play(ms.attach(Shifts("c..c", ".c.."), own, team_spec=team))
+    assert steps[2][4]["early"]["team"]["labels"] == {"early.c", "late.c"}
+
+
+def test_a_team_spec_with_a_declared_signal_is_refused():
+    with pytest.raises(ms.UsageError, match=r"cannot declare the signal `late.v`"):
+        ms.attach(Shifts(), None, team_spec=ms.compile('signals "late.v" safety t: G "late.v" < 3'))
