@@ -209,7 +209,7 @@ class Spec(Program):
         bool[n], and so is `where`, outside which rows read nothing.
         """
         engine, state = self._engines.for_state(state, labels)
-        result = engine.step(state, labels, last, signals, terminated)
+        result = engine.step(state, labels, last, signals, terminated, where)
         return result if where is None else engine.only(where, *result, state)
 
     def observe(self, state: State, obs: Any, *, where: Any = None, **step: Unpack[StepResult]) -> tuple[State, Array]:

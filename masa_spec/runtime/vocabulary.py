@@ -6,7 +6,7 @@ from typing import Any
 
 from masa_spec.automata.alphabet import Alphabet
 from masa_spec.diagnostics import LabelError
-from masa_spec.ir.nodes import Reading, labels_in
+from masa_spec.ir.nodes import Op, Reading, labels_in, postorder
 from masa_spec.ir.predicates import SUPPLIED, is_declared
 from masa_spec.ir.properties import Module
 from masa_spec.runtime.predicates.fetching import Input, fetch_one
@@ -91,6 +91,21 @@ class Vocabulary:
         names = self.declared_signals if isinstance(supplied, Mapping) else ()
         return {name: supplied[name] for name in names if supplied.get(name) is not None}
 
+    def labels_follow_from(self, signals: Any, for_budgets: bool) -> bool:
+        """Whether the defined labels are worked out from these `signals`, which may also be given `for_budgets`."""
+        given = self._compared_signals & self.signals_in(signals).keys()
+        if not given or self.predicates.sources == {SUPPLIED}:
+            return bool(given)
+        if not for_budgets:
+            problem = "the spec has other readings too, so labels are taken as given"
+            raise LabelError(f"the signal `{min(given)}` would be ignored: {problem}. Use `observe`")
+        return False
+
+    @cached_property
+    def _compared_signals(self) -> frozenset[str]:
+        signals = (node.value for node in postorder(self.module.definitions.values()) if node.op is Op.SIGNAL)
+        return frozenset(signals).intersection(self.declared_signals)
+
     def numbers_in(self, supplied: Any, may_lack: bool) -> dict[str, float]:
         """As `signals_in`, checked. Only position 0 `may_lack` any."""
         given = self.signals_in(supplied)
@@ -136,6 +151,8 @@ class Vocabulary:
         return shorten("{" + ", ".join(written(name) for name in names if letter & self.alphabet.bit[name]) + "}", 200)
 
     def _undeclared(self, name: str) -> str:
+        if name in self.declared_signals:
+            return f"`{name}` is a signal, so it needs a number: give a mapping, as in {{{name!r}: 0.5}}"
         nearest = closest(name, self.module.labels + self.declared_signals, cutoff=0)
         hint = ""
         if nearest is not None:

@@ -184,6 +184,8 @@ def test_label_sets(case):
     labels, columns = spec.label_array(**step, first=first), spec.signal_arrays(**step, first=first)
     assert labels.tolist() == [[name in own for name in spec.labels] for own in trace]
     assume(spec.vocabulary.predicates.sources != {"labels"})  # which `run` would observe
+    if spec.vocabulary.declared_signals and not spec.signals_read:
+        signals, columns = None, {}
     expected = spec.run(trace, signals, terminated)
     assert spec.module.missing or expected == monitored(spec, episode)[-1]
     assert_row(spec.run_batch(labels[None], None, {n: x[None] for n, x in columns.items()}, terminated), 0, expected)

@@ -134,11 +134,15 @@ class FunctionalEngine:
         """The result of a step in the marked rows. The others have read nothing, and cost nothing."""
         return self.chosen(rows, new, old), self.chosen(rows, costs, self.arrays.xp.zeros_like(costs))
 
-    def step(self, state: State, labels: Any, last: Any, signals: Any, terminated: Any) -> tuple[State, Array]:
+    def step(
+        self, state: State, labels: Any, last: Any, signals: Any, terminated: Any, active: Any
+    ) -> tuple[State, Array]:
         arrays, vocabulary, shape = self.arrays, self.program.vocabulary, state.read.shape
         if type(labels) is not np.ndarray and isinstance(labels, Mapping):
             labels = inputs.stacked_labels(vocabulary, labels, shape, arrays)
         labels = inputs.truths("labels", labels, (*shape, len(vocabulary.module.labels)), arrays)
+        if (supplied := inputs.with_declared_signals(self.program, labels, signals, arrays)) is not None:
+            return self.observe(state, Position(labels, terminated=terminated, truncated=last, labels=supplied), active)
         last, terminated = self._marks("last", last, shape), self._marks("terminated", terminated, shape)
         return self._read(state, inputs.with_hidden(vocabulary, labels, arrays), signals, last, terminated)
 

@@ -66,6 +66,20 @@ def signal_columns(program: Program, given: Any, shape: Shape, arrays: Arrays) -
     return columns
 
 
+def with_declared_signals(program: Program, labels: Any, signals: Any, arrays: Arrays) -> Columns | None:
+    """What to `observe`, if the declared signals are given and the defined labels must come from them."""
+    vocabulary, names = program.vocabulary, program.module.signals
+    if signals is None or not vocabulary.declared_signals:
+        return None
+    if not isinstance(signals, Mapping) and np.shape(signals)[-1:] == (len(names),):
+        signals = {name: arrays.array(signals)[..., i] for i, name in enumerate(names)}
+    if not vocabulary.labels_follow_from(signals, bool(program.signals_read)):
+        return None
+    program.check_signal_names([*signals, *program.signals_read])
+    columns = {name: labels[..., vocabulary.alphabet.column[name]] for name in vocabulary.declared}
+    return columns | {name: arrays.array(column) for name, column in vocabulary.signals_in(signals).items()}
+
+
 def with_hidden(vocabulary: Vocabulary, labels: Array, arrays: Arrays) -> Array:
     """Label sets in which nothing is missing, with the columns that say so."""
     if not vocabulary.hidden:

@@ -24,6 +24,8 @@ def run_batch(args: KernelArguments, labels: Any, lengths: Any, signals: Any, te
     program = args.program
     labels, lengths = _checked(args, labels, lengths)
     episodes, positions, width = labels.shape
+    if (supplied := inputs.with_declared_signals(program, labels, signals, NUMPY)) is not None:
+        return observe_batch(args, Position(labels, terminated=terminated, labels=supplied), lengths)
     signals = inputs.signal_columns(program, signals, (episodes, positions), NUMPY)
     for name, column in signals.items():
         if name in program.module.ranges:

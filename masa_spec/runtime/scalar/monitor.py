@@ -329,6 +329,7 @@ class Monitor:
         if vocabulary.predicates.sources != {SUPPLIED}:
             if numbers:
                 raise LabelError(f"a label set cannot hold the signal `{min(numbers)}`: pass it to `observe`")
+            vocabulary.labels_follow_from(signals, bool(self._program.signals_read))
             return None
         if not (numbers := numbers | vocabulary.signals_in(signals)):
             return None
