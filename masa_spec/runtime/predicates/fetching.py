@@ -135,6 +135,11 @@ def mismatched_arrays(inputs: Sequence[Input], shapes: Sequence[Sequence[int]]) 
     return LabelError(f"arrays of different lengths are combined: {shown}")
 
 
+def fetch_if_present(source: Any, access: Input, present: Mapping[Node, bool]) -> Any:
+    """Any number would do for one that is absent: what needs it is switched off."""
+    return fetch_one(source, access) if access.presence is None or present[access.presence] else 0.0
+
+
 def fetch_one(source: Any, access: Input) -> Any:
     """For one position."""
     value = follow(source, access, item_of)

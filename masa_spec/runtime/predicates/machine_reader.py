@@ -8,16 +8,18 @@ from typing import Any
 import numpy as np
 
 from masa_spec.diagnostics import LabelError
-from masa_spec.ir.nodes import Op
+from masa_spec.ir.nodes import Node, Op
 from masa_spec.ir.predicates import SOURCES, SUPPLIED
 from masa_spec.runtime.predicates.definitions import ReaderLayout
-from masa_spec.runtime.predicates.fetching import fetch_one
+from masa_spec.runtime.predicates.fetching import fetch_if_present, fetch_one
 from masa_spec.runtime.predicates.register_machine import machine_for
 
 
-def machine_reader(layout: ReaderLayout, in_python: Callable[..., Any]) -> Callable[..., Any]:
-    """As `ScalarReader.read`. What the machine cannot do, `in_python` does, or says why not."""
-    module, flags = layout.meanings.module, [1.0] * (1 + len(layout.flags))
+def machine_reader(layout: ReaderLayout) -> Callable[..., Any]:
+    """A function of the arguments of `ScalarReader.read`, as a tuple, and of the flags that are `present` if some may
+    not be. It gives None for what the machine cannot do: Python then does it, or says why not.
+    """
+    module, every_flag = layout.meanings.module, [1.0] * (1 + len(layout.flags))
     names, ndarray = module.labels + module.hidden, np.ndarray
     others = [((*SOURCES, SUPPLIED).index(own.reading.source), own) for own in layout.inputs if not own.in_obs]
     has_arrays = any(access.vector for _, access in others)
@@ -26,9 +28,13 @@ def machine_reader(layout: ReaderLayout, in_python: Callable[..., Any]) -> Calla
     truths = {layout.slot(node, False) for node in layout.remembered if node.op is Op.WAS}
     single = ((),) * len(others)
 
-    def by_machine(position: tuple[Any, ...]) -> Any:
+    def by_machine(position: tuple[Any, ...], present: dict[Node, bool] | None) -> Any:
         obs, memory = position[0], position[-1]
-        values = [fetch_one(position[source], access) for source, access in others]
+        if present is None:
+            flags, values = every_flag, [fetch_one(position[source], access) for source, access in others]
+        else:
+            flags = [1.0, *present.values()]
+            values = [fetch_if_present(position[source], access, present) for source, access in others]
         if (machine := machines(obs.shape, tuple(map(np.shape, values)) if has_arrays else single)) is None:
             return None
         given = flags + values
@@ -47,13 +53,12 @@ def machine_reader(layout: ReaderLayout, in_python: Callable[..., Any]) -> Calla
                 kept[slot] = found[at] if slot not in truths else found[at] != 0
         return label_sets(labels.tobytes()), dict(zip(machine.signals, found, strict=False)) or None, kept or None
 
-    def read(*position: Any) -> Any:
-        if type(obs := position[0]) is ndarray and obs.dtype.kind in "biuf":
-            try:
-                if (readout := by_machine(position)) is not None:
-                    return readout
-            except (LabelError, LookupError, TypeError, ValueError):
-                pass
-        return in_python(*position)
+    def read(position: tuple[Any, ...], present: dict[Node, bool] | None = None) -> Any:
+        if type(obs := position[0]) is not ndarray or obs.dtype.kind not in "biuf":
+            return None
+        try:
+            return by_machine(position, present)
+        except (LabelError, LookupError, TypeError, ValueError):
+            return None
 
     return read

@@ -19,7 +19,6 @@ Previous = dict[int, Any] | None
 Readout = tuple[frozenset[str], dict[str, float] | None, Previous]
 _PARAMETERS = (*SOURCES, SUPPLIED)
 _CALL_OF_NUMPY, _WORTH_A_MACHINE, _WORTH_LOADING = 15, 200, 5_000_000  # in lines of Python
-_ABSENT = 0.0  # any number would do: what needs it is switched off
 
 
 class ScalarReader:
@@ -33,6 +32,7 @@ class ScalarReader:
         self._meanings, self._layout = meanings, ReaderLayout(meanings)
         self._label_sets = _LabelSets(tuple(meanings.quick.labels))
         self._quick = self._evaluator(Definitions(self._layout, meanings.quick), gives_up=True)
+        self._machine: Callable[..., Any] | None = None
         direct = Definitions(self._layout, meanings.complete, direct=True)
         self.read = self._in_python = self._direct(direct)
         work = len(direct.code.lines) + _CALL_OF_NUMPY * direct.code.count_vector_lines()
@@ -54,13 +54,10 @@ class ScalarReader:
             flag: stepped or (flag is not STEPPED and fetching.has(sources[flag.value.source], flag.value.steps))
             for flag in self._layout.flags
         }
+        if self._machine is not None and (readout := self._machine((*sources.values(), memory), present)) is not None:
+            return readout
         inputs = self._layout.inputs
-        values = [
-            fetching.fetch_one(sources[access.reading.source], access)
-            if access.presence is None or present[access.presence]
-            else _ABSENT
-            for access in inputs
-        ]
+        values = [fetching.fetch_if_present(sources[access.reading.source], access, present) for access in inputs]
         arguments = values, list(present.values()), labels, memory
         try:
             if (readout := self._quick(*arguments)) is not None:
@@ -80,7 +77,8 @@ class ScalarReader:
         if self._reads_left < 0 and self.read == self._counting:
             from masa_spec.runtime.predicates.machine_reader import machine_reader  # which loads numba
 
-            self.read = machine_reader(self._layout, self._in_python)
+            self._machine = machine = machine_reader(self._layout)
+            self.read = lambda *position: machine(position) or self._in_python(*position)
         return self._in_python(*position)
 
     @cached_property

@@ -39,7 +39,11 @@ def test_one_position_changes_to_the_machine_and_nothing_else_changes(monkeypatc
         rng, monitor, found = np.random.default_rng(0), spec.monitor(), []
         for at in range(300):
             obs = np.abs(rng.normal(size=(31, 2))) * [1 if at % 9 else -1, (-1) ** at]  # at times, a harmless NaN
-            monitor.observe(obs, info={"v": rng.normal()}, action=rng.normal(size=3) if at else None)
+            if at % 50 == 0:
+                monitor.reset()
+            monitor.observe(
+                obs, info={"v": rng.normal()} if at % 100 else {}, action=rng.normal(size=3) if at % 50 else None
+            )
             found.append((dict(monitor.costs), monitor.labels))
         with pytest.raises(ms.LabelError, match="outside its range"):
             monitor.observe(obs + 99, info={"v": 0}, action=np.ones(3))
