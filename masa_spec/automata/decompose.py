@@ -2,13 +2,13 @@
 
 The rule is satisfied when all of these *components* are, so only `VIOLATED` is in doubt: each may be able to go on
 while no continuation suits them all. That cannot happen among components that share no labels, nor among those that
-one label set, read for ever, satisfies from every state that is not yet violated.
+can be finished one after another without harm to the rest, if one label set, read for ever, then satisfies that rest.
 """
 
 from collections.abc import Sequence
 
 from masa_spec.automata import verdicts
-from masa_spec.automata.bdd import FALSE, TooLarge
+from masa_spec.automata.bdd import FALSE, Bdd, TooLarge
 from masa_spec.automata.construction import Construction
 from masa_spec.automata.context import BuildContext
 from masa_spec.automata.product import Product, count_states, smallest
@@ -75,7 +75,7 @@ def _joined(invariants: list[Node]) -> list[Node]:
 
 def _dfas(formulas: list[Node], context: BuildContext) -> list[SymbolicDFA]:
     dfas = [_dfa(formula, context) for formula in formulas]
-    if dfas[1:] and not _one_label_set_suits_all(dfas, context, labels_in(*formulas)):
+    if dfas[1:] and not _can_all_be_satisfied(dfas, context, labels_in(*formulas)):
         return [Product(dfas, context).dfa]
     return dfas
 
@@ -91,19 +91,30 @@ def _dfa(formula: Node, context: BuildContext) -> SymbolicDFA:
     return Construction(formula, bdd, context.levels, care, early).dfa(rule, context.explored)
 
 
-def _one_label_set_suits_all(dfas: Sequence[SymbolicDFA], context: BuildContext, labels: Sequence[str]) -> bool:
+def _can_all_be_satisfied(dfas: Sequence[SymbolicDFA], context: BuildContext, labels: Sequence[str]) -> bool:
+    """From any states of which none is violated."""
     bdd, care = context.new_manager(labels)
     try:
-        for dfa in dfas:
-            suits = verdicts.repeating_stays_satisfied(dfa, bdd)
-            if context.rule.finite:
-                suits = verdicts.repeating_into(dfa, bdd, suits)
-            needed = {f for f, verdict in zip(suits, dfa.verdicts, strict=True) if verdict is not Verdict.VIOLATED}
-            care = bdd.and_(care, bdd.conjoin(list(needed)))
-            if care == FALSE:
+        while not _one_label_set_suits_all(dfas, bdd, care, context.rule.finite):
+            harmless = bdd.conjoin([care, *(verdicts.harmless(dfa, bdd) for dfa in dfas)])
+            rest = [dfa for dfa in dfas if not verdicts.can_be_finished(dfa, bdd, harmless)]
+            if len(rest) == len(dfas):
                 return False
+            dfas = rest
     except TooLarge:
         return False
+    return True
+
+
+def _one_label_set_suits_all(dfas: Sequence[SymbolicDFA], bdd: Bdd, care: int, finite: bool) -> bool:
+    for dfa in dfas:
+        suits = verdicts.repeating_stays_satisfied(dfa, bdd)
+        if finite:
+            suits = verdicts.repeating_into(dfa, bdd, suits)
+        needed = {f for f, verdict in zip(suits, dfa.verdicts, strict=True) if verdict is not Verdict.VIOLATED}
+        care = bdd.and_(care, bdd.conjoin(list(needed)))
+        if care == FALSE:
+            return False
     return True
 
 

@@ -1,7 +1,8 @@
 """Which states follow a good or a bad prefix (Kupferman and Vardi, "Model checking of safety properties", 2001)."""
 
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Sequence
+from itertools import compress
 
 from masa_spec.automata.bdd import FALSE, TRUE, Bdd
 from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
@@ -101,3 +102,27 @@ def accepts_at_every_long_length(dfa: SymbolicDFA) -> bool:
     lasting = _able_to_avoid(dfa, parents, [~q for q, ok in enumerate(dfa.satisfied) if not ok])
     able = _reaching(dfa, parents, [~q for q, ok in enumerate(lasting) if ok])
     return all(ok or verdict is Verdict.VIOLATED for ok, verdict in zip(able, dfa.verdicts, strict=True))
+
+
+def harmless(dfa: SymbolicDFA, bdd: Bdd) -> int:
+    """The label sets on which no state becomes violated."""
+    alive = [verdict is not Verdict.VIOLATED for verdict in dfa.verdicts]
+    diagrams = dfa.diagrams(bdd, [TRUE if ok else FALSE for ok in alive])
+    return bdd.conjoin(list(set(compress(diagrams, alive))))
+
+
+def can_be_finished(dfa: SymbolicDFA, bdd: Bdd, allowed: int) -> bool:
+    """Whether the `allowed` label sets can lead each state that is not violated to one that is satisfied for good."""
+    finished = [q for q, verdict in enumerate(dfa.verdicts) if verdict is Verdict.SATISFIED]
+    if not finished:
+        return False
+    conditions, sources = dfa.conditions(bdd, range(max(dfa.level, default=0) + 1)), defaultdict(list)
+    for q, root in enumerate(dfa.roots):
+        for target, condition in conditions[root].items():
+            if bdd.and_(condition, allowed) != FALSE:
+                sources[target].append(q)
+    reached = set(finished)
+    for target in finished:
+        finished += [q for q in sources[target] if q not in reached]
+        reached.update(sources[target])
+    return all(q in reached or verdict is Verdict.VIOLATED for q, verdict in enumerate(dfa.verdicts))

@@ -100,3 +100,20 @@ def test_a_long_sequence_of_stages_grows_linearly(stage):
     spec = ms.compile(f"labels bad, {', '.join(f'x{i}' for i in range(20))} task t: {formula}")
     trace = [labels for i in range(41) for labels in ({f"x{i % 20}"}, set())]
     assert spec.run(trace)["t"].satisfied and not spec.run(trace[:-2])["t"].satisfied
+
+
+
+@pytest.mark.parametrize("guard", ["true", "!b0"])
+def test_visits_in_any_order_stay_apart_under_an_assumption(guard):
+    places = names("a", 20)
+    visits = " & ".join(f"({guard} U {place})" for place in places)
+    spec = ms.compile(f"{MANY} assume atmostone(b0, {', '.join(places)}) task p: {visits}")
+    tour = [{place} for place in reversed(places)]
+    assert len(spec["p"].components) == 20
+    assert spec.run(tour)["p"].satisfied and not spec.run(tour[1:])["p"].satisfied
+
+
+def test_visits_that_exclude_each_other_are_seen_to_fail_at_once():
+    with pytest.warns(ms.SpecWarning, match="every episode violates"):
+        spec = ms.compile("labels a, b assume atmostone(a, b) task p: (!a U b) & (!b U a)")
+    assert spec.run([set(), set()])["p"].violated_at == 0
