@@ -25,6 +25,7 @@ from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.runtime.predicates.scalar_reader import Readout
 from masa_spec.runtime.program import Program, build
 from masa_spec.runtime.scalar.episodes import run_episode
+from masa_spec.runtime.scalar.gated_monitor import GatedDFA, GatedMonitor
 from masa_spec.runtime.scalar.lazy_dfa import LazyDFA
 from masa_spec.runtime.scalar.monitor import Monitor
 from masa_spec.runtime.status import BatchStatus, Status
@@ -149,7 +150,7 @@ class Spec(Program):
 
     def monitor(self) -> Monitor:
         """A monitor that has read nothing."""
-        return Monitor(self._lazy_dfa)
+        return (GatedMonitor if self.network.gates else Monitor)(self._lazy_dfa)
 
     def run(self, trace: Iterable[Labels], signals: Any = None, terminated: bool = False) -> ByName[Status]:
         """Each property's status after a whole episode. `signals` is a mapping a position, or a sequence a name.
@@ -265,7 +266,7 @@ class Spec(Program):
 
     @cached_property
     def _lazy_dfa(self) -> LazyDFA:
-        return LazyDFA(self)
+        return (GatedDFA if self.network.gates else LazyDFA)(self)
 
     def _read(
         self,

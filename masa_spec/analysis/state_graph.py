@@ -63,6 +63,15 @@ def expansions(
         yield Expansion(targets, found)
 
 
+def check_labels_decide(spec: Spec) -> None:
+    """That one trace of label sets says whether each property is satisfied."""
+    if spec.signals_read:
+        raise UsageError(f"a trace has only labels, and a budget needs the signal `{spec.signals_read[0]}`")
+    if spec.expectations:
+        name = spec.expectations[0]
+        raise UsageError(f"`{name}` bounds an expectation, which no one episode decides: use `evaluate`")
+
+
 def failed_by_ending(monitor: Monitor) -> frozenset[str]:
     """The properties that are not satisfied if the episode ends here."""
     return frozenset(monitor.finished().violated_at)
@@ -84,11 +93,8 @@ class StateGraph:
         most: int = MOST_MOVES,
     ) -> None:
         self.spec = spec = Spec(spec.compiled, [spec[name].name for name in names])
-        if spec.signals_read:
-            raise UsageError(f"a trace has only labels, and a budget needs the signal `{spec.signals_read[0]}`")
-        if spec.expectations:
-            name = spec.expectations[0]
-            raise UsageError(f"`{name}` bounds an expectation, which no one episode decides: use `evaluate`")
+        check_labels_decide(spec)
+        spec.require_automata()
         try:
             self.letters = LetterClasses(spec, 3 * most + 10_000)
             self._explore(depth, goal, most)

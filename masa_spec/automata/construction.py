@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from masa_spec.automata import past
 from masa_spec.automata.bdd import CHAIN_BITS, FALSE, TRUE, Bdd
+from masa_spec.automata.growth import Forecast
 from masa_spec.automata.propositions import encoder, label_encoder
 from masa_spec.automata.symbolic_dfa import Link, SymbolicDFA, explore
 from masa_spec.automata.verdicts import decide
@@ -53,7 +54,7 @@ class Construction:
         self.rank = {operands: rank for rank, operands in enumerate(self.operands)}
         self.start = bdd.variable(self._level(untils[-1]))
 
-    def dfa(self, rule: Rule, limit: int) -> SymbolicDFA:
+    def dfa(self, rule: Rule, limit: int, forecast: Forecast) -> SymbolicDFA:
         bdd, payload = self.bdd, self.bdd.payload
 
         def restart(state: int) -> int:
@@ -62,14 +63,24 @@ class Construction:
         start = bdd.leaf((((),) * len(self.pasts), self.start)) if self.pasts else self.start
         links = self._successors(self.care, rule.recovering), restart if rule.recovering else None
         if self.early:
-            dfa, states = self._explore_from_early(start, *links, limit)
+            dfa, states = self._explore_from_early(start, *links, limit, forecast)
         else:
-            dfa, states = explore(bdd, start, links[0], limit, links[1])
+            dfa, states = explore(bdd, start, links[0], limit, links[1], forecast=forecast)
         owed = [payload[state][1] for state in states] if self.pasts else states
         bdd.forget()
         if rule.has_deadlines:
             dfa.owing = self._owing(owed)
         return decide(dfa, [f & 1 == 1 for f in owed] if rule.finite else [f != FALSE for f in owed], rule.finite)
+
+    def unjudged(self, limit: int) -> tuple[SymbolicDFA, list[int]]:
+        """For a formula with no past operator: its automaton without verdicts, and what each state owes."""
+        return explore(self.bdd, self.start, self._successors(self.care, recovering=False), limit)
+
+    def obligation(self, level: int) -> Node:
+        """The until that an obligation asks of the next position."""
+        left, right, weak = self.operands[level >> CHAIN_BITS & _FIELD]
+        low, slack = (_NO_DELAY // _DELAY - level // _DELAY), level & _FIELD
+        return nodes.until(left, right, low, None if slack == _UNBOUNDED else low + slack, bool(weak))
 
     def _owing(self, owed: list[int]) -> list[bool]:
         if not any(weak for *_, weak in self.operands):
@@ -78,7 +89,7 @@ class Construction:
         return [f != self.start and not self.bdd.holds(f, lambda at: is_weak[at >> CHAIN_BITS & _FIELD]) for f in owed]
 
     def _explore_from_early(
-        self, start: int, steady: Link, restart: Link | None, limit: int
+        self, start: int, steady: Link, restart: Link | None, limit: int, forecast: Forecast
     ) -> tuple[SymbolicDFA, list[int]]:
         """Gives each state's steady twin."""
         bdd, readers = self.bdd, [self._successors(care, restart is not None) for care in self.early]
@@ -97,7 +108,9 @@ class Construction:
             return bdd.apply(readers[position](inner), TRUE, lambda target, _: before(position + 1, target), {})
 
         anew = None if restart is None else lambda state: before(opened(state).position, restart(opened(state).state))
-        dfa, states = explore(bdd, before(0, start), successors, limit, anew, lambda state: opened(state).state)
+        dfa, states = explore(
+            bdd, before(0, start), successors, limit, anew, lambda state: opened(state).state, forecast
+        )
         return dfa, [opened(state).state for state in states]
 
     def _level(self, until: Node) -> int:

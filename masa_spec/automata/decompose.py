@@ -20,22 +20,22 @@ from masa_spec.ir.properties import Verdict
 from masa_spec.util.groups import connected
 
 
-def build_components(context: BuildContext) -> list[SymbolicDFA]:
-    rule = context.rule
-    with context.within_limits("the automaton of", "use smaller bounds or shorter exact delays, split it up"):
-        groups = _related(conjuncts(rule.formula), context)
-        order = sorted(range(len(groups)), key=lambda i: difficulty(*groups[i]), reverse=True) if groups[1:] else [0]
-        built = {i: _dfas(groups[i], context) for i in order}
-        components = [dfa for i in range(len(groups)) for dfa in built[i]]
-        # A task's components also share the episode's length.
-        if rule.finite and components[1:] and not all(map(verdicts.accepts_at_every_long_length, components)):
-            components = [Product(components, context).dfa]
-        components = [_within_limit(component, context) for component in components]
-        if rule.probability is not None:
-            components = [
-                verdicts.judged_by_repetition(dfa, context.new_manager([])[0], _hidden(context)) for dfa in components
-            ]
-    return components
+def exact_components(context: BuildContext, built: dict[Node, SymbolicDFA | None]) -> list[SymbolicDFA]:
+    """`built` gets each conjunct's automaton, or None if that is too large."""
+    rule, groups = context.rule, related(conjuncts(context.rule.formula), context)
+    order = sorted(range(len(groups)), key=lambda i: difficulty(*groups[i]), reverse=True) if groups[1:] else [0]
+    by_group = {i: _dfas(groups[i], context, built) for i in order}
+    components = [dfa for i in range(len(groups)) for dfa in by_group[i]]
+    # A task's components also share the episode's length.
+    if rule.finite and components[1:] and not all(map(verdicts.accepts_at_every_long_length, components)):
+        components = [Product(components, context, difficulty(rule.formula)[1]).dfa]
+    return [judged(within_limit(component, context), context) for component in components]
+
+
+def judged(dfa: SymbolicDFA, context: BuildContext) -> SymbolicDFA:
+    if context.rule.probability is None:
+        return dfa
+    return verdicts.judged_by_repetition(dfa, context.new_manager([])[0], _hidden(context))
 
 
 def _hidden(context: BuildContext) -> list[tuple[int, int]]:
@@ -46,10 +46,11 @@ def _hidden(context: BuildContext) -> list[tuple[int, int]]:
 def difficulty(*formulas: Node) -> tuple[int, int]:
     """The longest delay, then the longest bound. Built in this order, what is past the limit is refused soonest."""
     bounds = [(0, 0), *(node.value[:2] for node in temporal_parts(*formulas) if node.op in (Op.UNTIL, Op.SINCE))]
-    return max(low for low, _ in bounds), max(high or 0 for _, high in bounds)
+    # With no upper end, only the earliest position matters, so the delay takes a counter and not a line.
+    return max(low for low, high in bounds if high is not None), max(high or low for low, high in bounds)
 
 
-def _related(formulas: list[Node], context: BuildContext) -> list[list[Node]]:
+def related(formulas: list[Node], context: BuildContext) -> list[list[Node]]:
     """Groups that share no labels. Invariants are joined, as any number of them take two states together."""
     if len(formulas) == 1:
         return [formulas]
@@ -58,37 +59,48 @@ def _related(formulas: list[Node], context: BuildContext) -> list[list[Node]]:
     for group in connected(formulas, lambda formula: map(context.alphabet.tie, labels_in(formula))):
         invariants = [formula for formula in group if _is_invariant(formula)]
         if others := [formula for formula in group if not _is_invariant(formula)]:
-            groups.append(_joined(invariants) + others)
+            groups.append(joined(invariants) + others)
         else:
             lone_invariants += invariants
-    return [*groups, _joined(lone_invariants)] if lone_invariants else groups
+    return [*groups, joined(lone_invariants)] if lone_invariants else groups
 
 
 def _is_invariant(formula: Node) -> bool:
+    return is_always(formula) and not formula.args[0].args[1].temporal
+
+
+def is_always(formula: Node) -> bool:
     inner = formula.args[0] if formula.op is Op.NOT else TRUE
-    return inner.op is Op.UNTIL and inner.value == UNBOUNDED and inner.args[0] is TRUE and not inner.args[1].temporal
+    return inner.op is Op.UNTIL and inner.value == UNBOUNDED and inner.args[0] is TRUE
 
 
-def _joined(invariants: list[Node]) -> list[Node]:
+def joined(invariants: list[Node]) -> list[Node]:
     return [always(conjunction(negation(formula.args[0].args[1]) for formula in invariants))] if invariants else []
 
 
-def _dfas(formulas: list[Node], context: BuildContext) -> list[SymbolicDFA]:
-    dfas = [_dfa(formula, context) for formula in formulas]
+def _dfas(formulas: list[Node], context: BuildContext, built: dict[Node, SymbolicDFA | None]) -> list[SymbolicDFA]:
+    dfas = []
+    for formula in formulas:
+        built[formula] = None
+        built[formula] = dfa = conjunct_dfa(prepared(formula, context), context, context.explored)
+        dfas.append(dfa)
     if dfas[1:] and not _can_all_be_satisfied(dfas, context, labels_in(*formulas)):
-        return [Product(dfas, context).dfa]
+        return [Product(dfas, context, difficulty(*formulas)[1]).dfa]
     return dfas
 
 
-def _dfa(formula: Node, context: BuildContext) -> SymbolicDFA:
-    rule = context.rule
-    labels = context.atoms if formula is rule.formula else labels_in(formula)
-    bdd, care = context.new_manager(labels)
+def prepared(formula: Node, context: BuildContext) -> Node:
+    return sharing_registers(formula if context.rule.recovering else looking_back(formula))
+
+
+def conjunct_dfa(formula: Node, context: BuildContext, limit: int) -> SymbolicDFA:
+    labels = context.atoms if formula is context.rule.formula else labels_in(formula)
+    bdd, care = context.new_manager(labels, context.work * limit // context.explored)
     early = [
         context.alphabet.feasible(labels, bdd, context.levels, at) for at in range(context.alphabet.warm_up(labels))
     ]
-    formula = sharing_registers(formula if rule.recovering else looking_back(formula))
-    return Construction(formula, bdd, context.levels, care, early).dfa(rule, context.explored)
+    forecast = context.forecast(bdd, *difficulty(formula))
+    return Construction(formula, bdd, context.levels, care, early).dfa(context.rule, limit, forecast)
 
 
 def _can_all_be_satisfied(dfas: Sequence[SymbolicDFA], context: BuildContext, labels: Sequence[str]) -> bool:
@@ -118,7 +130,7 @@ def _one_label_set_suits_all(dfas: Sequence[SymbolicDFA], bdd: Bdd, care: int, f
     return True
 
 
-def _within_limit(dfa: SymbolicDFA, context: BuildContext) -> SymbolicDFA:
+def within_limit(dfa: SymbolicDFA, context: BuildContext) -> SymbolicDFA:
     """Verdicts need no minimal automaton, so one is made here only to count its states."""
     if len(dfa) > context.max_states:
         dfa, _ = smallest(dfa, context.rule.finite)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from masa_spec.automata.bdd import Bdd
 from masa_spec.automata.context import BuildContext
+from masa_spec.automata.growth import Forecast
 from masa_spec.automata.minimise import minimise
 from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
 from masa_spec.automata.verdicts import decide
@@ -20,15 +21,15 @@ class Product:
     """`dfa` is the product of `components`, made two at a time and minimised in between, though not at the end.
 
     Slots hold the components, then each pairing. Component i's state q counts as `renames[i][q]`, and each of
-    `joins` gives a new slot's state from those of two earlier slots.
+    `joins` gives a new slot's state from those of two earlier slots. The longest `bound` lets it give up early.
     """
 
-    def __init__(self, components: Sequence[SymbolicDFA], context: BuildContext) -> None:
+    def __init__(self, components: Sequence[SymbolicDFA], context: BuildContext, bound: int = 0) -> None:
         self.dfa = components[0]
         self.renames: list[Sequence[int]] = [range(len(components[0]))]
         self.joins: list[tuple[int, int, dict[Pair, int]]] = []
         if len(components) > 1:
-            self._multiply(components, context)
+            self._multiply(components, context, bound)
 
     def state(self, states: Sequence[int]) -> int:
         slots = [rename[state] for rename, state in zip(self.renames, states, strict=True)]
@@ -37,7 +38,7 @@ class Product:
             slots.append(join[pair] if pair in join else join[VIOLATED])
         return slots[-1]
 
-    def _multiply(self, components: Sequence[SymbolicDFA], context: BuildContext) -> None:
+    def _multiply(self, components: Sequence[SymbolicDFA], context: BuildContext, bound: int) -> None:
         minimal = [smallest(component, context.rule.finite) for component in components]
         self.renames = [rename for _, rename in minimal]
         slots, work = [dfa for dfa, _ in minimal], context.work
@@ -47,7 +48,8 @@ class Product:
             read = sorted({*slots[left].level, *slots[right].level})
             labels = [context.order[level] for level in read]
             bdd, care = context.new_manager(labels, work)
-            dfa, pairs = _pair_up(slots[left], slots[right], bdd, care, context.feasible_early(labels, bdd), context)
+            early_care, forecast = context.feasible_early(labels, bdd), context.forecast(bdd, 0, bound)
+            dfa, pairs = _pair_up(slots[left], slots[right], bdd, care, early_care, context, forecast)
             rename: Sequence[int] = range(len(dfa))
             if len(self.joins) < len(components) - 2:
                 bdd.spend(4 * len(dfa.level))
@@ -88,7 +90,13 @@ def _good(dfa: SymbolicDFA, finite: bool) -> list[bool]:
 
 
 def _pair_up(
-    left: SymbolicDFA, right: SymbolicDFA, bdd: Bdd, care: int, early_care: int, context: BuildContext
+    left: SymbolicDFA,
+    right: SymbolicDFA,
+    bdd: Bdd,
+    care: int,
+    early_care: int,
+    context: BuildContext,
+    forecast: Forecast,
 ) -> tuple[SymbolicDFA, list[Pair]]:
     payload, finite, violated = bdd.payload, context.rule.finite, Verdict.VIOLATED
     left_roots, right_roots = (dfa.diagrams(bdd, [bdd.leaf(q) for q in range(len(dfa))]) for dfa in (left, right))
@@ -119,7 +127,7 @@ def _pair_up(
         return joined(left.restarts[p], right.restarts[q])
 
     links = restart if left.restarts else None, twin if has_early else None
-    dfa, states = explore(bdd, joined(0, 0), successors, context.explored, *links)
+    dfa, states = explore(bdd, joined(0, 0), successors, context.explored, *links, forecast)
     pairs: list[Pair] = [payload[state] for state in states]
     if left.owing is not None:
         dfa.owing = [p >= 0 and (left.owes(p) or right.owes(q)) for p, q in pairs]

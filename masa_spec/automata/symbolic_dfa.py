@@ -7,6 +7,7 @@ from itertools import pairwise
 import numpy as np
 
 from masa_spec.automata.bdd import BELOW_LABELS, FALSE, TRUE, Bdd, TooLarge
+from masa_spec.automata.growth import Forecast
 from masa_spec.ir.properties import Verdict
 
 
@@ -80,7 +81,13 @@ Link = Callable[[int], int]
 
 
 def explore(
-    bdd: Bdd, start: int, successors: Link, limit: int, restart: Link | None = None, twin: Link | None = None
+    bdd: Bdd,
+    start: int,
+    successors: Link,
+    limit: int,
+    restart: Link | None = None,
+    twin: Link | None = None,
+    forecast: Forecast | None = None,
 ) -> tuple[SymbolicDFA, list[int]]:
     """The automaton reachable from `start`, without verdicts, and the diagram that each of its states stands for.
 
@@ -116,7 +123,11 @@ def explore(
             references[stack.pop()] = reference
         return reference
 
-    for state in states:
+    level_end = 1
+    for number, state in enumerate(states):
+        if number == level_end and forecast is not None:
+            level_end = len(states)
+            forecast.next_level(level_end - number, level_end)
         f = successors(state)
         root = known(f)
         roots.append(copy(f) if root is None else root)

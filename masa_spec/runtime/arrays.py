@@ -63,6 +63,10 @@ class Arrays:
         """Rounded, even if it is then added to something."""
         return a * b
 
+    def stored(self, array: Array) -> Array:
+        """Worked out once, however often it is read."""
+        return array
+
     def pick(self, rows: Array, columns: Array) -> Array:
         """One item of each row."""
         return self.xp.take_along_axis(rows, columns[..., None], axis=-1)[..., 0]
@@ -157,6 +161,9 @@ class _Jax(Arrays):
         # XLA would fuse it with the sum, and round once. It cannot see through the choice.
         product = a * b
         return self.xp.where(product == product, product, np.nan)
+
+    def stored(self, array: Array) -> Array:
+        return self.jax.lax.optimization_barrier(array)
 
     def replaced(self, rows: Array, *changes: tuple[Array, Array]) -> Array:
         for columns, values in changes:

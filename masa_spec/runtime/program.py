@@ -11,6 +11,7 @@ from masa_spec.ir.nodes import Node, flattened
 from masa_spec.ir.properties import Budget, Module, Rule
 from masa_spec.results import unknown_property
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.gates.network import Network
 from masa_spec.runtime.interface import Property
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.vocabulary import Vocabulary
@@ -82,6 +83,15 @@ class Program:
         return self
 
     @cached_property
+    def network(self) -> Network:
+        """The gates of the rules that are too large for an automaton."""
+        return Network(self.all_rules, self.vocabulary.alphabet)
+
+    def require_automata(self) -> None:
+        for rule in self.all_rules:
+            rule.require_automaton()
+
+    @cached_property
     def fingerprint(self) -> int:
         """The same for programs whose properties and labels are defined alike, in any process."""
         module, described = self.module, list[Any]()
@@ -90,6 +100,7 @@ class Program:
             fields = {name: value for name, value in vars(definition).items() if name not in _WORDING}
             roots += [value for value in fields.values() if isinstance(value, Node)]
             described.append(fields)
+        described += [rule.name for rule in self.all_rules if not rule.has_automaton]
         return zlib.crc32(repr((self.names, module.labels, module.ranges, described, flattened(roots))).encode())
 
     def without_repeats(self, names: Iterable[str]) -> tuple[str, ...]:

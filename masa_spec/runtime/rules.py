@@ -10,14 +10,16 @@ import numpy as np
 
 from masa_spec.automata import rule_lints
 from masa_spec.automata.bdd import Bdd
+from masa_spec.automata.components import build_components
 from masa_spec.automata.context import BuildContext
-from masa_spec.automata.decompose import build_components
 from masa_spec.automata.distances import distances_to, distances_to_acceptance
+from masa_spec.automata.gates import Buffer, Countdown, Delay, count_bits
 from masa_spec.automata.minimal_dfa import MinimalDFA
 from masa_spec.automata.product import count_states
+from masa_spec.automata.propositions import label_encoder
 from masa_spec.automata.symbolic_dfa import SymbolicDFA
 from masa_spec.diagnostics import Issue
-from masa_spec.ir.nodes import Op, postorder
+from masa_spec.ir.nodes import Op, postorder, temporal_parts
 from masa_spec.ir.properties import Rule, Verdict
 from masa_spec.ir.ranges import Range
 from masa_spec.runtime.automaton import Automaton
@@ -27,6 +29,7 @@ from masa_spec.util.text import counted
 from masa_spec.util.threads import cached_property
 
 States = tuple[int, ...]  # one for each component
+_GATE_NAMES = {Countdown: "counter", Delay: "delay line", Buffer: "bit buffer"}
 
 
 class RuleState(NamedTuple):
@@ -50,6 +53,7 @@ class RuleProperty(Property):
         self.labels = tuple(self.context.labels)
         self.nested = rule.probability is not None and any(n.op is Op.PROBABILITY for n in postorder([rule.formula]))
         self._components = [] if self.nested else build_components(self.context)
+        self.has_automaton = self.context.has_automaton
 
     def variant(self, vocabulary: Vocabulary | None = None, max_states: int = 0, **changes: Any) -> "RuleProperty":
         """Compiled anew, with these fields of its definition changed."""
@@ -65,8 +69,19 @@ class RuleProperty(Property):
             raise Issue("nested-probability", self.span, message, hint).as_error()
         return self._components
 
+    def require_automaton(self) -> None:
+        if not self.has_automaton:
+            limit = f"the limit of {self.context.max_states:,} states"
+            message = f"this needs the automaton of `{self.name}`, which would be past {limit}"
+            hint = (
+                "monitors, batches, `attach` with no `obs_type`, `evaluate` and `falsify` work without it; "
+                "leave the rule out with `spec.select(...)`, shorten its bounds, or raise `max_states`"
+            )
+            raise Issue("limit", self.span, message, hint).as_error()
+
     @cached_property
     def minimal(self) -> MinimalDFA:
+        self.require_automaton()
         return MinimalDFA(self.components, self.context)
 
     @cached_property
@@ -76,7 +91,7 @@ class RuleProperty(Property):
     @cached_property
     def owing_automaton(self) -> Automaton:
         """As `automaton`, with more states if it takes them to tell when terminating violates the rule."""
-        if not self.has_deadlines:
+        if not (self.has_deadlines and self.has_automaton):
             return self.automaton
         return Automaton(MinimalDFA(self.components, self.context, owing=True), self.vocabulary, self)
 
@@ -121,6 +136,8 @@ class RuleProperty(Property):
 
     def shortfalls(self) -> list[list[float]]:
         """For each component's states, the distance to acceptance, scaled so that their sum is under 1."""
+        if self.context.gates:
+            self.require_automaton()
         distances = [distances_to_acceptance(dfa) for dfa in self.components]
         longest = 1 + sum(own[np.isfinite(own)].max(initial=0) for own in distances)
         return [(own / longest).tolist() for own in distances]
@@ -139,11 +156,15 @@ class RuleProperty(Property):
         return Range(0, positions if self.recovers else 1)
 
     def count_states(self) -> float:
-        return math.prod(map(len, self.components))
+        return math.prod(map(len, self.components)) if self.has_automaton else math.inf
 
     def size(self) -> tuple[str, dict[str, Any]]:
         if self.nested:
             return "no monitor (nested P)", {"states": []}
+        if gates := self.context.gates:
+            kinds, bits = Counter(_GATE_NAMES[type(gate)] for gate in gates), sum(map(count_bits, gates))
+            words = ", ".join(counted(count, kind) for kind, count in kinds.items())
+            return f"{words}: {counted(bits, 'bit')}", {"states": list(map(len, self.components)), "bits": bits}
         if len(self.components) == 1:
             return counted(self.minimal.size, "state"), {"states": [self.minimal.size]}
         sizes = [count_states(dfa, self.is_task) for dfa in self.components]
@@ -151,6 +172,10 @@ class RuleProperty(Property):
         return f"{len(sizes)} automata: {groups}", {"states": sizes}
 
     def distinctions(self, bdd: Bdd, levels: Mapping[str, int]) -> Iterator[int]:
+        if self.context.gates:
+            atoms = (node for node in temporal_parts(self.definition.formula) if not node.temporal)
+            yield from map(label_encoder(bdd, levels), atoms)
+            return
         for dfa in self.components:
             guards = dfa.conditions(bdd, [levels[name] for name in self.context.order])
             yield from (guard | 1 for root in dfa.roots for guard in guards[root].values())

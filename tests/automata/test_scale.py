@@ -62,10 +62,10 @@ def test_five_hundred_labels():
         ("safety p: " + "X " * 5000 + "a", "200 deep"),
         ("def m0 = a " + "".join(f"def m{i + 1} = X m{i} " for i in range(300)) + "safety p: m300", "200 deep"),
         ("def m0(x) = x & x " + "".join(f"def m{i + 1}(x) = m{i}(m{i}(x)) " for i in range(40)), "1,000,000 nodes"),
-        ("".join(f"safety p{i}: G (a -> X[17] b) " for i in range(50)) + "safety z: G (a -> X[30] b)", "`z` is past"),
+        ("".join(f"safety p{i}: G (a -> X[17] b) " for i in range(50)) + "task z: G (a -> X[30] F b)", "`z` is past"),
         ("safety p: forall i in 1..2000: forall j in 1..2000: G (obs[i] > j)", "1,000,000 nodes"),
         ("budget p: sum(a) <= 1e999999999", "300 digits"),
-        ("safety late: G (a -> X[40] b)", "`late` is past the limit of 200,000 states.*max_states"),
+        ("task late: G (a -> X[40] F b)", "`late` is past the limit of 200,000 states.*max_states"),
     ],
     ids=lambda value: value[:30],
 )
@@ -84,7 +84,7 @@ def test_max_states_counts_the_minimal_automaton():
     text = "labels a, b safety p: G (a -> F<=8 b) | G (a -> F<=5 b)"
     assert ms.compile(text, max_states=10)["p"].automaton.num_states == 10
     with pytest.raises(ms.SpecError, match="9 states"):
-        ms.compile(text, max_states=9)
+        _ = ms.compile(text, max_states=9)["p"].automaton
 
 
 def test_a_plain_spec_loads_no_heavy_library():
@@ -100,7 +100,6 @@ def test_a_long_sequence_of_stages_grows_linearly(stage):
     spec = ms.compile(f"labels bad, {', '.join(f'x{i}' for i in range(20))} task t: {formula}")
     trace = [labels for i in range(41) for labels in ({f"x{i % 20}"}, set())]
     assert spec.run(trace)["t"].satisfied and not spec.run(trace[:-2])["t"].satisfied
-
 
 
 @pytest.mark.parametrize("guard", ["true", "!b0"])

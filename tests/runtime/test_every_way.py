@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 from formulas import EVERY_LETTER
 from gymnasium.vector import AutoresetMode, SyncVectorEnv
+from helpers import on_gates
 from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 from pettingzoo import ParallelEnv
@@ -40,7 +41,9 @@ class Position(NamedTuple):
 
 @st.composite
 def cases(draw):
-    spec = ms.compile(draw(testing.specs(signal_budgets=True, max_bound=draw(st.sampled_from([4, 12])))))
+    text = draw(testing.specs(signal_budgets=True, max_bound=draw(st.sampled_from([4, 12]))))
+    spec = draw(st.sampled_from([None, 1, 5]).map(lambda max_states: max_states and on_gates(text, max_states)))
+    spec = spec or ms.compile(text)
     assumed = ms.compile("\n".join(spec.module.source.text.splitlines()[:2]) + " task t: F a")
     letters = [x for x in EVERY_LETTER if not assumed.vocabulary.infeasibility(bits(assumed, x))]
     # A few label sets, each held for a while, so that deadlines and windows run out.
@@ -96,8 +99,14 @@ def assert_row(arrays, row, expected):
             assert found[row] == found.dtype.type(value), (name, field)
 
 
+def obs_type(spec):
+    return "box" if all(rule.context.max_states > 5 and rule.has_automaton for rule in spec.rules) else None
+
+
 def features(spec, statuses):
-    rules = [name for name, status in statuses.items() if hasattr(status, "state")]
+    if not obs_type(spec):
+        return np.zeros(0)
+    rules = [rule.name for rule in spec.rules]
     states = [np.eye(spec[name].automaton.num_states)[statuses[name].state] for name in rules]
     budgets = [(spec[name].limit, status.value) for name, status in statuses.items() if name not in rules]
     return np.float32(np.concatenate([*states, [(limit - value) / (abs(limit) or 1) for limit, value in budgets]]))
@@ -206,7 +215,7 @@ def check_pure_steps(case, xp):
             own = jax.tree.map(lambda x, at=at: x[[at]], arrays) | ends
             state, costs = observe(state, **jax.tree.map(xp.asarray, own))
             assert_row(spec.status(state), 0, expected)
-            costs, shown = np.asarray(costs)[0], np.asarray(spec.features(state))[0]
+            costs, shown = np.asarray(costs)[0], np.asarray(spec.features(state) if obs_type(spec) else [[]])[0]
         assert costs.tolist() == costs.dtype.type([status.cost for status in expected.values()]).tolist()
         assert shown.tolist() == features(spec, expected).tolist()
 
@@ -232,7 +241,10 @@ def test_jax_steps(case):
 @given(cases())
 def test_single_and_multi_agent_environments(case):
     spec, episode = case
-    single, team = ms.attach(Replay(episode), spec, obs_type="box"), ms.attach(Solo(episode), spec, obs_type="box")
+    single, team = (
+        ms.attach(Replay(episode), spec, obs_type=obs_type(spec)),
+        ms.attach(Solo(episode), spec, obs_type=obs_type(spec)),
+    )
     for at, (position, expected) in enumerate(zip(episode, monitored(spec, episode), strict=True)):
         obs, *_, info = single.step(position.action) if at else single.reset()
         seen, *_, infos = team.step({"me": position.action}) if at else team.reset()
@@ -247,7 +259,7 @@ def test_single_and_multi_agent_environments(case):
 @given(cases(), st.sampled_from(AutoresetMode))
 def test_vector_environments(case, mode):
     spec, episode = case
-    envs = ms.attach(SyncVectorEnv([lambda: Replay(episode)] * 2, autoreset_mode=mode), spec, obs_type="box")
+    envs = ms.attach(SyncVectorEnv([lambda: Replay(episode)] * 2, autoreset_mode=mode), spec, obs_type=obs_type(spec))
     for at, (position, expected) in enumerate(zip(episode, monitored(spec, episode), strict=True)):
         obs, *_, infos = envs.step([position.action] * 2) if at else envs.reset()
         if "final_info" in infos:

@@ -80,3 +80,12 @@ class Buttons(gym.Env):
 
     def step(self, action):
         return 0, 0.0, False, False, {"labels": {"abc"[action]}}
+
+
+def on_gates(text, max_states):
+    """With so few states allowed, rules run on counters and buffers. None if one cannot."""
+    try:
+        return ms.compile(text, max_states=max_states)
+    except ms.SpecError as error:
+        assert "past the limit" in str(error)
+        return None

@@ -36,6 +36,7 @@ def most_rows(letters: Letters) -> int:
 
 def monitor_table(spec: Spec, letters: Letters, horizon: int | None) -> MonitorTable:
     """With a `horizon`, rows count the positions. Raises `TooLarge` past `most_rows`."""
+    spec.require_automata()
     bit, depth = spec.vocabulary.alphabet.bit, None if horizon is None else horizon + 1
     label_sets = [frozenset(name for name in spec.labels if code & bit[name]) for code in letters.codes]
 

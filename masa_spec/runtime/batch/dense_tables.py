@@ -68,7 +68,7 @@ class DenseTables:
         self.components: list[Component] = []
         self._pieces: list[np.ndarray] = []
         self._size = 0
-        column = alphabet.column
+        column = alphabet.column | program.network.column
         for index, rule in enumerate(program.all_rules):
             for dfa in rule.components:
                 self._add(index, dfa, [column[name] for name in rule.context.order], not rule.definition.finite)

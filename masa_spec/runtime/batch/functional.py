@@ -27,6 +27,7 @@ from masa_spec.runtime.batch.dense_tables import (
     is_violated,
 )
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.gates.pure import PureGates
 from masa_spec.runtime.predicates.array_reader import Position, in_row
 from masa_spec.runtime.predicates.fetching import is_outside
 from masa_spec.runtime.predicates.recalling import SideBySide
@@ -52,6 +53,7 @@ class State(NamedTuple):
     repeats: Array  # for each rule, its violations after the first
     tag: Array  # empty, with a shape that tells one spec from another
     budgets: tuple[BudgetState, ...]
+    gates: tuple[tuple[Array, ...], ...]  # each one's memory
     previous: tuple[Array, ...]  # what `prev` reads. An array's shape is known once a position has been observed
 
 
@@ -74,7 +76,7 @@ class FunctionalEngine:
         self.components = sorted(tables.components, key=lambda component: len(component.stages))
         self.groups = [(count, list(group)) for count, group in groupby(self.components, lambda own: len(own.stages))]
         stages = [component.stages[i] for count, group in self.groups for i in range(count) for component in group]
-        weights = np.zeros((len(program.vocabulary.alphabet.labels), len(stages)))
+        weights = np.zeros((len(program.vocabulary.alphabet.labels) + len(program.network.column), len(stages)))
         for i, columns in enumerate(stages):
             weights[columns, i] = 1 << np.arange(len(columns))
         owners = np.array([component.rule for component in self.components], dtype=int)
@@ -93,6 +95,7 @@ class FunctionalEngine:
         self.tag = tuple(1 + half for half in divmod(program.fingerprint % (1 << 30), 1 << 15))
         predicates = program.vocabulary.predicates
         self._slots = predicates.for_arrays(arrays).slots if predicates.has_prev else []
+        self._gates = PureGates(program.network, arrays)
         self.amounts = [budget.amounts(arrays) for budget in program.budgets]
 
     def initial(self, shape: tuple[int, ...]) -> State:
@@ -118,6 +121,7 @@ class FunctionalEngine:
                 filled(0, arrays.index, rules),
                 filled(False, xp.bool, 0, *self.tag),  # the 0 first, or JAX walks through every empty row
                 tuple(map(budget_state, self.program.budgets)),
+                self._gates.blank(functools.partial(filled, 0, arrays.index)),
                 tuple(arrays.pack(filled(0, xp.float64, *[1, 1, 1] * (slot % 2))) for slot in self._slots),
             )
 
@@ -181,6 +185,9 @@ class FunctionalEngine:
         arrays, program, shape = self.arrays, self.program, state.read.shape
         if terminated is not None:
             last = terminated if last is None else last | terminated
+        gates = state.gates
+        if gates:
+            gates, labels = self._gates.step(gates, labels)
         components, broke, invalid = self._step_rules(state, labels, last, terminated)
         budgets, budget_costs = state.budgets, None
         if program.budgets or signals is not None:
@@ -200,7 +207,8 @@ class FunctionalEngine:
         if budget_costs:
             columns = {rule.name: costs[..., i] for i, rule in enumerate(program.rules)} | budget_costs
             costs = arrays.xp.stack([columns[name] for name in program.names], axis=-1)
-        return State(state.read + 1, ended, invalid, components, *counts, state.tag, budgets, state.previous), costs
+        memories = budgets, gates, state.previous
+        return State(state.read + 1, ended, invalid, components, *counts, state.tag, *memories), costs
 
     def status(self, state: State) -> BatchStatus:
         arrays, program, flags, found = self.arrays, self.program, self._flags(state.components), {}

@@ -11,6 +11,7 @@ from masa_spec.runtime.arrays import NUMPY, Array
 from masa_spec.runtime.batch import kernels
 from masa_spec.runtime.batch.dense_tables import FLAG_BITS, DenseTables, StateNumbers, is_unsatisfied, is_violated
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.gates.loops import InPlaceGates
 from masa_spec.runtime.predicates.array_reader import Columns, Where
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.status import BatchStatus, StatusArrays, status_arrays
@@ -38,6 +39,7 @@ class KernelArguments:
         columns = bounds[:-1], bounds[1:], [*tables.recovering, 0], [*tables.negated, 0], [*marks, -1], [*owing, 0]
         self.rules = np.array(columns, np.int64).T[: len(program.all_rules) + bool(bounds[-1] > bounds[-2])].copy()
         self.row = program.index | {budget.name: len(self.rules) + i for i, budget in enumerate(program.budgets)}
+        self.gates = InPlaceGates(program.network)
         self.amounts = [_amounts(budget) for budget in program.budgets]
         self.readers = [kernels.budget_reader(budget.aggregate.kernel()) for budget in program.budgets]
         self.settings = [_settings(budget) for budget in program.budgets]
@@ -90,6 +92,7 @@ class InPlaceBatch:
         self.aggregates = [np.zeros(size, type(settings[0])) for settings in args.settings]
         # The aggregates' memories. They grow with the longest episode, so a long window costs only what is used of it.
         self.cells = [np.zeros((0, 1 if consecutive else size), aggregate.dtype) for aggregate in self.aggregates]
+        self.gates = args.gates.blank(1 if consecutive else size)
         self._room_for_steps = 0  # how many more single steps they surely have room for
 
     @property
@@ -109,8 +112,9 @@ class InPlaceBatch:
         """Each episode reads its span of the rows of `labels`. Gives the costs of each one's latest position."""
         args, program, costs = self.args, self.args.program, np.empty(self.cum_costs.shape)
         broken = np.zeros((len(args.counted), len(labels)), bool) if args.counted else _NO_MARKS
+        wide = args.gates.advance(self.gates, labels, spans, self.read * ~fresh) if self.gates else labels
         kernels.read_rules(
-            labels, spans, fresh, last, terminated, args.tables.table, self._rules, args.components, args.columns,
+            wide, spans, fresh, last, terminated, args.tables.table, self._rules, args.components, args.columns,
             self.read, self.entries, self._found, self.violated_at, self.cum_costs, costs, broken,
         )  # fmt: skip
         self.ended = last
@@ -144,10 +148,10 @@ class InPlaceBatch:
 
     def saved(self) -> list[np.ndarray]:
         """What `restore` needs to take back the next `advance`."""
-        return [array.copy() for array in (*self._state(), *self.cells)]
+        return [array.copy() for array in (*self._state(), *self.cells, *self.gates)]
 
     def restore(self, saved: list[np.ndarray]) -> None:
-        for array, old in zip((*self._state(), *self.cells), saved, strict=True):
+        for array, old in zip((*self._state(), *self.cells, *self.gates), saved, strict=True):
             array[: len(old)] = old
 
     def _make_room(self) -> None:
@@ -165,14 +169,14 @@ class InPlaceBatch:
         part = InPlaceBatch(self.args, len(self.read[episodes]), consecutive=True)
         for mine, theirs in zip(part._state(), self._state(), strict=True):
             mine[...] = theirs[..., episodes]
-        part.cells, part.ended = self.cells, self.ended[episodes]
+        part.cells, part.gates, part.ended = self.cells, self.gates, self.ended[episodes]
         return part
 
     def continue_from(self, other: "InPlaceBatch") -> None:
         """Makes the first episode here the one episode of `other`."""
         for mine, theirs in zip(self._state(), other._state(), strict=True):
             mine[..., :1] = theirs
-        self.cells = other.cells
+        self.cells, self.gates = other.cells, other.gates
 
     def _state(self) -> list[np.ndarray]:
         return [self.read, self.entries, self.flags, self.violated_at, self.cum_costs, *self.totals, *self.aggregates]

@@ -4,9 +4,9 @@ Transitions are worked out on first use and cached, as in RE2 (Cox, "Regular Exp
 The cache is bounded, so memory stays flat however many label sets and combinations of states occur.
 """
 
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass
-from itertools import compress
+from itertools import accumulate, compress
 from operator import attrgetter, getitem
 from typing import Any
 
@@ -68,7 +68,7 @@ class LazyTransition:
     be missing there.
     """
 
-    successors: dict[frozenset[str], "LazyTransition"]
+    successors: dict[Hashable, "LazyTransition"]
     targets: tuple[LazyState, ...]
     labels: frozenset[str]
     letter: int
@@ -89,7 +89,10 @@ class LazyDFA:
     def __init__(self, program: Program) -> None:
         self.program, self.labeller = program, Labeller(program.vocabulary, None)
         self._masks = [sum(rule.context.bits) for rule in program.all_rules]
-        bit = program.vocabulary.alphabet.bit
+        bit, width = program.vocabulary.alphabet.bit, len(program.vocabulary.alphabet.labels)
+        # How to move each rule's derived labels from their columns to its own bits.
+        counts = [len(rule.context.derived) for rule in program.all_rules]
+        self._derived = [(end - n, (1 << n) - 1 << width) for end, n in zip(accumulate(counts), counts, strict=True)]
         self._exact = [
             (i, budget, sum(bit[name] for name in budget.atoms), budget.amount(0, (), None))
             for i, budget in enumerate(program.budgets)
@@ -97,8 +100,8 @@ class LazyDFA:
         ]
         self._no_costs = dict.fromkeys(program.names, 0.0)
         self._states: dict[tuple[RuleProperty, RuleState, bool], LazyState] = {}
-        self._rows: dict[tuple[LazyState, ...], dict[frozenset[str], LazyTransition]] = {}
-        self._letters: dict[frozenset[str], tuple[int, list[int]]] = {}  # the letter, and each rule's share of it
+        self._rows: dict[tuple[LazyState, ...], dict[Hashable, LazyTransition]] = {}
+        self.letters: dict[frozenset[str], tuple[int, list[int]]] = {}
         self._charges: dict[tuple[int, tuple[str, ...], bool], tuple[Any, ...]] = {}
         self._room = self._room_for_states = _CAPACITY
         self._warm_up = program.module.warm_up
@@ -108,15 +111,17 @@ class LazyDFA:
         self.start.successors, self.start.costs, self.start.cost = {}, self._no_costs, 0.0
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return LazyDFA, (self.program,)
+        return type(self), (self.program,)
 
-    def fill(self, before: LazyTransition, labels: frozenset[str]) -> LazyTransition:
-        """Works out a transition that is not cached."""
+    def fill(self, before: LazyTransition, labels: frozenset[str], derived: int | None = None) -> LazyTransition:
+        """Works out a transition that is not cached. With gates, their `derived` labels are part of its key."""
         if before.ended:
             raise UsageError("the episode has ended: call reset() before the next step")
         if self._room_for_states < 0 or self._room < -_CACHES_DROPPED * _CAPACITY:
             self._clear()
-        letter, shares = self._letters.get(labels) or self._spell(labels, before.early)
+        letter, shares = self.letters.get(labels) or self.spell(labels, before.early)
+        if derived:
+            shares = [own | derived >> shift & mask for own, (shift, mask) in zip(shares, self._derived, strict=True)]
         targets = tuple(map(getitem, before.targets, shares))
         transition = self._transition(targets, labels, letter, before is self.start)
         if before.early is not None:
@@ -125,7 +130,7 @@ class LazyDFA:
                 transition.early, transition.successors = before.early + 1, {}
         self._room -= 10 + len(labels) + len(targets) // 8
         if self._room > 0:
-            before.successors[labels] = transition
+            before.successors[labels if derived is None else (labels, derived)] = transition
         return transition
 
     def state(self, rule: RuleProperty, key: RuleState, has_event: bool = False) -> LazyState:
@@ -176,12 +181,13 @@ class LazyDFA:
             made.early, made.successors = early, {}
         return made
 
-    def _spell(self, labels: frozenset[str], early: int | None) -> tuple[int, list[int]]:
+    def spell(self, labels: frozenset[str], early: int | None) -> tuple[int, list[int]]:
+        """The letter, and each rule's share of it."""
         letter = self.program.vocabulary.letter(labels, early)
         spelt = letter, [letter & mask for mask in self._masks]
         if early is None:  # else it may not be feasible later
             self._room_for_states -= 3 + len(labels) + len(self._masks) // 4
-            self._letters[labels] = spelt
+            self.letters[labels] = spelt
         return spelt
 
     def _transition(
@@ -223,7 +229,7 @@ class LazyDFA:
         """Empties what running monitors still point to as well, so that nothing old stays reachable."""
         self._room = self._room_for_states = _CAPACITY
         rows, states = self._rows, self._states
-        self._rows, self._states, self._letters, self._charges = {}, {}, {}, {}
+        self._rows, self._states, self.letters, self._charges = {}, {}, {}, {}
         emptied: list[dict] = [self.start.successors, *self.start.targets, *list(rows.values()), *list(states.values())]
         for successors in emptied:
             successors.clear()

@@ -1,7 +1,7 @@
 """Runs a spec over one episode at a time."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any
+from typing import Any, Self
 
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.predicates import SUPPLIED
@@ -118,9 +118,9 @@ class Monitor:
         verdicts = ", ".join(f"{name}={self[name].verdict.name}" for name in self)
         return printable(f"<Monitor at position {self.position}: {verdicts}>")
 
-    def copy(self) -> "Monitor":
+    def copy(self) -> Self:
         """An independent monitor at the same point of the episode."""
-        twin = Monitor.__new__(Monitor)
+        twin = object.__new__(type(self))
         twin._dfa, twin._program, twin.latest = self._dfa, self._program, self.latest
         twin.position, twin.violated, twin.previous = self.position, self.violated, self.previous
         twin.signals = self.signals
@@ -128,13 +128,14 @@ class Monitor:
         twin.violated_at, twin._violations = self.violated_at.copy(), self._violations.copy()
         return twin
 
-    __copy__ = copy
+    def __copy__(self) -> Self:
+        return self.copy()
 
     def __deepcopy__(self, memo: dict[int, Any]) -> "Monitor":
         return self.copy()
 
     def __getstate__(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in self.__slots__} | {"latest": self._dfa.describe(self.latest)}
+        return {name: getattr(self, name) for name in Monitor.__slots__} | {"latest": self._dfa.describe(self.latest)}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():

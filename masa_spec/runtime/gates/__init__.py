@@ -1,0 +1,1 @@
+"""Steps the gates of rules that are too large for an automaton, in each engine."""
