@@ -99,6 +99,8 @@ def _examples(spec: Spec, name: str) -> dict[str, str | None]:
     from masa_spec.analysis.state_graph import shortest
     from masa_spec.analysis.timeline import show_trace
 
+    if not all(rule.has_automaton for rule in spec.select(name).all_rules):
+        return dict.fromkeys(("satisfying", "violating"), "(too large to search: give a log to explain)")
     examples: dict[str, str | None] = {}
     for outcome, fails in (("satisfying", False), ("violating", True)):
         try:

@@ -54,6 +54,7 @@ class Counterfactuals(gym.Wrapper, gym.utils.RecordConstructorArgs):
             else:
                 raise UsageError(f"{type(env).__name__} cannot be replayed: put it around Counterfactuals instead")
             env = env.env
+        monitored.masa_spec.require_automata()
         if monitored.obs_type is None:
             raise UsageError("without an obs_type, the agent cannot tell the automaton's states apart: give attach one")
         spec, stub = monitored.masa_spec, StubEnv(monitored.env.observation_space)

@@ -164,7 +164,7 @@ class RuleProperty(Property):
         if gates := self.context.gates:
             kinds, bits = Counter(_GATE_NAMES[type(gate)] for gate in gates), sum(map(count_bits, gates))
             words = ", ".join(counted(count, kind) for kind, count in kinds.items())
-            return f"{words}: {counted(bits, 'bit')}", {"states": list(map(len, self.components)), "bits": bits}
+            return f"{words}: {counted(bits, 'bit')}", {"states": [], "bits": bits}
         if len(self.components) == 1:
             return counted(self.minimal.size, "state"), {"states": [self.minimal.size]}
         sizes = [count_states(dfa, self.is_task) for dfa in self.components]

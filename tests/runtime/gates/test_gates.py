@@ -17,7 +17,7 @@ from masa_spec import testing
 from masa_spec.automata.bdd import TooLarge
 from masa_spec.automata.growth import Forecast
 from masa_spec.ir.nodes import Op
-from masa_spec.learning import Lagrangian
+from masa_spec.learning import Counterfactuals, Lagrangian
 
 
 def evaluator(trace):
@@ -178,7 +178,7 @@ RESPONSE = "safety p: G (a -> F[20:45] b)"
 
 def test_the_tools_that_need_no_automaton():
     spec = large(RESPONSE)
-    assert spec["p"].size()[0] == "1 bit buffer: 100 bits"
+    assert spec["p"].size() == ("1 bit buffer: 100 bits", {"states": [], "bits": 100})
     assert ms.explain(spec, [set(), {"a"}, {"b"}] + [set()] * 50).causes["p"][::2] == (46, 1)
     assert [ms.evaluate(spec, corridor, lambda _, own=own: own, episodes=5)["p"].holds for own in (0, 1)] == [
         False,
@@ -208,6 +208,8 @@ def drawn(wanted):
     [
         lambda spec: spec["p"].automaton,
         lambda spec: spec.run([set()])["p"].state,
+        lambda spec: spec.monitor()["p"].state,
+        lambda spec: Counterfactuals(ms.attach(corridor(), spec)),
         lambda spec: spec.features(spec.initial_state(1)),
         lambda spec: ms.attach(corridor(), spec, obs_type="box"),
         lambda spec: ms.verify(spec, ms.Model(np.ones((1, 1, 1)), dict.fromkeys("abc", np.array([True])))),
