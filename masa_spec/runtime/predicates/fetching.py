@@ -183,11 +183,13 @@ _checked_axes = lru_cache(1024)(check_axes)
 
 def as_numbers(value: Any, keeps_axes: bool = False) -> Any:
     """A float, or an array of them."""
-    if isinstance(value, float | np.floating):
-        return float(value)
-    if value is None:  # numpy would make it a NaN
-        raise TypeError
-    numbers = np.asarray(unmasked(value), dtype=np.float64)
+    if type(value) is not np.ndarray:
+        if isinstance(value, float | np.floating):
+            return float(value)
+        if value is None:  # numpy would make it a NaN
+            raise TypeError
+        value = unmasked(value)
+    numbers = np.asarray(value, np.float64)
     if not numbers.size:
         raise ValueError
     if keeps_axes:
