@@ -10,14 +10,13 @@ from masa_spec.automata.decompose import (
     conjunct_dfa,
     difficulty,
     exact_components,
-    is_always,
     joined,
     judged,
     prepared,
     related,
     within_limit,
 )
-from masa_spec.automata.rewriting import conjuncts
+from masa_spec.automata.rewriting import conjuncts, is_always
 from masa_spec.automata.symbolic_dfa import SymbolicDFA
 from masa_spec.ir.nodes import Node, Op, conjunction, temporal_parts
 

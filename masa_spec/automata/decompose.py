@@ -12,10 +12,10 @@ from masa_spec.automata.bdd import FALSE, Bdd, TooLarge
 from masa_spec.automata.construction import Construction
 from masa_spec.automata.context import BuildContext
 from masa_spec.automata.product import Product, count_states, smallest
-from masa_spec.automata.rewriting import conjuncts, looking_back, sharing_registers
+from masa_spec.automata.rewriting import conjuncts, is_always, looking_back, sharing_registers
 from masa_spec.automata.symbolic_dfa import SymbolicDFA
 from masa_spec.ir.missing import is_hidden, visible_name
-from masa_spec.ir.nodes import TRUE, UNBOUNDED, Node, Op, always, conjunction, labels_in, negation, temporal_parts
+from masa_spec.ir.nodes import Node, Op, always, conjunction, labels_in, negation, temporal_parts
 from masa_spec.ir.properties import Verdict
 from masa_spec.util.groups import connected
 
@@ -67,11 +67,6 @@ def related(formulas: list[Node], context: BuildContext) -> list[list[Node]]:
 
 def _is_invariant(formula: Node) -> bool:
     return is_always(formula) and not formula.args[0].args[1].temporal
-
-
-def is_always(formula: Node) -> bool:
-    inner = formula.args[0] if formula.op is Op.NOT else TRUE
-    return inner.op is Op.UNTIL and inner.value == UNBOUNDED and inner.args[0] is TRUE
 
 
 def joined(invariants: list[Node]) -> list[Node]:

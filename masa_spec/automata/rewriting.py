@@ -7,6 +7,15 @@ from masa_spec.util.recursion import Recursion, trampoline
 _MAX_CONJUNCTS = 10_000
 
 
+def is_eventually(formula: Node) -> bool:
+    """Whether it is an `F` with no bound."""
+    return formula.op is Op.UNTIL and formula.args[0] is TRUE and formula.value == UNBOUNDED
+
+
+def is_always(formula: Node) -> bool:
+    return formula.op is Op.NOT and is_eventually(formula.args[0])
+
+
 def conjuncts(formula: Node) -> list[Node]:
     """Takes `&` out through `G`, `X` and `a -> ...`, but leaves formulas about one position whole."""
     done: dict[Node, list[Node]] = {}
@@ -50,7 +59,7 @@ def looking_back(formula: Node) -> Node:
     """
     if formula.op is Op.NOT:
         return negation(looking_back(formula.args[0]))
-    if formula.op is not Op.UNTIL or formula.value != UNBOUNDED or formula.args[0] is not TRUE:
+    if not is_eventually(formula):
         return formula
     body = formula.args[1]
     ahead = [arg for arg in body.args if any(part.op is Op.UNTIL for part in nodes.temporal_parts(arg))]

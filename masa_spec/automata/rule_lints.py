@@ -6,10 +6,10 @@ from typing import Any
 from masa_spec.automata.bdd import FALSE, TooLarge
 from masa_spec.automata.context import BuildContext
 from masa_spec.automata.propositions import label_encoder
-from masa_spec.automata.rewriting import conjuncts
+from masa_spec.automata.rewriting import conjuncts, is_always, is_eventually
 from masa_spec.automata.symbolic_dfa import SymbolicDFA
 from masa_spec.diagnostics import Issue, Span
-from masa_spec.ir.nodes import TRUE, UNBOUNDED, Node, Op, labels_in, negation, postorder, temporal_parts
+from masa_spec.ir.nodes import Node, Op, labels_in, negation, postorder, temporal_parts
 from masa_spec.ir.properties import Bound, Rule, Verdict
 
 _EMPTY_BOUNDS: dict[Any, bool] = {(">=", 0): True, ("<=", 1): True, ("<", 0): False, (">", 1): False}
@@ -61,8 +61,8 @@ def cheap_lints(context: BuildContext, components: Sequence[SymbolicDFA]) -> Ite
         if trigger.ungrouped:
             message = "this `always` stops before the `->`, so it is only the condition"
             yield Issue("ungrouped", trigger.span, message, "write `always (a -> b)`, or `(always a) -> b` if meant")
-    eventualities = filter(_is_eventually, temporal_parts(rule.formula))
-    if rule.finite and any(_is_eventually(negation(node.args[1])) for node in eventualities):
+    eventualities = filter(is_eventually, temporal_parts(rule.formula))
+    if rule.finite and any(is_always(node.args[1]) for node in eventualities):
         message = f"in a task, `G F` and `F G` look only at the last step of an episode, and `{rule.name}` has one"
         yield Issue("last-step-only", rule.span, message, "for again and again, give the `F` a bound in a safety rule")
     if rule.recovering and (pieces := conjuncts(rule.formula))[1:] and any(map(_owes, pieces)):
@@ -81,11 +81,7 @@ def _is_infeasible(context: BuildContext, formula: Node) -> bool:
         return False
 
 
-def _is_eventually(node: Node) -> bool:
-    return node.op is Op.UNTIL and node.args[0] is TRUE and node.value == UNBOUNDED
-
-
 def _owes(conjunct: Node) -> bool:
     """Whether it can be waiting for something, and not just watching each position."""
-    body = negation(conjunct).args[1] if _is_eventually(negation(conjunct)) else conjunct
+    body = negation(conjunct).args[1] if is_always(conjunct) else conjunct
     return any(node.op is Op.UNTIL for node in postorder([body]))

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from typing import NamedTuple
 
 import numpy as np
 
@@ -15,14 +16,17 @@ _FULL = (1 << _BITS) - 1
 _COMBINE = (operator.and_, operator.or_, operator.xor)
 
 
+class _Tables(NamedTuple):
+    moves: Array
+    read: list[int]  # the rows that any output reads
+    choices: Array  # each output's place among them
+
+
 class PureGates:
     def __init__(self, network: Network, arrays: Arrays) -> None:
         self._gates, self._arrays, self._derive = network.gates, arrays, network.for_arrays(arrays)
-        self._tables = {
-            index: [arrays.constant(np.ravel(table), arrays.index) for table in (gate.moves, _choices(gate)[1])]
-            for index, gate in enumerate(network.gates)
-            if isinstance(gate, Buffer)
-        }
+        buffers = ((index, gate) for index, gate in enumerate(network.gates) if isinstance(gate, Buffer))
+        self._tables = {index: _tables(gate, arrays) for index, gate in buffers}
 
     def blank(self, zeros: Callable[..., Array]) -> tuple[Memory, ...]:
         """`zeros(*axes)` makes an array of indices."""
@@ -46,10 +50,8 @@ class PureGates:
         derived = xp.stack(self._derive(labels, run), axis=-1)
         return tuple(new), xp.concat([labels, derived], axis=-1)
 
-    def _buffer(
-        self, gate: Buffer, tables: list[Array], old: Memory, inputs: list[Array]
-    ) -> tuple[Memory, list[Array]]:
-        arrays, xp, (clock, state, *histories), (moves, choices) = self._arrays, self._arrays.xp, old, tables
+    def _buffer(self, gate: Buffer, tables: _Tables, old: Memory, inputs: list[Array]) -> tuple[Memory, list[Array]]:
+        arrays, xp, (clock, state, *histories), (moves, read, choices) = self._arrays, self._arrays.xp, old, tables
         histories = list(map(self._pushed, histories, [*inputs, *(clock >= mark for mark in gate.marks)]))
         zeros = xp.broadcast_to((clock * 0)[..., None], (*clock.shape, _words(gate.horizon + 1)))
         rows = [zeros, zeros + _FULL, *histories]
@@ -59,7 +61,7 @@ class PureGates:
                 filler = (row[..., :1] & 1) * _FULL if fill is Fill.LATEST else rows[fill][..., :1]
                 row = self._shifted(row, ahead, filler)
             rows.append(arrays.stored(_COMBINE[combine](rows[left], row)))
-        oldest, read = clock - (clock - gate.horizon) * (clock > gate.horizon), _choices(gate)[0]
+        oldest = clock - (clock - gate.horizon) * (clock > gate.horizon)
         bits = {row: arrays.pick(rows[row], oldest // _BITS) >> oldest % _BITS & 1 for row in {*read, *gate.letters}}
         owed = xp.stack([bits[row] for row in read], axis=-1)
         outputs = [arrays.pick(owed, arrays.look_up(choices, state * OUTPUTS + i)) == 1 for i in range(OUTPUTS)]
@@ -89,7 +91,7 @@ def _shapes(gate: Gate) -> list[tuple[int, ...]]:
     return [(), (), *[(_words(gate.horizon + 1),)] * (len(gate.inputs) + len(gate.marks))]
 
 
-def _choices(gate: Buffer) -> tuple[list[int], np.ndarray]:
-    """The rows that any output reads, and each output's place among them."""
-    rows, places = np.unique(gate.outputs, return_inverse=True)
-    return rows.tolist(), places
+def _tables(gate: Buffer, arrays: Arrays) -> _Tables:
+    read, places = np.unique(gate.outputs, return_inverse=True)
+    moves, choices = (arrays.constant(np.ravel(table), arrays.index) for table in (gate.moves, places))
+    return _Tables(moves, read.tolist(), choices)
