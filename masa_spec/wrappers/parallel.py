@@ -115,7 +115,7 @@ class MonitoredParallelEnv(BaseParallelWrapper):
                 self._playing.remove(agent)
                 self._finished.add(agent)
                 if self.masa_spec is not None and not (member := self._member(agent)).monitor.ended:
-                    rewards[agent], infos[agent] = member.cut_short(rewards[agent], infos[agent])
+                    rewards[agent], infos[agent] = member.cut_short(rewards[agent], infos[agent], terminated[agent])
         if self._team is not None:
             self._gather(agents, infos, raw[4])
             over, ends = not self._playing, self._stopped or all(terminated[agent] for agent in agents)

@@ -167,11 +167,16 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._update_shares(monitor)
         return self._augmenter.one(obs, monitor.latest.view or self._view(monitor), self._shares)
 
-    def cut_short(self, reward: Any, info: Info) -> tuple[Any, Info]:
+    def cut_short(self, reward: Any, info: Info, terminated: bool) -> tuple[Any, Info]:
         """Makes the latest step, which gave `reward` and `info`, the episode's last after all."""
         if self._modifier is not None:
             self._modifier.refund(self.monitor)
-        self.monitor.finish()
+        if terminated and self.monitor.position == 0:  # `reset` could not know, so it is read again with its deadlines
+            labels, signals = self.monitor.labels, self.monitor.signals
+            self.monitor.reset()
+            self.monitor.end(labels, signals, terminated)
+        else:
+            self.monitor.finish()
         self._running = False
         if self._modifier is not None:
             reward = self._modifier.modified(reward, self.monitor)

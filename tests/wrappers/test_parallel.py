@@ -132,3 +132,19 @@ def test_the_agents_inline_comparisons_need_no_place_in_a_team_spec():
 def test_a_team_spec_with_a_declared_signal_is_refused():
     with pytest.raises(ms.UsageError, match=r"cannot declare the signal `late.v`"):
         ms.attach(Shifts(), None, team_spec=ms.compile('signals "late.v" safety t: G "late.v" < 3'))
+
+
+@pytest.mark.parametrize("crashes", [True, False])
+def test_an_agent_that_terminates_as_it_joins_owes_its_deadlines(crashes):
+    class Visit(Shifts):
+        def step(self, actions):
+            both = ("early", "late")
+            ends = ({"early": False, "late": own} for own in (crashes, not crashes))
+            infos = {"early": {"labels": set()}, "late": {"labels": {"a"}}}
+            return dict.fromkeys(both, 0), dict.fromkeys(both, 0.0), *ends, infos
+
+    env = ms.attach(Visit("....", "...."), ms.compile("labels a, b safety p: G (a -> F<=3 b)"), penalty=2)
+    env.reset()
+    _, rewards, _, _, infos = env.step({"early": 0})
+    assert infos["late"]["episode_spec"]["p"]["violated_at"] == (0 if crashes else -1)
+    assert (infos["late"]["cost"], rewards["late"]) == ((1, -2) if crashes else (0, 0))
