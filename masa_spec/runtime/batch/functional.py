@@ -148,6 +148,11 @@ class FunctionalEngine:
         if (supplied := inputs.with_declared_signals(self.program, labels, signals, arrays)) is not None:
             return self.observe(state, Position(labels, terminated=terminated, truncated=last, labels=supplied), active)
         last, terminated = self._marks("last", last, shape), self._marks("terminated", terminated, shape)
+        if vocabulary.declared_signals and signals is not None:
+            with arrays.wide():
+                given = inputs.signal_columns(self.program, signals, shape, arrays)
+            for wrong in inputs.contradicted(vocabulary, labels, given, state.read, arrays).values():
+                state = state._replace(invalid=state.invalid | wrong)
         return self._read(state, inputs.with_hidden(vocabulary, labels, arrays), signals, last, terminated)
 
     def observe(self, state: State, position: Position, active: Any) -> tuple[State, Array]:

@@ -58,8 +58,8 @@ def signal_columns(program: Program, given: Any, shape: Shape, arrays: Arrays) -
             raise LabelError(f"signals must be a mapping, or an array of shape {(*shape, len(names))}")
         given = {name: given[..., i] for i, name in enumerate(names)}
     program.check_signal_names(given or {})
-    ranged = [name for name in program.module.ranges if name in (given or ())]
-    columns = {name: arrays.array(given[name], arrays.xp.float64) for name in [*program.signals_read, *ranged]}
+    checked = [name for name in (*program.module.ranges, *program.vocabulary.declared_signals) if name in (given or ())]
+    columns = {name: arrays.array(given[name], arrays.xp.float64) for name in [*program.signals_read, *checked]}
     for name, column in columns.items():
         if column.shape != shape:
             raise LabelError(f"signal `{name}` must have the shape {tuple(shape)}, not {tuple(column.shape)}")
@@ -78,6 +78,15 @@ def with_declared_signals(program: Program, labels: Any, signals: Any, arrays: A
     program.check_signal_names([*signals, *program.signals_read])
     columns = {name: labels[..., vocabulary.alphabet.column[name]] for name in vocabulary.declared}
     return columns | {name: arrays.array(column) for name, column in vocabulary.signals_in(signals).items()}
+
+
+def contradicted(vocabulary: Vocabulary, labels: Array, signals: Columns, at: Array, arrays: Arrays) -> Columns:
+    """Where each label is not what the declared signals beside it make it. `at` is the position."""
+    if not (vocabulary.declared_signals and signals):
+        return {}
+    column, agreement = vocabulary.alphabet.column, vocabulary.predicates.agreement(arrays)
+    with arrays.wide():
+        return agreement.contradicted(lambda name: labels[..., column[name]], signals, at)
 
 
 def with_hidden(vocabulary: Vocabulary, labels: Array, arrays: Arrays) -> Array:

@@ -11,6 +11,7 @@ from masa_spec.runtime.arrays import NUMPY
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.functional import map_state
 from masa_spec.runtime.batch.in_place import InPlaceBatch, KernelArguments
+from masa_spec.runtime.predicates.agreement import contradiction
 from masa_spec.runtime.predicates.array_reader import Columns, Position, Where
 from masa_spec.runtime.predicates.fetching import is_outside, out_of_range
 from masa_spec.runtime.predicates.recalling import Consecutive
@@ -35,6 +36,10 @@ def run_batch(args: KernelArguments, labels: Any, lengths: Any, signals: Any, te
                 episode, position = np.argwhere(outside)[0]
                 place = f" at position {position} of episode {episode}"
                 raise out_of_range(name, column[episode, position], program.module.ranges[name], place)
+
+    for name, wrong in inputs.contradicted(program.vocabulary, labels, signals, np.arange(positions), NUMPY).items():
+        if len(found := np.argwhere(wrong & (np.arange(positions) < lengths[:, None]))):
+            raise contradiction(name, f" at position {found[0, 1]} of episode {found[0, 0]}")
 
     def read(chunk: slice, _: Where) -> tuple[np.ndarray, Columns]:
         rows = labels[chunk].reshape(len(lengths[chunk]) * positions, width)

@@ -9,8 +9,10 @@ from masa_spec.ir.nodes import Node, Op, Reading, postorder
 from masa_spec.ir.predicates import SUPPLIED
 from masa_spec.ir.properties import Module
 from masa_spec.runtime.arrays import NUMPY, Arrays
+from masa_spec.runtime.predicates.agreement import Agreement
 from masa_spec.runtime.predicates.array_reader import ArrayReader
 from masa_spec.runtime.predicates.outputs import Meanings
+from masa_spec.runtime.predicates.scalar_library import SCALARS
 from masa_spec.runtime.predicates.scalar_reader import ScalarReader
 from masa_spec.util.threads import cached_property
 
@@ -20,6 +22,7 @@ class Predicates:
 
     def __init__(self, module: Module) -> None:
         self._module, self._for_arrays = module, dict[tuple[Arrays, bool], ArrayReader]()
+        self._agreements: dict[Arrays | None, Agreement] = {}
         nodes = postorder([*module.definitions.values(), *module.signals.values()])
         self.sources = frozenset(node.value.source for node in nodes if node.op is Op.READ)
         self.has_prev = any(node.op is Op.PREVIOUS for node in nodes)
@@ -42,6 +45,12 @@ class Predicates:
                 self._meanings_as_sets if as_sets else self._meanings, arrays
             )
         return self._for_arrays[arrays, as_sets]
+
+    def agreement(self, arrays: Arrays | None) -> Agreement:
+        """With no `arrays`, for single numbers."""
+        if arrays not in self._agreements:
+            self._agreements[arrays] = Agreement(self._module, SCALARS if arrays is None else arrays.library)
+        return self._agreements[arrays]
 
     def looks_back(self, names: Iterable[str]) -> bool:
         """Whether any of these labels or signals uses `prev`."""

@@ -10,6 +10,7 @@ from masa_spec.runtime import info
 from masa_spec.runtime.accumulators import AccumulatorState
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.labelling import NOT_SUPPLIED
+from masa_spec.runtime.predicates.agreement import contradiction
 from masa_spec.runtime.predicates.fetching import is_nothing, is_outside, out_of_range
 from masa_spec.runtime.predicates.scalar_reader import Previous
 from masa_spec.runtime.rules import RuleProperty, RuleState
@@ -94,6 +95,8 @@ class Monitor:
         labels = frozenset(labels) if type(labels) is set or type(labels) is frozenset else vocabulary.label_set(labels)
         if signals is not None or self._program.signals_read:
             signals = self._checked(signals)
+            if vocabulary.declared_signals:
+                self._check_agreement(labels, signals)
         return (self.end(labels, signals, terminated) if last or terminated else self.advance(labels, signals)).cost
 
     def __getitem__(self, name: str) -> Status:
@@ -336,6 +339,12 @@ class Monitor:
             return None
         self._program.check_signal_names([*(signals or ()), *self._program.signals_read])
         return dict.fromkeys(vocabulary.label_set(labels).difference(vocabulary.module.definitions), True) | numbers
+
+    def _check_agreement(self, labels: frozenset[str], signals: Signals) -> None:
+        agreement = self._program.vocabulary.predicates.agreement(None)
+        for name, is_wrong in agreement.contradicted(labels.__contains__, signals, self.position + 1).items():
+            if is_wrong:
+                raise contradiction(name)
 
     def _checked(self, signals: Any) -> Signals:
         module = self._program.module
