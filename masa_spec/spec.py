@@ -20,7 +20,8 @@ from masa_spec.results import ByName
 from masa_spec.runtime.arrays import Array, arrays_for
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.dense_tables import DenseTables
-from masa_spec.runtime.batch.functional import FunctionalEngines, State
+from masa_spec.runtime.batch.engines import FunctionalEngines
+from masa_spec.runtime.batch.functional import State
 from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.runtime.predicates.scalar_reader import Readout
 from masa_spec.runtime.program import Program, build
@@ -233,10 +234,10 @@ class Spec(Program):
         engine, state = self._engines.for_state(state)
         return engine.status(state)
 
-    def features(self, state: State) -> Array:
-        """float32[n, k]: what `obs_type="box"` appends to an observation."""
+    def features(self, state: State, compact: bool = False) -> Array:
+        """float32[n, k]: what `obs_type="box"`, or `"compact"`, appends to an observation."""
         engine, state = self._engines.for_state(state)
-        return engine.features(state)
+        return engine.compact_features(state) if compact else engine.features(state)
 
     def label_array(self, obs: Any, *, first: Any = None, **step: Unpack[StepResult]) -> Array:
         """`labels_of` for a batch, as bool[n, len(labels)].

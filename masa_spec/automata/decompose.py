@@ -11,11 +11,12 @@ from masa_spec.automata import verdicts
 from masa_spec.automata.bdd import FALSE, Bdd, TooLarge
 from masa_spec.automata.construction import Construction
 from masa_spec.automata.context import BuildContext
+from masa_spec.automata.growth import bounds_of
 from masa_spec.automata.product import Product, count_states, smallest
 from masa_spec.automata.rewriting import conjuncts, is_always, looking_back, sharing_registers
 from masa_spec.automata.symbolic_dfa import SymbolicDFA
 from masa_spec.ir.missing import is_hidden, visible_name
-from masa_spec.ir.nodes import Node, Op, always, conjunction, labels_in, negation, temporal_parts
+from masa_spec.ir.nodes import Node, always, conjunction, labels_in, negation
 from masa_spec.ir.properties import Verdict
 from masa_spec.util.groups import connected
 
@@ -45,9 +46,7 @@ def _hidden(context: BuildContext) -> list[tuple[int, int]]:
 
 def difficulty(*formulas: Node) -> tuple[int, int]:
     """The longest delay, then the longest bound. Built in this order, what is past the limit is refused soonest."""
-    bounds = [(0, 0), *(node.value[:2] for node in temporal_parts(*formulas) if node.op in (Op.UNTIL, Op.SINCE))]
-    # With no upper end, only the earliest position matters, so the delay takes a counter and not a line.
-    return max(low for low, high in bounds if high is not None), max(high or low for low, high in bounds)
+    return bounds_of(*formulas)[:2]
 
 
 def related(formulas: list[Node], context: BuildContext) -> list[list[Node]]:
@@ -94,7 +93,7 @@ def conjunct_dfa(formula: Node, context: BuildContext, limit: int) -> SymbolicDF
     early = [
         context.alphabet.feasible(labels, bdd, context.levels, at) for at in range(context.alphabet.warm_up(labels))
     ]
-    forecast = context.forecast(bdd, *difficulty(formula))
+    forecast = context.forecast(bdd, bounds_of(formula))
     return Construction(formula, bdd, context.levels, care, early).dfa(context.rule, limit, forecast)
 
 

@@ -30,6 +30,7 @@ def minimise(dfa: SymbolicDFA, outputs: Sequence[Hashable]) -> tuple[SymbolicDFA
     smallest.verdicts = [dfa.verdicts[bdd.payload[leaf]] for leaf in states]
     smallest.satisfied = [dfa.satisfied[bdd.payload[leaf]] for leaf in states]
     smallest.owing = dfa.owing and [dfa.owing[bdd.payload[leaf]] for leaf in states]
+    smallest.factors = dfa.factors and dfa.factors_at([bdd.payload[leaf] for leaf in states])
     number = {leaf: state for state, leaf in enumerate(states)}
     return smallest, [number.get(leaf, -1) for leaf in leaves]
 

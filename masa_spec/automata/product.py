@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from masa_spec.automata.bdd import Bdd
 from masa_spec.automata.context import BuildContext
-from masa_spec.automata.growth import Forecast
+from masa_spec.automata.growth import Bounds, Forecast
 from masa_spec.automata.minimise import minimise
 from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
 from masa_spec.automata.verdicts import decide
@@ -48,7 +48,7 @@ class Product:
             read = sorted({*slots[left].level, *slots[right].level})
             labels = [context.order[level] for level in read]
             bdd, care = context.new_manager(labels, work)
-            early_care, forecast = context.feasible_early(labels, bdd), context.forecast(bdd, 0, bound)
+            early_care, forecast = context.feasible_early(labels, bdd), context.forecast(bdd, Bounds(longest=bound))
             dfa, pairs = _pair_up(slots[left], slots[right], bdd, care, early_care, context, forecast)
             rename: Sequence[int] = range(len(dfa))
             if len(self.joins) < len(components) - 2:
@@ -129,6 +129,7 @@ def _pair_up(
     links = restart if left.restarts else None, twin if has_early else None
     dfa, states = explore(bdd, joined(0, 0), successors, context.explored, *links, forecast)
     pairs: list[Pair] = [payload[state] for state in states]
+    dfa.factors = left.factors_at([p for p, _ in pairs]) + right.factors_at([q for _, q in pairs])
     if left.owing is not None:
         dfa.owing = [p >= 0 and (left.owes(p) or right.owes(q)) for p, q in pairs]
     left_good, right_good = _good(left, finite), _good(right, finite)

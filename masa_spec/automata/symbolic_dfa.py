@@ -22,6 +22,7 @@ class SymbolicDFA:
     `restarts` is where each state goes when a recovering rule starts anew, and `owing` whether termination fails it.
     A state is *early* if a reading may be missing at the next position. It then has a `steady` twin, which is the same
     but for that, and which gives it its number. Every other state is its own twin.
+    A product has `factors`: each conjunct's automaton, with the state that it is in for each state here.
     """
 
     level: list[int]
@@ -33,6 +34,7 @@ class SymbolicDFA:
     satisfied: list[bool] = field(default_factory=list)
     owing: list[bool] | None = None
     steady: list[int] | None = None
+    factors: list[tuple["SymbolicDFA", np.ndarray]] | None = field(default=None, compare=False)
 
     def __len__(self) -> int:
         return len(self.roots)
@@ -42,6 +44,11 @@ class SymbolicDFA:
 
     def owes(self, state: int) -> bool:
         return self.owing is not None and self.owing[state]
+
+    def factors_at(self, states: Sequence[int] | np.ndarray) -> list[tuple["SymbolicDFA", np.ndarray]]:
+        """Its conjuncts' automata, and their states when it is in each of `states`."""
+        at = np.array(states, np.int32)
+        return [(self, at)] if self.factors is None else [(dfa, own[at]) for dfa, own in self.factors]
 
     def step(self, state: int, letter: int, bits: Sequence[int]) -> int:
         """`bits` has, for each level, its label's bit in `letter`."""

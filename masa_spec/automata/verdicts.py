@@ -93,6 +93,7 @@ def judged_by_repetition(dfa: SymbolicDFA, bdd: Bdd, hidden: Sequence[tuple[int,
     refined, states = explore(bdd, start, lambda leaf: diagrams[bdd.payload[leaf][0]], 2 * len(dfa), *links)
     refined.verdicts = [dfa.verdicts[bdd.payload[leaf][0]] for leaf in states]
     refined.satisfied = [bdd.payload[leaf][1] for leaf in states]
+    refined.factors = dfa.factors and dfa.factors_at([bdd.payload[leaf][0] for leaf in states])
     return refined
 
 

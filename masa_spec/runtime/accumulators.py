@@ -6,7 +6,7 @@ from collections.abc import Hashable
 from fractions import Fraction
 from typing import Any
 
-from masa_spec.runtime.aggregates import Aggregate, Amount
+from masa_spec.runtime.aggregate import Aggregate, Amount
 from masa_spec.runtime.arrays import Array, Arrays
 
 LARGEST = 1 << 62  # that a whole total may reach in a batch

@@ -17,7 +17,8 @@ from masa_spec.ir.nodes import Node, Op, postorder
 from masa_spec.ir.properties import Bound, Budget
 from masa_spec.ir.ranges import Range, range_of
 from masa_spec.runtime.accumulators import Accumulator
-from masa_spec.runtime.aggregates import AGGREGATES, Amount
+from masa_spec.runtime.aggregate import Amount
+from masa_spec.runtime.aggregates import AGGREGATES
 from masa_spec.runtime.arrays import Array, Arrays
 from masa_spec.runtime.interface import Property
 from masa_spec.runtime.predicates.codegen import Code
@@ -76,6 +77,9 @@ class BudgetProperty(Property):
         """The share of the limit that a value, or each in an array, leaves. With a limit of 0, it is `-value`."""
         return (self._limit - value) / self._whole
 
+    def share_of(self, amount: Any) -> Any:
+        return amount / (self._whole * self.accumulator.scale)
+
     @property
     def sole_rule(self) -> str | None:
         """The rule whose name is the whole cost, if any."""
@@ -125,8 +129,12 @@ class BudgetProperty(Property):
     def count_states(self) -> float:
         if not self.exact or not self.accumulator.monotone:
             return math.inf
-        smallest_charge = math.gcd(*(weight for _, weight in self.terms)) or 1
-        return 1 + self.aggregate.count_states(max(0, int(self.accumulator.limit)) // smallest_charge)
+        return 1 + self.aggregate.count_states(max(0, int(self.accumulator.limit)) // self.smallest_charge)
+
+    @property
+    def smallest_charge(self) -> int:
+        """Every amount of an exact cost is a multiple of this."""
+        return math.gcd(*(weight for _, weight in self.terms)) or 1
 
     def size(self) -> tuple[str, dict[str, Any]]:
         return f"1 accumulator, limit {self.limit:.15g}", {"limit": self.limit}

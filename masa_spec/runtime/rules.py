@@ -13,6 +13,7 @@ from masa_spec.automata.bdd import Bdd
 from masa_spec.automata.components import build_components
 from masa_spec.automata.context import BuildContext
 from masa_spec.automata.distances import distances_to, distances_to_acceptance
+from masa_spec.automata.embedding import embedding
 from masa_spec.automata.gates import Buffer, Countdown, Delay, count_bits
 from masa_spec.automata.minimal_dfa import MinimalDFA
 from masa_spec.automata.product import count_states
@@ -74,7 +75,7 @@ class RuleProperty(Property):
             limit = f"the limit of {self.context.max_states:,} states"
             message = f"this needs the automaton of `{self.name}`, which would be past {limit}"
             hint = (
-                "monitors, batches, `attach` with no `obs_type`, `evaluate` and `falsify` work without it; "
+                'monitors, batches, `obs_type="compact"`, `evaluate` and `falsify` work without it; '
                 "leave the rule out with `spec.select(...)`, shorten its bounds, or raise `max_states`"
             )
             raise Issue("limit", self.span, message, hint).as_error()
@@ -94,6 +95,11 @@ class RuleProperty(Property):
         if not (self.has_deadlines and self.has_automaton):
             return self.automaton
         return Automaton(MinimalDFA(self.components, self.context, owing=True), self.vocabulary, self)
+
+    @cached_property
+    def embeddings(self) -> list[np.ndarray]:
+        """For each component, the compact features of its states."""
+        return [embedding(dfa, self.definition) for dfa in self.components]
 
     def start(self) -> RuleState:
         return RuleState((0,) * len(self.components), Verdict.PENDING, not self.must_happen)

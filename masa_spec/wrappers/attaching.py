@@ -19,7 +19,7 @@ def attach(
     """Wraps `env` so that `spec`, a `Spec` or a path, watches every episode and reports in `info`.
 
     Labels come from `label_fn(obs)`, else from the inner `info["labels"]`, plus the spec's defined labels.
-    `obs_type` is None, "dict", "box" or "discrete". The options are `cost`, `penalty`, `task_reward`,
+    `obs_type` is None, "dict", "box", "compact" or "discrete". The options are `cost`, `penalty`, `task_reward`,
     `terminate_on_violation` and `terminate_on_success`, a vector environment's `batch_label_fn` and a PettingZoo
     environment's `team_spec`; docs/environments.md has them all.
     """

@@ -1,6 +1,7 @@
 """Shows the agent the automaton states and what is left of the budgets."""
 
 import math
+import warnings
 from collections.abc import Sequence
 from itertools import accumulate
 from operator import mul
@@ -9,10 +10,13 @@ from typing import Any
 import numpy as np
 from gymnasium import spaces
 
-from masa_spec.diagnostics import UsageError
+from masa_spec.diagnostics import SpecWarning, UsageError
 from masa_spec.envs.flattening import flat_space
 from masa_spec.spec import Spec
 from masa_spec.util.text import did_you_mean
+
+COMPACT = "compact"
+_MOST_INPUTS = 2000
 
 
 class StateView:
@@ -82,35 +86,52 @@ class _AsDict(Augmenter):
         return result
 
 
-class _AsBox(Augmenter):
-    def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
-        super().__init__(original, sizes, budgets)
-        flat = flat_space(original, 'use obs_type="dict"')
-        self._states_at, self._budgets_at = flat.shape[0], flat.shape[0] + sum(sizes)
-        self._first = int(original.start) if isinstance(original, spaces.Discrete) else None
-        with np.errstate(over="ignore"):
-            low = np.concatenate([flat.low, np.zeros(sum(sizes)), np.full(budgets, -np.inf)]).astype(np.float32)
-            high = np.concatenate([flat.high, np.ones(sum(sizes)), np.full(budgets, np.inf)]).astype(np.float32)
-        self.space = spaces.Box(low, high)
-        self._is_box, self._length = isinstance(original, spaces.Box), len(low)
+class Flattener:
+    """One float32 vector, of the `original` observation and then a tail with these bounds."""
 
-    def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
-        result, states_at = np.zeros(self._length, np.float32), self._states_at
+    def __init__(self, original: Any, low: np.ndarray, high: np.ndarray) -> None:
+        flat = flat_space(original, 'use obs_type="dict"')
+        with np.errstate(over="ignore"):
+            ends = [np.concatenate(parts).astype(np.float32) for parts in ((flat.low, low), (flat.high, high))]
+        self.space, self.tail_at, self._length = spaces.Box(ends[0], ends[1]), flat.shape[0], len(ends[0])
+        self._original, self._is_box = original, isinstance(original, spaces.Box)
+        self._first = int(original.start) if isinstance(original, spaces.Discrete) else None
+
+    def one(self, obs: Any) -> np.ndarray:
+        """The tail is zeros."""
+        result = np.zeros(self._length, np.float32)
         if self._first is not None:
             result[obs - self._first] = 1
         elif self._is_box and type(obs) is np.ndarray:
-            result[:states_at] = obs.ravel()
+            result[: self.tail_at] = obs.ravel()
         else:
-            result[:states_at] = np.asarray(spaces.flatten(self.original, obs))
-        result[states_at:].put(states.hot, 1)
+            result[: self.tail_at] = np.asarray(spaces.flatten(self._original, obs))
+        return result
+
+    def many(self, obs: Any, rows: int) -> np.ndarray:
+        result = np.zeros((rows, self._length), np.float32)
+        _flatten_rows(self._original, obs, result[:, : self.tail_at])
+        return result
+
+
+class _AsBox(Augmenter):
+    def __init__(self, original: Any, sizes: Sequence[int], budgets: int) -> None:
+        super().__init__(original, sizes, budgets)
+        counts = [sum(sizes), budgets]
+        self._flat = Flattener(original, np.repeat([0, -np.inf], counts), np.repeat([1, np.inf], counts))
+        self.space, self._states_at = self._flat.space, self._flat.tail_at
+        self._budgets_at = self._states_at + sum(sizes)
+
+    def one(self, obs: Any, states: StateView, shares: np.ndarray) -> Any:
+        result = self._flat.one(obs)
+        result[self._states_at :].put(states.hot, 1)
         if self.budgets:
             result[self._budgets_at :] = shares
         return result
 
     def many(self, obs: Any, states: np.ndarray, shares: np.ndarray) -> Any:
-        result = np.zeros((len(states), self._length), np.float32)
-        _flatten_rows(self.original, obs, result[:, : self._states_at])
-        rows = np.arange(0, result.size, self._length)
+        result = self._flat.many(obs, len(states))
+        rows = np.arange(0, result.size, result.shape[1])
         for offset, column in zip(self._states_at + self.offsets, states.T, strict=True):  # quicker than put_along_axis
             result.ravel()[rows + offset + column] = 1
         result[:, self._budgets_at :] = shares
@@ -157,11 +178,20 @@ _KINDS = {"dict": _AsDict, "box": _AsBox, "discrete": _AsDiscrete}
 
 
 def augmenter(obs_type: Any, original: Any, sizes: Sequence[int], budgets: int) -> Augmenter:
-    if not isinstance(obs_type, str) or obs_type not in _KINDS:
-        raise UsageError(f"unknown obs_type={obs_type!r}; {did_you_mean(obs_type, _KINDS)}")
+    _check(obs_type, list(_KINDS))
     return _KINDS[obs_type](original, sizes, budgets)
 
 
-def shown_sizes(spec: Spec) -> tuple[list[int], int]:
-    """The number of states of each automaton, and the number of budgets."""
-    return [rule.automaton.num_states for rule in spec.rules], len(spec.budgets)
+def augmenter_for(spec: Spec, obs_type: Any, original: Any) -> Augmenter:
+    _check(obs_type, [*_KINDS, COMPACT])
+    sizes = [rule.automaton.num_states for rule in spec.rules]
+    made = augmenter(obs_type, original, sizes, len(spec.budgets))
+    if obs_type != "discrete" and sum(sizes) > _MOST_INPUTS:
+        problem = f"one-hot, the automata's states are {sum(sizes):,} inputs, which a network learns slowly from"
+        warnings.warn(f'{problem}: obs_type="{COMPACT}" gives a few for each conjunct', SpecWarning, stacklevel=4)
+    return made
+
+
+def _check(obs_type: Any, known: list[str]) -> None:
+    if not isinstance(obs_type, str) or obs_type not in known:
+        raise UsageError(f"unknown obs_type={obs_type!r}; {did_you_mean(obs_type, known)}")

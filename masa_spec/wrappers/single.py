@@ -13,7 +13,8 @@ from masa_spec.runtime.scalar.monitor import Monitor
 from masa_spec.runtime.vocabulary import NO_LABELS
 from masa_spec.spec import Spec
 from masa_spec.wrappers.abandoning import AbandonmentWarning
-from masa_spec.wrappers.augmenting import StateView, augmenter, shown_sizes
+from masa_spec.wrappers.augmenting import COMPACT, StateView, augmenter_for
+from masa_spec.wrappers.compact_view import CompactView
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.rewards import RewardModifier
 from masa_spec.wrappers.stack import check_labels_survive, check_period, check_raw_readings, refuse_recomputed_rewards
@@ -54,9 +55,12 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._label_fn, self._read = self._labeller.shortcuts()
         self._modifier = None if self.options.plain else RewardModifier(self.options)
         self._may_owe = self.options.terminates and spec.has_deadlines
-        self._augmenter = None
-        if obs_type is not None:
-            self._augmenter = augmenter(obs_type, env.observation_space, *shown_sizes(spec))
+        self._augmenter = self._compact = None
+        if obs_type == COMPACT:
+            self._compact = CompactView(spec, env.observation_space)
+            self.observation_space = self._compact.space
+        elif obs_type is not None:
+            self._augmenter = augmenter_for(spec, obs_type, env.observation_space)
             self.observation_space = self._augmenter.space
         self._is_pair = self._augmenter is not None and self._augmenter.is_pair
         self._shares = np.zeros(len(spec.budgets), np.float32)
@@ -150,6 +154,8 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 for index, _ in self._drifting + transition.charges:
                     self._shares[index] = monitor.share_left(index)
             obs = self._augmenter.one(obs, view, self._shares)
+        elif self._compact is not None:
+            obs = self._compact.one(obs, monitor)
         return obs, reward, terminated, truncated, info
 
     def resume(self, monitor: Monitor) -> bool:
@@ -163,7 +169,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def observe(self, obs: Any, monitor: Monitor) -> Any:
         """`obs` as the agent sees it, where `monitor` is."""
         if self._augmenter is None:
-            return obs
+            return obs if self._compact is None else self._compact.one(obs, monitor)
         self._update_shares(monitor)
         return self._augmenter.one(obs, monitor.latest.view or self._view(monitor), self._shares)
 

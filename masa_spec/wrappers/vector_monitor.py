@@ -11,7 +11,8 @@ from masa_spec.runtime.info import Info
 from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.spec import Spec
 from masa_spec.wrappers import vector_infos
-from masa_spec.wrappers.augmenting import augmenter, shown_sizes
+from masa_spec.wrappers.augmenting import COMPACT, Augmenter, augmenter_for
+from masa_spec.wrappers.compact_view import CompactView
 from masa_spec.wrappers.options import Options
 from masa_spec.wrappers.rewards import VectorRewardModifier
 
@@ -30,7 +31,9 @@ class VectorMonitor:
         self._budgets, self._options, self._labeller = spec.budgets, options, labeller
         self.batch = InPlaceBatch(spec.kernel_arguments, env.num_envs, checked=bool(spec.module.assumptions))
         space = env.single_observation_space
-        self.augmenter = None if obs_type is None else augmenter(obs_type, space, *shown_sizes(spec))
+        self.augmenter: Augmenter | CompactView | None = None
+        if obs_type is not None:
+            self.augmenter = CompactView(spec, space) if obs_type == COMPACT else augmenter_for(spec, obs_type, space)
         self._rewards, self._infos = VectorRewardModifier(options, self.batch), InfoWriter(self.batch, options.cost)
         # A budget that counts a deadline must know whether an option ends the episode before it is charged.
         self._reads_again = options.terminates and any(
@@ -78,6 +81,8 @@ class VectorMonitor:
     def observe(self, obs: Any) -> Any:
         if self.augmenter is None:
             return obs
+        if isinstance(self.augmenter, CompactView):
+            return self.augmenter.many(obs, self.batch.snapshot())
         shares = np.empty((self.batch.size, len(self._budgets)))
         for i, budget in enumerate(self._budgets):
             shares[:, i] = budget.share_left(self.batch.value(budget))

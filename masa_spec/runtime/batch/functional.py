@@ -13,8 +13,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.runtime.aggregates import Memory
-from masa_spec.runtime.arrays import NUMPY, Array, Arrays, arrays_of, jax_arrays
+from masa_spec.runtime.aggregate import Memory
+from masa_spec.runtime.arrays import NUMPY, Array, Arrays
 from masa_spec.runtime.batch import dense_tables, inputs
 from masa_spec.runtime.batch.dense_tables import (
     DEAD,
@@ -27,6 +27,7 @@ from masa_spec.runtime.batch.dense_tables import (
     is_violated,
 )
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.compact import BudgetView, CompactFeatures, Snapshot
 from masa_spec.runtime.gates.pure import PureGates
 from masa_spec.runtime.predicates.array_reader import Position, in_row
 from masa_spec.runtime.predicates.fetching import is_outside
@@ -247,9 +248,19 @@ class FunctionalEngine:
                 number = numbers(self.table, entries) * (state.read > 0)
                 columns.append(number[..., None] == arrays.array(np.arange(numbers.size)))
             for budget, held in zip(self.program.budgets, state.budgets, strict=True):
-                value = budget.accumulator.value_arrays(arrays, self._aggregate(budget, held, state.read), state.read)
-                columns.append(budget.share_left(value)[..., None])
+                columns.append(budget.share_left(self._value(budget, held, state.read))[..., None])
             return xp.concat([arrays.cast(column, xp.float32) for column in columns], axis=-1)
+
+    def compact_features(self, state: State) -> Array:
+        arrays, budgets = self.arrays, []
+        with arrays.wide():
+            indices = arrays.look_up(self.table, (state.components >> FLAG_BITS) + dense_tables.INDEX)
+            states = [indices[..., place] for places in self._places[: len(self.program.rules)] for place in places]
+            for budget, held in zip(self.program.budgets, state.budgets, strict=True):
+                aggregate, (_, memory) = budget.aggregate, self._unpacked(budget, held)
+                latest = aggregate.latest_arrays(arrays, memory, state.read - 1) if aggregate.recalled else None
+                budgets.append(BudgetView(self._value(budget, held, state.read), held.clean < state.read, latest))
+            return self._compact.of_batch(Snapshot(state.read, states, self._gates.unpacked(state.gates), budgets))
 
     def checked(self, state: Any) -> State:
         """`state`, on this engine's device."""
@@ -261,6 +272,10 @@ class FunctionalEngine:
     @cached_property
     def _blank(self) -> State:
         return self.initial(())
+
+    @cached_property
+    def _compact(self) -> CompactFeatures:
+        return CompactFeatures(self.program, self.arrays)
 
     @cached_property
     def _numbers(self) -> list[dense_tables.StateNumbers]:
@@ -348,6 +363,9 @@ class FunctionalEngine:
         clean = old.clean + arrays.cast(intact, arrays.index)
         return BudgetState(arrays.pack(total), tuple(map(arrays.pack, memory)), clean)
 
+    def _value(self, budget: BudgetProperty, held: BudgetState, read: Array) -> Array:
+        return budget.accumulator.value_arrays(self.arrays, self._aggregate(budget, held, read), read)
+
     def _aggregate(self, budget: BudgetProperty, held: BudgetState, read: Array) -> Array:
         total, memory = self._unpacked(budget, held)
         return budget.aggregate.read_arrays(self.arrays, memory, total, read + (read == 0))
@@ -361,28 +379,3 @@ class FunctionalEngine:
 
     def _memory_type(self, budget: BudgetProperty) -> Any:
         return self.arrays.xp.int64 if budget.aggregate.whole else self.arrays.xp.float64
-
-
-class FunctionalEngines:
-    """A spec's engines, one for each library and device that it is used with."""
-
-    def __init__(self, tables: DenseTables) -> None:
-        self._tables, self._engines = tables, dict[Arrays, FunctionalEngine]()
-
-    def on(self, arrays: Arrays) -> FunctionalEngine:
-        if arrays not in self._engines:
-            self._engines[arrays] = FunctionalEngine(self._tables, arrays)
-        return self._engines[arrays]
-
-    def for_state(self, state: Any, *others: Any) -> tuple[FunctionalEngine, State]:
-        """The engine for the library and device of the `others`, or else of the state; and the state on that device."""
-        if not isinstance(state, State):
-            raise UsageError(f"state is a {type(state).__name__}: it must come from initial_state, step or reset")
-        arrays = arrays_of(*others[0].values() if others and type(others[0]) is dict else others, state.read)
-        wide = state.budgets[0].total if state.budgets else state.previous[0] if state.previous else None
-        if wide is not None and (wide.itemsize == 4) != arrays.packs:
-            if arrays is not NUMPY:
-                raise UsageError("this state was made for another array library: pass this one as initial_state's `xp`")
-            arrays = jax_arrays()  # a JAX state that was copied to the host
-        engine = self.on(arrays)
-        return engine, engine.checked(state)

@@ -9,8 +9,16 @@ import numpy as np
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.arrays import NUMPY, Array
 from masa_spec.runtime.batch import kernels
-from masa_spec.runtime.batch.dense_tables import FLAG_BITS, DenseTables, StateNumbers, is_unsatisfied, is_violated
+from masa_spec.runtime.batch.dense_tables import (
+    FLAG_BITS,
+    INDEX,
+    DenseTables,
+    StateNumbers,
+    is_unsatisfied,
+    is_violated,
+)
 from masa_spec.runtime.budgets import BudgetProperty
+from masa_spec.runtime.compact import BudgetView, Snapshot
 from masa_spec.runtime.gates.loops import InPlaceGates
 from masa_spec.runtime.predicates.array_reader import Columns, Where
 from masa_spec.runtime.rules import RuleProperty
@@ -238,3 +246,12 @@ class InPlaceBatch:
         for rule, numbers in joined.items():
             states[rule] = numbers(args.tables.table, list(self.entries[slice(*args.rules[rule, :2])]))
         return states.T
+
+    def snapshot(self) -> Snapshot:
+        args, program, budgets = self.args, self.args.program, []
+        shown = sum(len(rule.components) for rule in program.rules)
+        states = args.tables.table[(self.entries[:shown] >> FLAG_BITS) + INDEX]
+        for budget, cells in zip(program.budgets, self.cells, strict=True):
+            latest = budget.aggregate.latest_in_cells(cells, self.read - 1) if budget.aggregate.recalled else None
+            budgets.append(BudgetView(self.value(budget), self.violated_at[self.row[budget.name]] >= 0, latest))
+        return Snapshot(self.read, list(states), args.gates.unpacked(self.gates, self.read), budgets)

@@ -16,7 +16,7 @@ from numba import int64, uint64
 
 from masa_spec.runtime.accumulators import is_under
 from masa_spec.runtime.batch.dense_tables import DEAD, FLAG_BITS, RESTART, is_owing, is_unsatisfied, is_violated
-from masa_spec.runtime.jit import kernel, specialised_kernel
+from masa_spec.runtime.jit import inlined, kernel, specialised_kernel
 
 # What a scan of a rule finds in an episode's rows: its flags after them, how often it is violated, whether it is at the
 # latest, and how many come after the first violation.
@@ -33,23 +33,44 @@ def _span(spans: Any, e: Any) -> tuple[Any, Any]:
     return uint64(spans[0, e]), uint64(spans[1, e])
 
 
+@inlined
+def _code(labels: Any, row: Any, columns: Any) -> Any:
+    """A stage's labels as a number. The first two need no loop."""
+    first, second, mask = uint64(columns[1]), uint64(columns[min(2, columns[0])]), uint64(min(3, 2 * columns[0] - 1))
+    code = (uint64(labels[row, first]) | uint64(labels[row, second]) << uint64(1)) & mask
+    for bit in range(uint64(2), uint64(columns[0])):
+        code |= uint64(labels[row, uint64(columns[bit + uint64(1)])]) << bit
+    return code
+
+
 @kernel
 def _scan_component(labels: Any, spans: Any, table: Any, columns: Any, entries: Any, found: Any) -> None:
     """For the usual rule: one component, one stage, and nothing more to learn once it is violated."""
-    width = uint64(columns[0])
-    first, second, mask = uint64(columns[1]), uint64(columns[min(2, columns[0])]), uint64(min(3, 2 * columns[0] - 1))
     for e in range(uint64(len(entries))):
         entry, (row, end) = entries[e], _span(spans, e)
         while row < end:
-            code = (uint64(labels[row, first]) | uint64(labels[row, second]) << uint64(1)) & mask
-            for bit in range(uint64(2), width):
-                code |= uint64(labels[row, uint64(columns[bit + uint64(1)])]) << bit
-            entry = table[uint64(entry >> FLAG_BITS) + code]
+            entry = table[uint64(entry >> FLAG_BITS) + _code(labels, row, columns)]
             row += uint64(1)
             if (row == end) | (entry & DEAD):
                 break
         entries[e] = found[FLAGS, e] = entry
         found[_COUNT, e], found[_AFTER, e] = entry & DEAD, int64(end - row)
+
+
+@kernel
+def _scan_recovering(labels: Any, spans: Any, table: Any, columns: Any, entries: Any, found: Any) -> None:
+    """For one component of one stage, which no budget counts. It takes half the time of the general scan."""
+    for e in range(uint64(len(entries))):
+        entry, flags, (start, end) = entries[e], found[FLAGS, e], _span(spans, e)
+        count, after = 0, 0
+        for row in range(start, end):
+            entry = flags = table[uint64(entry >> FLAG_BITS) + _code(labels, row, columns)]
+            after += count > 0
+            if entry & DEAD:
+                entry = table[uint64((entry >> FLAG_BITS) + RESTART)]
+                count += 1
+        entries[e], found[FLAGS, e], found[_COUNT, e], found[_AFTER, e] = entry, flags, count, after
+        found[_LATEST, e] = flags & DEAD & (start < end)
 
 
 @kernel
@@ -139,8 +160,11 @@ def read_rules(
     for r in range(len(rules)):
         component, end_component, recovering, negated = rules[r, 0], rules[r, 1], rules[r, 2] != 0, rules[r, 3] != 0
         stage = components[component, 0]
-        if components[end_component - 1, 1] == stage + 1 and columns[stage, 0] and not recovering and not negated:
+        is_simple = components[end_component - 1, 1] == stage + 1 and columns[stage, 0] > 0 and not negated
+        if is_simple and not recovering:
             _scan_component(labels, spans, table, columns[stage], entries[component], found[r])
+        elif is_simple and rules[r, 4] < 0:
+            _scan_recovering(labels, spans, table, columns[stage], entries[component], found[r])
         else:
             _scan_components(labels, spans, table, rules[r], components, columns, entries, found[r], broken)
         if rules[r, 5]:

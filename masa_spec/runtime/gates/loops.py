@@ -50,6 +50,21 @@ class InPlaceGates:
         self._derive(wide.T, run)
         return wide.T
 
+    def unpacked(self, memories: list[np.ndarray], read: np.ndarray) -> list[list[np.ndarray]]:
+        """As a `Snapshot` has them."""
+        found = []
+        for gate, memory in zip(self._network.gates, memories, strict=True):
+            if isinstance(gate, Countdown):
+                found.append([memory[:, 0]])
+            elif isinstance(gate, Delay):
+                at = read[:, None] - 1 - np.arange(gate.length)
+                found.append([(np.take_along_axis(memory, at % gate.length, axis=1) != 0) & (at >= 0)])
+            else:
+                words = memory[:, 2:].astype("<i8").reshape(len(memory), -1, gate.horizon // 64 + 1)
+                bits = np.unpackbits(words.view(np.uint8), axis=-1, count=gate.horizon, bitorder="little")
+                found.append([memory[:, 0], memory[:, 1], *bits.view(bool).swapaxes(0, 1)])
+        return found
+
 
 def _size(gate: Gate) -> int:
     if isinstance(gate, Buffer):

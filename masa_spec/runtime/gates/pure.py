@@ -50,6 +50,20 @@ class PureGates:
         derived = xp.stack(self._derive(labels, run), axis=-1)
         return tuple(new), xp.concat([labels, derived], axis=-1)
 
+    def unpacked(self, memories: tuple[Memory, ...]) -> list[list[Array]]:
+        """As a `Snapshot` has them."""
+        found = []
+        for gate, memory in zip(self._gates, memories, strict=True):
+            if isinstance(gate, Buffer):
+                found.append([*memory[:2], *(self._bits(history, gate.horizon) for history in memory[2:])])
+            else:
+                found.append([self._bits(memory[0], gate.length) if isinstance(gate, Delay) else memory[0]])
+        return found
+
+    def _bits(self, row: Array, count: int) -> Array:
+        words, bits = (self._arrays.array(part, self._arrays.index) for part in np.divmod(np.arange(count), _BITS))
+        return row[..., words] >> bits & 1 == 1
+
     def _buffer(self, gate: Buffer, tables: _Tables, old: Memory, inputs: list[Array]) -> tuple[Memory, list[Array]]:
         arrays, xp, (clock, state, *histories), (moves, read, choices) = self._arrays, self._arrays.xp, old, tables
         histories = list(map(self._pushed, histories, [*inputs, *(clock >= mark for mark in gate.marks)]))

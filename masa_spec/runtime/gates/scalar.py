@@ -3,8 +3,10 @@
 from collections.abc import Callable, Collection
 from typing import Any
 
-from masa_spec.automata.gates import CONSTANT_ROWS, OUTPUTS, Buffer, Combine, Countdown, Delay, Fill, Instruction
-from masa_spec.runtime.gates.network import Network, counted_down, moved_on
+import numpy as np
+
+from masa_spec.automata.gates import CONSTANT_ROWS, OUTPUTS, Buffer, Combine, Countdown, Delay, Fill, Gate, Instruction
+from masa_spec.runtime.gates.network import Network, moved_on
 from masa_spec.runtime.predicates.codegen import Code
 from masa_spec.runtime.predicates.scalar_library import SCALARS
 
@@ -23,7 +25,9 @@ def stepper(network: Network, read: Collection[str]) -> Callable[[Memory, int], 
     def step(code: Code, index: int, inputs: list[str]) -> list[str]:
         gate, old = network.gates[index], f"memory[{index}]"
         if isinstance(gate, Countdown):
-            kept.append(code.assign(f"counted_down({old}, {inputs[0]}, {inputs[1]}, {gate.span}, {gate.tick})"))
+            # `counted_down`, with branches in place of its arithmetic, in a fifth of the time
+            running = f"{old} and {old} - 1" if gate.tick else old
+            kept.append(code.assign(f"{gate.span} if {inputs[1]} else {running} if {inputs[0]} else 0"))
             return [f"{kept[-1]} > 0"]
         if isinstance(gate, Delay):
             latest = code.constant(1 << gate.length - 1)
@@ -36,7 +40,7 @@ def stepper(network: Network, read: Collection[str]) -> Callable[[Memory, int], 
     code, derived = network.wired(lambda name: f"letter & {network.alphabet.bit[name]:#x} != 0", step)
     bits = [f"({1 << network.column[name]:#x} if {own} else 0)" for name, own in derived.items() if name in read]
     ending = f"return ({', '.join(kept)},), {code.joined(' | ', bits or ['0'])}"
-    return code.finish("memory, letter", [ending], SCALARS | {"counted_down": counted_down, "moved_on": moved_on})
+    return code.finish("memory, letter", [ending], SCALARS | {"moved_on": moved_on})
 
 
 def _buffer(code: Code, gate: Buffer, old: str, inputs: list[str]) -> tuple[str, list[str]]:
@@ -65,3 +69,17 @@ def _shifted(code: Code, row: str, instruction: Instruction) -> str:
         return f"{row} << {instruction.ahead}"
     filled = code.constant((1 << instruction.ahead) - 1)
     return f"({row} << {instruction.ahead} | {filled if instruction.fill is Fill.ONES else f'{filled} * ({row} & 1)'})"
+
+
+def unpacked(gate: Gate, memory: Any) -> list[np.ndarray]:
+    """As a `Snapshot` has it."""
+    if isinstance(gate, Countdown):
+        return [np.array(memory)]
+    if isinstance(gate, Delay):
+        return [_bits(memory, gate.length)[::-1]]
+    return [*map(np.array, memory[:2]), *(_bits(history, gate.horizon + 1)[:-1] for history in memory[2:])]
+
+
+def _bits(number: int, count: int) -> np.ndarray:
+    data = np.frombuffer(number.to_bytes(count // 8 + 1, "little"), np.uint8)
+    return np.unpackbits(data, count=count, bitorder="little").view(bool)

@@ -16,6 +16,7 @@ from masa_spec.runtime.predicates.definitions import Definitions, ReaderLayout
 from masa_spec.runtime.predicates.fetching import Input
 from masa_spec.runtime.predicates.outputs import Check, Meanings
 from masa_spec.runtime.predicates.recalling import Consecutive, Recall
+from masa_spec.runtime.predicates.totals import check_totals
 from masa_spec.util.threads import cached_property
 
 if TYPE_CHECKING:
@@ -147,6 +148,8 @@ class ArrayReader:
         nan_is_absent: bool,
     ) -> tuple[list[Array], list[Any]]:
         """Those of these inputs, and whether each of `flags` holds."""
+        if self._layout.totals:
+            check_totals(self._layout.totals, position._asdict(), _item, axes=1)
         stepped = first ^ True
         present = {
             flag: stepped if flag is STEPPED else _has(getattr(position, flag.value.source), flag.value.steps)

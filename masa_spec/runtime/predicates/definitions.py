@@ -10,6 +10,7 @@ from masa_spec.runtime.predicates.codegen import Code
 from masa_spec.runtime.predicates.fetching import Input
 from masa_spec.runtime.predicates.nans import HAS_LABELS
 from masa_spec.runtime.predicates.outputs import Meanings, Outputs
+from masa_spec.runtime.predicates.totals import totals_in
 
 
 class ReaderLayout:
@@ -23,6 +24,7 @@ class ReaderLayout:
         self.flags = {flag: i for i, flag in enumerate(dict.fromkeys(flag for flag in flags if flag is not None))}
         self.places: dict[tuple[Node, bool], int] = {}
         self.inputs: list[Input] = []
+        self.totals = totals_in(meanings)
 
     def slot(self, node: Node, vector: bool) -> int:
         """Odd for an array. A `prev` that `Nans` has rewritten has the original as its value."""

@@ -192,6 +192,8 @@ def as_numbers(value: Any, keeps_axes: bool = False) -> Any:
     numbers = np.asarray(value, np.float64)
     if not numbers.size:
         raise ValueError
+    if not numbers.ndim:
+        return float(numbers)
     if keeps_axes:
         return numbers if numbers.ndim <= 3 else numbers.reshape(three_axes(numbers.shape))
     return numbers.ravel()

@@ -12,6 +12,7 @@ from masa_spec.runtime.predicates import fetching
 from masa_spec.runtime.predicates.definitions import Definitions, ReaderLayout
 from masa_spec.runtime.predicates.outputs import Meanings
 from masa_spec.runtime.predicates.scalar_library import SCALARS
+from masa_spec.runtime.predicates.totals import check_totals
 from masa_spec.util.threads import cached_property
 
 #: What `prev` needs of the position before. It is never changed once made.
@@ -54,6 +55,7 @@ class ScalarReader:
             flag: stepped or (flag is not STEPPED and fetching.has(sources[flag.value.source], flag.value.steps))
             for flag in self._layout.flags
         }
+        check_totals(self._layout.totals, sources, fetching.item_of, axes=0)
         if self._machine is not None and (readout := self._machine((*sources.values(), memory), present)) is not None:
             return readout
         inputs = self._layout.inputs
@@ -99,7 +101,11 @@ class ScalarReader:
         code, layout, parameters = definitions.code, self._layout, ", ".join((*_PARAMETERS, "memory"))
         flags = [layout.slot(node, False) for node in layout.remembered if node.op is Op.WAS]
         definitions.kept |= dict.fromkeys(flags, "True")
-        trouble = " or ".join([_trouble(definitions), *(f"not memory[{slot}]" for slot in flags)])
+        singles = [
+            " and ".join(f"type({code.value(reading, vector=True)}) is float" for reading in readings)
+            for *_, readings in layout.totals
+        ]
+        trouble = " or ".join([_trouble(definitions), *(f"not memory[{slot}]" for slot in flags), *singles])
         result = _result(definitions)
         if count := sum(access.reading.source == "obs" and not access.vector for access in layout.inputs):
             few = f"type(obs) is ndarray and obs.size <= {4 * count}"  # a list is read 40 ns an item quicker

@@ -3,10 +3,11 @@
 from collections.abc import Hashable
 from typing import Any, Self
 
-from masa_spec.runtime.gates.scalar import blank_memory, stepper
+from masa_spec.runtime.gates.scalar import blank_memory, stepper, unpacked
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.scalar.lazy_dfa import LazyDFA, LazyTransition
 from masa_spec.runtime.scalar.monitor import Monitor, Signals
+from masa_spec.runtime.vocabulary import Labels
 
 
 class GatedDFA(LazyDFA):
@@ -14,6 +15,7 @@ class GatedDFA(LazyDFA):
         super().__init__(program)
         read = {rule.context.order[at] for rule in program.all_rules for dfa in rule.components for at in dfa.level}
         self.blank, self.step_gates = blank_memory(program.network), stepper(program.network, read)
+        self.has_signals = bool(program.signals_read or program.vocabulary.declared_signals)
 
 
 class GatedMonitor(Monitor):
@@ -26,6 +28,25 @@ class GatedMonitor(Monitor):
         super().reset()
         self._memory = self._before = self._dfa.blank
 
+    def step(
+        self, labels: Labels, last: bool = False, signals: Signals | None = None, terminated: bool = False
+    ) -> float:
+        # The usual step is written out flat, which saves a quarter of its time.
+        dfa, before = self._dfa, self._memory
+        key = frozenset(labels) if type(labels) is set else labels
+        if last or terminated or signals is not None or dfa.has_signals or type(key) is not frozenset:
+            return super().step(labels, last, signals, terminated)
+        if (spelt := dfa.letters.get(key)) is None:
+            return super().step(key)
+        memory, derived = dfa.step_gates(before, spelt[0])
+        transition = self.latest.successors.get((key, derived)) or dfa.fill(self.latest, key, derived)
+        self._memory = memory
+        if not transition.inert:
+            return self.take(transition, None).cost
+        self.position += 1
+        self.latest = transition
+        return transition.cost
+
     def look_up(self, labels: frozenset[str]) -> LazyTransition:
         dfa, latest, before = self._dfa, self.latest, self._memory
         memory, derived = dfa.step_gates(before, (dfa.letters.get(labels) or dfa.spell(labels, latest.early))[0])
@@ -33,20 +54,23 @@ class GatedMonitor(Monitor):
         self._before, self._memory = before, memory
         return transition
 
-    def take(self, transition: LazyTransition, signals: Signals | None) -> LazyTransition:
-        try:
-            return super().take(transition, signals)
-        except Exception:
-            self._memory = self._before
-            raise
-
     def copy(self) -> Self:
         twin = super().copy()
         twin._before, twin._memory = self._before, self._memory
         return twin
 
+    def gate_memories(self) -> list[list[Any]]:
+        return list(map(unpacked, self._program.network.gates, self._memory))
+
     def key(self) -> Hashable:
         return super().key(), self._memory
+
+    def _with_signals(self, transition: LazyTransition, signals: Signals) -> LazyTransition:
+        try:
+            return super()._with_signals(transition, signals)
+        except Exception:
+            self._memory = self._before
+            raise
 
     def __getstate__(self) -> dict[str, Any]:
         return super().__getstate__() | {"_before": self._before, "_memory": self._memory}

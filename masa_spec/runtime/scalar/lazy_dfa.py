@@ -13,7 +13,7 @@ from typing import Any
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime import info
-from masa_spec.runtime.aggregates import Amount
+from masa_spec.runtime.aggregate import Amount
 from masa_spec.runtime.labelling import Labeller
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import RuleProperty, RuleState
@@ -63,9 +63,9 @@ def state_numbers(targets: tuple[LazyState, ...]) -> list[int]:
 class LazyTransition:
     """Everything about reading `labels` and arriving at `targets` that does not depend on the budgets' totals.
 
-    An `inert` transition changes no verdict and charges nothing. `report` and `view` are kept here for `attach`: the
-    start of an `info`, and the automaton states as an agent sees them. `early` is the next position, if a reading may
-    be missing there.
+    An `inert` transition changes no verdict and charges nothing. `report`, `view` and `embedded` are kept here for
+    `attach`: the start of an `info`, and the automaton states as an agent sees them, numbered and compact. `early` is
+    the next position, if a reading may be missing there.
     """
 
     successors: dict[Hashable, "LazyTransition"]
@@ -81,6 +81,7 @@ class LazyTransition:
     ended: bool
     early: int | None
     view: Any
+    embedded: Any
 
 
 class LazyDFA:
@@ -147,7 +148,7 @@ class LazyDFA:
         twin.successors, twin.ended, twin.view = {} if ended else made.successors, ended, made.view
         twin.costs, twin.inert, twin.charges = made.costs | costs, False, made.charges
         twin.cost, twin.early, twin.broken = self._total(twin.costs), made.early, made.broken
-        twin.report = _report(made.report[info.LABELS], twin.cost)
+        twin.report, twin.embedded = _report(made.report[info.LABELS], twin.cost), made.embedded
         return twin
 
     def terminal(self, made: LazyTransition, first: bool) -> LazyTransition:
@@ -199,7 +200,7 @@ class LazyDFA:
         events = list(compress(targets, map(_has_event, targets)))
         made.broken = tuple([event.rule.name for event in events if event.verdict is Verdict.VIOLATED])
         made.charges, made.costs, made.cost = self._charged(letter, made.broken, first)
-        made.report, made.early = _report(labels, made.cost), None
+        made.report, made.early, made.embedded = _report(labels, made.cost), None, None
         made.inert = not (events or made.charges or self.program.signals_read)
         return made
 

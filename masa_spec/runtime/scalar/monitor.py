@@ -260,6 +260,12 @@ class Monitor:
     def state_numbers(self) -> list[int]:
         return state_numbers(self.latest.targets[: len(self._program.rules)])
 
+    def component_states(self) -> list[int]:
+        return [state for target in self.latest.targets[: len(self._program.rules)] for state in target.states]
+
+    def gate_memories(self) -> list[list[Any]]:
+        return []
+
     def has_won(self, task: str) -> bool:
         state = self.latest.targets[self._program.index[task]]
         return state.verdict is Verdict.SATISFIED or (self.latest.ended and state.satisfied)
