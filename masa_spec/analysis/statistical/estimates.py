@@ -6,13 +6,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from masa_spec.analysis.statistical.intervals import Interval, bounded_mean, clopper_pearson
 from masa_spec.analysis.statistical.rollouts import Episode
 from masa_spec.compat.masa_constraints import Constraint
 from masa_spec.diagnostics import LabelError
 from masa_spec.ir.properties import Bound
 from masa_spec.results import Result
 from masa_spec.runtime.interface import Property
+from masa_spec.util.intervals import Interval, bounded_mean, clopper_pearson
 
 _MOST_EPISODES = 10**12
 

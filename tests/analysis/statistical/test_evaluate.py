@@ -7,8 +7,8 @@ from helpers import Script, spec_of
 from scipy.stats import binom
 
 import masa_spec as ms
-from masa_spec.analysis.statistical.intervals import bounded_mean, clopper_pearson
 from masa_spec.envs.colour_grid_world import cost_fn, label_fn
+from masa_spec.util.intervals import bounded_mean, clopper_pearson
 
 
 class Coin(Script):
