@@ -21,6 +21,7 @@ SpecFile = Annotated[Path, typer.Argument(metavar="FILE", help="A .masa file.")]
 Consts = Annotated[list[str] | None, typer.Option("--const", metavar="NAME=NUMBER", help="Override a const.")]
 MaxStates = Annotated[int, typer.Option(min=1, help="The most states in one automaton.")]
 FUNCTION = "MODULE:FUNCTION"
+Files = dict[Path, dict[str, Any]]  # the globals of each Python file that has been run
 Json = Annotated[bool, typer.Option("--json", help="Print JSON, and nothing else, on standard output.")]
 
 
@@ -31,21 +32,31 @@ def load_spec(file: Path, consts: list[str] | None, max_states: int = MAX_STATES
     return load(file, consts=dict(const.rsplit("=", 1) for const in consts or ()), max_states=max_states)
 
 
-def load_function(option: str, name: str | None) -> Callable[..., Any] | None:
-    """`module:function`, looked for in the working directory too, or `file.py:function`."""
+def load_function(option: str, name: str | None, files: Files | None = None) -> Callable[..., Any] | None:
     if name is None:
         return None
-    module, _, attribute = name.rpartition(":")
-    if not module or not attribute:
-        raise UsageError(f"{option} {name}: write module:function")
-    sys.path.insert(0, os.getcwd())
-    try:
-        function = runpy.run_path(module)[attribute] if module.endswith(".py") else resolve_name(name)
-    except (ImportError, AttributeError, KeyError, OSError, ValueError) as error:
-        raise UsageError(f"{option} {name} cannot be loaded: {type(error).__name__}: {error}") from None
+    function = load_object(option, name, files)
     if not callable(function):
         raise UsageError(f"{option} {name} is not a function")
     return function
+
+
+def load_object(option: str, name: str, files: Files | None = None) -> Any:
+    """`module:name`, looked for in the working directory too, or `file.py:name`. No file in `files` is run again."""
+    module, _, attribute = name.rpartition(":")
+    if not module or not attribute:
+        raise UsageError(f"{option} {name}: write module:function, or file.py:name")
+    sys.path.insert(0, os.getcwd())
+    try:
+        if not module.endswith(".py"):
+            return resolve_name(name)
+        files, path = {} if files is None else files, Path(module).resolve()
+        if path not in files:
+            sys.path.insert(0, str(path.parent))  # as for a script
+            files[path] = runpy.run_path(module)
+        return files[path][attribute]
+    except (ImportError, AttributeError, KeyError, OSError, ValueError) as error:
+        raise UsageError(f"{option} {name} cannot be loaded: {type(error).__name__}: {error}") from None
 
 
 def reporting_errors(command: Callable[..., bool]) -> Callable[..., None]:

@@ -1,7 +1,5 @@
 """Tables, JSON and progress bars."""
 
-import json
-import math
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext, redirect_stdout
@@ -9,6 +7,7 @@ from typing import Any
 
 import typer
 
+from masa_spec.util.json_text import json_text
 from masa_spec.util.text import aligned, printable
 
 HOLDS = {True: "true", False: "false", None: "undecided"}
@@ -38,13 +37,4 @@ def print_table(headers: Sequence[str], rows: Iterable[Sequence[str]], notes: It
 
 
 def print_json(data: Any) -> None:
-    print(json.dumps(_finite(data)))
-
-
-def _finite(data: Any) -> Any:
-    """JSON has no infinity, so that becomes null."""
-    if isinstance(data, dict):
-        return {key: _finite(value) for key, value in data.items()}
-    if isinstance(data, list | tuple):
-        return [_finite(value) for value in data]
-    return None if isinstance(data, float) and not math.isfinite(data) else data
+    print(json_text(data))

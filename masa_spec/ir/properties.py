@@ -148,6 +148,9 @@ class Module:
     inline: frozenset[str]  # the labels that comparisons in formulas define
     contexts: tuple[Located, ...]  # the formulas around those, which may make a NaN in one harmless
     initial: tuple[Located, ...]  # the formulas that are read at position 0 alone, and may be missing there
+    consts: dict[str, Fraction]  # after any overrides
+    durations: tuple[str, ...]  # the consts that are durations, which `consts` has in steps
+    imports: tuple[Source, ...]  # the files that it imports, directly or not
 
     @property
     def hidden(self) -> tuple[str, ...]:

@@ -62,7 +62,8 @@ class Analysis:
 
 def check(source: Source, consts: Mapping[str, Override] | None = None) -> Analysis:
     """Never raises, whatever the text. `consts` replace the values of `const` statements."""
-    statements, lowering = parse(source), _Lowering(source, consts or {})
+    lowering = _Lowering(source, consts or {})
+    statements = parse(source, lowering.imported)
     module = lowering.module(statements)
     errors = [issue.diagnostic() for issue in {issue.args: issue for issue in lowering.issues}.values()]
     return Analysis(statements, lowering.scope.symbols, errors, None if errors else module)
@@ -71,6 +72,7 @@ def check(source: Source, consts: Mapping[str, Override] | None = None) -> Analy
 class _Lowering:
     def __init__(self, source: Source, consts: Mapping[str, Override]) -> None:
         self.source, self.consts = source, consts
+        self.imported: list[Source] = []
         self.issues: list[Issue] = []
         self.scope = Scope(self.issues)
         self.labels: list[str] = []
@@ -100,6 +102,7 @@ class _Lowering:
                 pass
         if not self.issues:
             self._check_whole()
+        consts = {name: s.value for name, s in self.scope.symbols.items() if s.kind == "const" and s.value is not None}
         return Module(
             self.source,
             (*self.labels, *self.inline.definitions),
@@ -116,6 +119,9 @@ class _Lowering:
             frozenset(self.inline.definitions),
             tuple(self.inline.contexts),
             tuple(self.initial),
+            {name: values.as_steps(value, "a `const`") for name, value in consts.items()},
+            tuple(name for name, value in consts.items() if values.is_duration(value)),
+            tuple(self.imported),
         )
 
     def _announce(self, statement: tree.Statement) -> None:

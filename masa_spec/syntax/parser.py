@@ -28,19 +28,20 @@ def too_deep(span: Span) -> Issue:
     return Issue("limit", span, f"this is nested past the limit of {MAX_NESTING} deep", hint)
 
 
-def parse(source: Source) -> list[Statement]:
+def parse(source: Source, imported: list[Source] | None = None) -> list[Statement]:
     """The statements of a text, with those of each imported file in its place.
 
-    It never raises: what cannot be read becomes an `Unreadable` statement.
+    It never raises: what cannot be read becomes an `Unreadable` statement. Those files are added to `imported`.
     """
-    parser = _Parser()
+    parser = _Parser([] if imported is None else imported)
     parser.read(source, Span(source, 0, 1))
     return parser.statements
 
 
 class _Parser:
-    def __init__(self) -> None:
+    def __init__(self, imported: list[Source]) -> None:
         self.statements: list[Statement] = []
+        self._imported = imported
         self._open: list[str] = []  # the files that are being read, outermost first
         self._finished: set[str] = set()
         self._consts: set[str] = set()
@@ -124,6 +125,7 @@ class _Parser:
             source = read_source(path, place.order)
         except OSError as error:
             raise Issue("import", place, f"`{shorten(path, 200)}` cannot be read ({error.strerror})") from None
+        self._imported.append(source)
         self.read(source, place)
         self._finished.add(real)
 

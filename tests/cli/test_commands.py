@@ -18,6 +18,7 @@ def folder(tmp_path, monkeypatch):
     (tmp_path / "agent_under_test.py").write_text(
         "def up(obs): print('thinking'); return 3\ndef down(obs): return 2\n"
         "def bare(obs): return 'blue'\ndef crash(obs): return 1 / 0\n"
+        "def grid(): import masa_spec; return masa_spec.envs.make('colour_grid_world')\n"
     )
     return tmp_path
 
@@ -35,6 +36,36 @@ def test_eval(folder):
     assert result.exit_code == 1 and "false" in result.stdout and "[red]x" in result.stdout
 
 
+def test_eval_of_an_agent_and_a_factory_in_one_file(folder):
+    (folder / "project").mkdir()
+    (folder / "project/sibling_under_test.py").write_text("UP = 3")
+    (folder / "project/trained.py").write_text("""
+import gymnasium as gym, numpy as np, masa_spec as ms
+from sibling_under_test import UP
+print("loading")
+def make_env(): return ms.envs.make("colour_grid_world", max_episode_steps=7)
+class Agent:
+    observation_space = gym.spaces.Discrete(81 * 12)
+    def predict(self, obs, state=None, episode_start=None, deterministic=False):
+        return np.full(4, UP if deterministic else 2), None
+agent = Agent()
+""")
+    command = ["eval", "rule.masa", "--env", "project/trained.py:make_env", "--policy", "project/trained.py:agent"]
+    command += ["--episodes", "9", "--num-envs", "4", "--json"]
+    result = run(*command)
+    assert result.exit_code == 2 and "--obs-type discrete" in result.stderr
+    result = run(*command, "--obs-type", "discrete", "--html", "out.html")
+    assert (result.exit_code, result.stderr) == (0, "loading\n")
+    assert [record["length"] for record in json.loads(result.stdout)["records"]] == [7] * 9
+    assert "project/trained.py:agent" in (folder / "out.html").read_text(encoding="utf-8")
+    assert run(*command, "--obs-type", "discrete", "--stochastic").exit_code == 1
+
+
+@pytest.mark.parametrize("env", ["masa_spec.envs:masa_spec/ColourGridWorld-v0", "agent_under_test:grid"])
+def test_eval_takes_a_modules_id_or_factory(folder, env):
+    assert json.loads(run("eval", "rule.masa", *GRID, "--env", env, "--json").stdout)["episodes"] == 20
+
+
 @pytest.mark.parametrize(
     ("args", "words"),
     [
@@ -50,6 +81,10 @@ def test_eval(folder):
         (["eval", "rule.masa", *GRID, "--policy", "agent_under_test:crash"], "ZeroDivisionError"),
         (["eval", "rule.masa", *GRID, "--policy", "agent_under_test:gone"], "cannot be loaded"),
         (["eval", "rule.masa", *GRID, "--policy", "agent_under_test"], "module:function"),
+        (["eval", "rule.masa", *GRID, "--policy", "agent.zip"], "PPO.load"),
+        (["eval", "rule.masa", "--env", "agent_under_test.py"], "agent_under_test.py:make_env"),
+        (["eval", "rule.masa", *GRID, "--html", "nowhere/report.html"], "cannot be written"),
+        (["eval", "rule.masa", *GRID, "--html", "rule.masa"], "a source file"),
         (["eval", "rule.masa", *GRID, "--confidence", "99"], "between 0 and 1"),
         (["eval", "rule.masa", *GRID, "--episode", "3"], "--episode"),
     ],

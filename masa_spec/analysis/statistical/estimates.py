@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from masa_spec.analysis.statistical.rollouts import Episode
+from masa_spec.analysis.statistical.samples import Episode
 from masa_spec.compat.masa_constraints import Constraint
 from masa_spec.diagnostics import LabelError
 from masa_spec.ir.properties import Bound
@@ -40,6 +40,13 @@ class Estimate(Result):
     seeds: tuple[int, ...]
 
     @property
+    def observed(self) -> str:
+        """The satisfied share or the mean, as text. A share with failures is never rounded to 100%."""
+        if self.satisfied_share is None:
+            return f"mean {self.mean_value:.4g}"
+        return ">99.9%" if 0.999 < self.satisfied_share < 1 else f"{self.satisfied_share:.1%}"
+
+    @property
     def is_decided(self) -> bool:
         """Whether more episodes could change the answer only by the chance that the confidence allows."""
         return self.holds is not None if self.claim else self.holds is False
@@ -48,7 +55,7 @@ class Estimate(Result):
 def estimate(prop: Property | Constraint, episodes: Sequence[Episode], horizon: int, alpha: float) -> Estimate:
     """Each interval is wrong with probability at most `alpha`. No episode has more than `horizon` steps."""
     bound, total = prop.bound, len(episodes)
-    satisfied, undecided, costs, values = np.array([e.outcomes[prop.name] for e in episodes], dtype=float).T
+    satisfied, undecided, costs, values = np.array([e.outcomes[prop.name][:4] for e in episodes], dtype=float).T
     if np.isnan(values).any():
         seed = episodes[int(np.isnan(values).argmax())].seed
         raise LabelError(f"the costs of `{prop.name}` add up to NaN in the episode with seed {seed}")

@@ -31,8 +31,12 @@ def digest(item: Any) -> bytes:
     return hashlib.sha256(stream.getbuffer()).digest()
 
 
-def generator_states(roots: Iterable[Any]) -> list[bytes]:
-    """The state of each generator that `roots` refer to, directly or not, in no particular order."""
+def generator_states(roots: Iterable[Any], shared: bool) -> list[bytes]:
+    """The state of each generator that `roots` refer to, directly or not, in no particular order.
+
+    Those of classes and modules, which objects in one process have in common, count only if `shared`.
+    """
+    skipped = (ModuleType, Spec, Monitor) if shared else (ModuleType, Spec, Monitor, type)
     kinds: tuple[type, ...] = random.Random, np.random.Generator, np.random.RandomState
     if (torch := sys.modules.get("torch")) is not None:
         kinds += (torch.Generator,)
@@ -46,8 +50,8 @@ def generator_states(roots: Iterable[Any]) -> list[bytes]:
         if issubclass(type(item), kinds):
             states.append(_state(item))
         elif type(item) is FunctionType:
-            stack += _used_by(item)
-        elif not issubclass(type(item), ModuleType | Spec | Monitor):
+            stack += _used_by(item) if shared else [item.__closure__]
+        elif not issubclass(type(item), skipped):
             stack += gc.get_referents(item)
     return states
 

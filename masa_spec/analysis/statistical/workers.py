@@ -3,7 +3,6 @@
 import pickle
 import uuid
 import warnings
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -15,7 +14,9 @@ from gymnasium.envs.registration import load_env_creator
 from joblib import Parallel, delayed, effective_n_jobs
 
 from masa_spec.analysis.statistical.generators import digest
-from masa_spec.analysis.statistical.rollouts import Episode, RolloutWorker, Setup
+from masa_spec.analysis.statistical.rollouts import Progress, RolloutWorker
+from masa_spec.analysis.statistical.runner import Setup
+from masa_spec.analysis.statistical.samples import Sample
 
 _THIS_PROCESS = uuid.uuid4()
 _KEEPS_STATE = (
@@ -32,29 +33,32 @@ class Pool:
         self._worker, self._setup, self._parallel = worker, setup, parallel
         self._jobs, self._probed = effective_n_jobs(parallel.n_jobs), False
 
-    def play(self, seeds: Sequence[int]) -> Iterator[list[Episode]]:
-        """The episodes in order, a few at a time."""
+    def play(self, seeds: Sequence[int], progress: Progress) -> Sample:
+        sample = Sample()
         if self._jobs > 1:
-            for episodes in self._in_workers(seeds):
-                seeds = seeds[len(episodes) :]
-                yield episodes
-        for chunk in _chunks(seeds, 100):
-            yield self._worker.play(chunk)
+            for part in self._in_workers(seeds):
+                sample.extend(part)
+                progress(len(part.episodes))
+        if rest := seeds[len(sample.episodes) :]:
+            sample.extend(self._worker.play(rest, progress))
+        return sample
 
-    def _in_workers(self, seeds: Sequence[int]) -> Iterator[list[Episode]]:
-        chunks, job = _chunks(seeds, 16 * self._jobs), _Job(self._setup, _THIS_PROCESS, _registry())
+    def _in_workers(self, seeds: Sequence[int]) -> Iterator[Sample]:
+        # A batch empties at the end of each chunk, so a chunk fills it several times where there are enough episodes.
+        per_job = max(1, min(16, len(seeds) // (self._jobs * 4 * (self._setup.num_envs or 1))))
+        chunks, job = _chunks(seeds, per_job * self._jobs), _Job(self._setup, _THIS_PROCESS, _registry())
         # In waves, because not every back end can hand results over as they come.
         for start in range(0, len(chunks), 4 * self._jobs):
             calls = [delayed(job.play)(chunk) for chunk in chunks[start : start + 4 * self._jobs]]
             if not self._probed:
                 calls.insert(0, delayed(job.probe)(seeds[0]))
                 self._probed = True
-            for episodes in self._parallel(calls):
-                if episodes is None:
+            for part in self._parallel(calls):
+                if part is None:
                     warnings.warn(_KEEPS_STATE, RuntimeWarning, stacklevel=4)
                     self._jobs = 1
                     return
-                yield episodes
+                yield part
 
 
 @dataclass(frozen=True)
@@ -65,21 +69,20 @@ class _Job:
     caller: uuid.UUID
     registry: dict[str, bytes]
 
-    def play(self, seeds: Sequence[int]) -> list[Episode] | None:
+    def play(self, seeds: Sequence[int]) -> Sample | None:
         with self._worker() as worker:
-            before = worker.starting_point(seeds[0])
-            episodes = worker.play(seeds)
-            # A generator that is only made on first use, from fresh entropy, is no cause for concern.
-            return episodes if Counter(before) <= Counter(worker.starting_point(seeds[0])) else None
+            before = worker.starting_point(seeds[0], whole_process=True)
+            sample = worker.play(seeds)
+            return sample if before <= worker.starting_point(seeds[0], whole_process=True) else None
 
-    def probe(self, seed: int) -> list[Episode] | None:
+    def probe(self, seed: int) -> Sample | None:
         """For state that is no generator, such as a JAX key: the same episode twice must leave it the same."""
         with self._worker() as worker:
             digests = []
             for _ in range(2):
                 worker.play([seed])
                 digests.append(digest((self.setup.policy, self.setup.label_fn)))
-        return [] if digests[0] == digests[1] else None
+        return Sample() if digests[0] == digests[1] else None
 
     def _worker(self) -> RolloutWorker:
         if self.caller != _THIS_PROCESS:
