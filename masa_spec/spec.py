@@ -17,6 +17,7 @@ from masa_spec.automata.context import MAX_STATES
 from masa_spec.diagnostics import Issue, LabelError, MissingFileError, Source, SpecError, SpecWarning, UsageError
 from masa_spec.lowering.statements import Override, check
 from masa_spec.results import ByName
+from masa_spec.robustness.online_code import OnlineCode
 from masa_spec.runtime.arrays import Array, arrays_for
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.dense_tables import DenseTables
@@ -38,6 +39,7 @@ from masa_spec.util.text import printable, shorten
 from masa_spec.util.threads import cached_property
 
 if TYPE_CHECKING:
+    from masa_spec.robustness.whole_episodes import WholeEpisodes
     from masa_spec.runtime.batch.in_place import KernelArguments
 
 _MOST_WARNINGS = 20
@@ -149,9 +151,14 @@ class Spec(Program):
         """The value of every signal. With no `action`, this is position 0."""
         return self._read(obs, **step)[1] or {}
 
-    def monitor(self) -> Monitor:
-        """A monitor that has read nothing."""
-        return (GatedMonitor if self.network.gates else Monitor)(self._lazy_dfa)
+    def monitor(self, robustness: bool = False) -> Monitor:
+        """A monitor that has read nothing. With `robustness`, each `monitor[name]` has that too."""
+        margins = None
+        if robustness:
+            from masa_spec.robustness.online import EpisodeMargins  # which loads numba
+
+            margins = EpisodeMargins(self.online_code, self.vocabulary.with_margins)
+        return (GatedMonitor if self.network.gates else Monitor)(self._lazy_dfa, margins)
 
     def run(self, trace: Iterable[Labels], signals: Any = None, terminated: bool = False) -> ByName[Status]:
         """Each property's status after a whole episode. `signals` is a mapping a position, or a sequence a name.
@@ -191,6 +198,27 @@ class Spec(Program):
         return observe_batch(
             self.kernel_arguments, Position(obs, info, action, reward, terminated, None, labels), lengths
         )
+
+    def robustness(
+        self,
+        obs: Any,
+        *,
+        info: Any = None,
+        action: Any = None,
+        reward: Any = None,
+        labels: Any = None,
+        lengths: Any = None,
+        terminated: Any = None,
+        smooth: Any = None,
+    ) -> dict[str, Array]:
+        """Each property's margin in each episode, from readings as `observe_batch` takes, in numpy, JAX or torch.
+
+        With `smooth=k`, minima and maxima are soft, and tend to the exact ones as k grows.
+
+        >>> compile("safety p: always (obs[0] < 3)").robustness([[[1.0], [2.5], [2.0]]])["p"]
+        array([0.5])
+        """
+        return self._whole_episodes(Position(obs, info, action, reward, terminated, None, labels), lengths, smooth)
 
     def initial_state(self, n: int, xp: Any = numpy, device: Any = None) -> State:
         """`n` episodes that have read nothing. `xp` is numpy, jax.numpy or torch, and `device` is for torch."""
@@ -260,6 +288,22 @@ class Spec(Program):
         from masa_spec.runtime.batch.in_place import KernelArguments  # which loads numba
 
         return KernelArguments(self.tables)
+
+    @cached_property
+    def online_code(self) -> OnlineCode:
+        """What gives robustness after each position."""
+        return OnlineCode(self)
+
+    @cached_property
+    def _whole_episodes(self) -> "WholeEpisodes":
+        from masa_spec.robustness.whole_episodes import WholeEpisodes  # which compiling must not wait for
+
+        return WholeEpisodes(self, self._violations)
+
+    def _violations(self, labels: Array, lengths: Array, terminated: Array) -> Array:
+        from masa_spec.runtime.batch.offline import violations  # which loads numba
+
+        return violations(self.kernel_arguments, labels, lengths, terminated)
 
     @cached_property
     def _engines(self) -> FunctionalEngines:

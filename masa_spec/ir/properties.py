@@ -146,6 +146,7 @@ class Module:
     period: Fraction | None  # in seconds
     missing: dict[str, int]  # at how many first positions each label or signal may be missing, if at any
     inline: frozenset[str]  # the labels that comparisons in formulas define
+    inequalities: tuple[Node, ...]  # the `!=` that are written. Any other takes a bare number as a truth value
     contexts: tuple[Located, ...]  # the formulas around those, which may make a NaN in one harmless
     initial: tuple[Located, ...]  # the formulas that are read at position 0 alone, and may be missing there
     consts: dict[str, Fraction]  # after any overrides

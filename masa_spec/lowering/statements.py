@@ -117,6 +117,7 @@ class _Lowering:
             self.scope.period,
             self.missing.depths,
             frozenset(self.inline.definitions),
+            tuple(node for node in self.inline.written if node.value == "!="),
             tuple(self.inline.contexts),
             tuple(self.initial),
             {name: values.as_steps(value, "a `const`") for name, value in consts.items()},

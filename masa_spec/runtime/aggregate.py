@@ -103,6 +103,15 @@ class Aggregate(ABC):
     def read_arrays(self, arrays: Arrays, memory: Memory, total: Array, positions: Array) -> Array:
         """`positions` is how many have been read, and at least 1; `add_arrays` gets a position from 0."""
 
+    # The form for whole episodes, which gives robustness and its gradient. It may round in another order.
+
+    #: Whether the limit is on the value at every position, and not just at the latest.
+    is_peak = False
+
+    @abstractmethod
+    def at_each_position(self, arrays: Arrays, amounts: Array) -> Array:
+        """The value times `scale`, from floats by position. If `is_peak`, only the greatest need be right."""
+
     # What an agent must see besides the value. These defaults are for an aggregate whose value says it all.
 
     #: How many of the latest costs its future depends on.

@@ -6,6 +6,8 @@ from fractions import Fraction
 from itertools import repeat
 from typing import Any
 
+import numpy as np
+
 from masa_spec.runtime.aggregate import Aggregate, Amount, Memory, weighted_range
 from masa_spec.runtime.arrays import Array, Arrays
 from masa_spec.runtime.window import Window
@@ -38,6 +40,9 @@ class Sum(Aggregate):
 
     def read_arrays(self, arrays: Arrays, memory: Memory, total: Array, positions: Array) -> Array:
         return total
+
+    def at_each_position(self, arrays: Arrays, amounts: Array) -> Array:
+        return arrays.xp.cumulative_sum(amounts, axis=-1)
 
 
 class Mean(Aggregate):
@@ -77,6 +82,10 @@ class Mean(Aggregate):
     def read_arrays(self, arrays: Arrays, memory: Memory, total: Array, positions: Array) -> Array:
         return total if self.exact else arrays.divide(total, positions)
 
+    def at_each_position(self, arrays: Arrays, amounts: Array) -> Array:
+        counts = arrays.array(np.arange(amounts.shape[-1]) + 1, amounts.dtype)
+        return arrays.xp.cumulative_sum(amounts, axis=-1) / counts
+
     def weights(self, positions: Any) -> list[Any]:
         return [1 / (positions + 1)]
 
@@ -84,6 +93,7 @@ class Mean(Aggregate):
 class Max(Aggregate):
     """The greatest cost of any position."""
 
+    is_peak = True
     is_total, discount, changes_when_idle = False, None, True
 
     def is_monotone(self, can_be_negative: bool) -> bool:
@@ -119,6 +129,9 @@ class Max(Aggregate):
 
     def read_arrays(self, arrays: Arrays, memory: Memory, total: Array, positions: Array) -> Array:
         return memory[0]
+
+    def at_each_position(self, arrays: Arrays, amounts: Array) -> Array:
+        return amounts
 
 
 class Discounted(Aggregate):
@@ -176,6 +189,10 @@ class Discounted(Aggregate):
 
     def read_arrays(self, arrays: Arrays, memory: Memory, total: Array, positions: Array) -> Array:
         return memory[0]
+
+    def at_each_position(self, arrays: Arrays, amounts: Array) -> Array:
+        weights = arrays.array(self.discount ** np.arange(amounts.shape[-1]), amounts.dtype)
+        return arrays.xp.cumulative_sum(amounts * weights, axis=-1)
 
     def weights(self, positions: Any) -> list[Any]:
         return [self.discount**positions]

@@ -22,8 +22,10 @@ class Arrays:
     xp: Any = np
     index: Any = np.int64
     result: Any = np.float64
+    real: Any = np.float64  # of readings
+    whole: Any = np.int64
     device: Any = None
-    packs = False
+    packs = for_gradients = False
 
     def __reduce__(self) -> str:
         return "NUMPY"  # the only one that a wrapper holds
@@ -53,7 +55,7 @@ class Arrays:
         return packed
 
     def divide(self, a: Array, b: Array) -> Array:
-        return self.array(a, self.xp.float64) / b
+        return self.array(a, self.real) / b
 
     def reduce(self, name: str, values: Array) -> Array:
         """`min`, `max` or `sum` over the last axis."""
@@ -87,10 +89,13 @@ class Arrays:
     @cached_property
     def library(self) -> dict[str, Any]:
         """What generated code calls. A vector value has three more axes than the batch, so that shapes broadcast."""
+        return self._library()
+
+    def _library(self) -> dict[str, Any]:
         xp = self.xp
 
         def number(value: Any) -> Array:
-            return self.array(value, xp.float64)
+            return self.array(value, self.real)
 
         def on_numbers(function: Callable[..., Array]) -> Callable[..., Array]:
             return lambda *values: function(*map(number, values))
@@ -106,7 +111,7 @@ class Arrays:
             "divide": self.divide,
             "isnan": lambda x: number(xp.isnan(number(x))),
             "where": lambda condition, x, y: xp.where(self.array(condition), number(x), number(y)),
-            "count": lambda x: self.array(x, xp.int64),
+            "count": lambda x: self.array(x, self.whole),
             "number": number,
         }
         return {
@@ -118,7 +123,7 @@ class Arrays:
         }
 
 
-class _Jax(Arrays):
+class JaxArrays(Arrays):
     """JAX is 32-bit by default. Steps switch 64 bits on for themselves, and keep them as pairs of 32-bit words."""
 
     packs = True
@@ -150,7 +155,7 @@ class _Jax(Arrays):
 
     def divide(self, a: Array, b: Array) -> Array:
         # XLA would multiply by the reciprocal, which rounds differently.
-        a, b = self.xp.broadcast_arrays(self.array(a, np.float64), self.array(b, np.float64))
+        a, b = self.xp.broadcast_arrays(self.array(a, self.real), self.array(b, self.real))
         return a / self.jax.lax.optimization_barrier(b)
 
     def reduce(self, name: str, values: Array) -> Array:
@@ -171,38 +176,39 @@ class _Jax(Arrays):
         return rows
 
     def refuse(self, mask: Array, error: Callable[[int, Any], Exception], values: Array) -> None:
-        jax, xp = self.jax, self.xp
+        jax, xp, size = self.jax, self.xp, np.dtype(self.real).itemsize // 4
         if not isinstance(mask, jax.core.Tracer):
             return super().refuse(np.asarray(mask), error, jax.lax.stop_gradient(values))
 
         @jax.custom_batching.custom_vmap
         def first(mask: Array, words: Array) -> Array:
-            """Whether a row is marked, the first such row, and the two words of its value."""
+            """Whether a row is marked, the first such row, and the words of its value."""
 
             def found() -> Array:
                 at = jax.lax.argmax(mask.ravel(), 0, np.int32)
-                return xp.append(xp.array([1, at % mask.shape[-1]], np.uint32), words.reshape(-1, 2)[at])
+                return xp.append(xp.array([1, at % mask.shape[-1]], np.uint32), words.reshape(-1, size)[at])
 
-            return jax.lax.cond(mask.any(), found, lambda: xp.zeros(4, np.uint32))
+            return jax.lax.cond(mask.any(), found, lambda: xp.zeros(2 + size, np.uint32))
 
         @first.def_vmap
-        def first_of_all(size: int, batched: list[bool], *both: Array) -> tuple[Array, bool]:
+        def first_of_all(rows: int, batched: list[bool], *both: Array) -> tuple[Array, bool]:
             # One answer for the whole batch, or `vmap` would make a call to the host for every row.
             pairs = zip(both, batched, strict=True)
-            return first(*(x if has_axis else xp.broadcast_to(x, (size, *x.shape)) for x, has_axis in pairs)), False
+            return first(*(x if has_axis else xp.broadcast_to(x, (rows, *x.shape)) for x, has_axis in pairs)), False
 
         def on_host(found: Array) -> None:
-            raise error(int(found[1]), np.array(found[2:]).view(np.float64)[0])
+            raise error(int(found[1]), np.array(found[2:]).view(self.real)[0])
 
-        found = first(mask, self.pack(jax.lax.stop_gradient(self.array(values, np.float64))))
+        found = first(mask, self.pack(jax.lax.stop_gradient(self.array(values, self.real))))
         jax.lax.cond(found[0] > 0, lambda: jax.debug.callback(on_host, found), lambda: None)
 
 
-class _Torch(Arrays):
+class TorchArrays(Arrays):
     def __init__(self, device: Any) -> None:
         from array_api_compat import torch as xp
 
         self.xp, self.device, self.index, self.result = xp, device, xp.int64, xp.float32
+        self.real, self.whole = xp.float64, xp.int64
 
     def array(self, value: Any, dtype: Any = None) -> Array:
         return self.xp.as_tensor(value, dtype=dtype, device=self.device)
@@ -214,7 +220,7 @@ class _Torch(Arrays):
         return table[indices]
 
     def divide(self, a: Array, b: Array) -> Array:
-        return operator.truediv(*(self.array(x, self.xp.float64) for x in (a, b)))
+        return operator.truediv(*(self.array(x, self.real) for x in (a, b)))
 
     def pick(self, rows: Array, columns: Array) -> Array:
         return rows.gather(-1, columns[..., None])[..., 0]
@@ -229,7 +235,7 @@ class _Torch(Arrays):
 
 
 NUMPY = Arrays()
-_jax, _torch = cache(_Jax), cache(_Torch)
+_jax, _torch = cache(JaxArrays), cache(TorchArrays)
 
 
 def arrays_for(xp: Any, device: Any = None) -> Arrays:

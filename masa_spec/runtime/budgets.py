@@ -95,7 +95,7 @@ class BudgetProperty(Property):
     def amounts(self, arrays: Arrays) -> Callable[[Array, Mapping[str, Array], Mapping[str, Array]], Array]:
         """As `amount`, for arrays of labels, and mappings of arrays."""
         column = self.vocabulary.alphabet.column
-        code, amount = self._code(lambda name: f"labels[..., {column[name]}]", "broken[{}]")
+        code, amount = self._code(lambda name: f"labels[..., {column[name]}]", "broken[{}]", arrays.for_gradients)
         amount = code.assign(f"{'count' if self.exact else 'number'}({amount})")
         ending = [f"return {amount} if {amount}.ndim else broadcast_to({amount}, labels.shape[:-1])"]
         library = arrays.library | {"broadcast_to": arrays.xp.broadcast_to}
@@ -155,7 +155,7 @@ class BudgetProperty(Property):
                 message = f"no episode can exceed `{self.name}`: its value is at most {float(most):g}"
                 yield Issue("always-holds", self.span, message, "lower the limit")
 
-    def _code(self, label: Callable[[str], str], broken: str) -> tuple[Code, str]:
+    def _code(self, label: Callable[[str], str], broken: str, for_gradients: bool = False) -> tuple[Code, str]:
         """Code for the amount, and its variable. `label` gives the text for a label, and `broken` that for a rule."""
 
         def leaf(node: Node, vector: bool) -> str | None:
@@ -169,7 +169,7 @@ class BudgetProperty(Property):
                 return broken.format(code.constant(node.value))
             return f"signals[{code.constant(node.value)}]" if node.op is Op.SIGNAL else None
 
-        code = Code(leaf)
+        code = Code(leaf, for_gradients=for_gradients)
         if self.exact:
             return code, code.whole([formula for formula, _ in self.terms], [weight for _, weight in self.terms])
         return code, code.value(Nans(None).spread(self.definition.cost))

@@ -9,6 +9,7 @@ LABELS = "labels"
 COST = "cost"
 COSTS = "costs"
 VIOLATED = "violated"
+ROBUSTNESS = "robustness"  # if it is asked for
 ENV_COST = "env_cost"  # if the environment has a cost of its own
 
 # On an episode's last step.

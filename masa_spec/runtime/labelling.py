@@ -6,9 +6,10 @@ from typing import Any
 
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.info import LABELS
-from masa_spec.runtime.predicates.scalar_reader import Previous, Readout
+from masa_spec.runtime.predicates.scalar_reader import Previous, Readout, ScalarReader
 from masa_spec.runtime.vocabulary import NO_LABELS, Vocabulary
 from masa_spec.util.text import listed
+from masa_spec.util.threads import cached_property
 
 _EXTRAS = ("info", "action", "env")
 NOT_SUPPLIED = object()
@@ -63,11 +64,19 @@ class Labeller:
         #: The latest step's declared signals.
         self.signals: dict[str, Any] = {}
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Labeller, (self.vocabulary, self.function), {"signals": self.signals}
+
+    @cached_property
+    def sole_reader(self) -> ScalarReader | None:
+        """The spec's reader, if nothing is supplied."""
+        return self.vocabulary.predicates.scalar if self.defines and not self.is_supplied else None
+
     def shortcuts(self) -> tuple[Callable[..., Any] | None, Callable[..., Readout] | None]:
         """A plain `label_fn(obs)`, or the spec's reader, if that alone does the work of `at_step`."""
         if self.function is not None and not self.function.extras and not self.defines:
             return self.function.function, None
-        return None, self.vocabulary.predicates.scalar.read if self.defines and not self.is_supplied else None
+        return None, None if self.sole_reader is None else self.sole_reader.read
 
     def at_reset(self, given: Any, obs: Any, info: Any, terminated: bool = False, truncated: bool = False) -> Readout:
         labels = self.declared(given)

@@ -64,11 +64,14 @@ class RuleProperty(Property):
     @property
     def components(self) -> list[SymbolicDFA]:
         """The DFAs that run side by side: the rule holds when all do or, if it is negated, when one does not."""
+        self.require_monitor()
+        return self._components
+
+    def require_monitor(self) -> None:
         if self.nested:
             message = f"`{self.name}` has a nested `P`, which no episode can decide, so it has no monitor"
             hint = "`verify` decides it from a model; to monitor the rest, leave it out with `spec.select(...)`"
             raise Issue("nested-probability", self.span, message, hint).as_error()
-        return self._components
 
     def require_automaton(self) -> None:
         if not self.has_automaton:

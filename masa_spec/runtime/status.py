@@ -11,7 +11,8 @@ from masa_spec.runtime.arrays import Array, Arrays
 from masa_spec.runtime.rules import RuleProperty, States
 
 
-@dataclass(frozen=True)
+# Not frozen, which would make each five times as slow to make.
+@dataclass(slots=True, unsafe_hash=True)
 class Status(NoTruthValue):
     """`satisfied` is the answer if the episode ended here, and `cost` is the latest position's."""
 
@@ -20,6 +21,14 @@ class Status(NoTruthValue):
     cost: float
     cum_cost: float
     violated_at: int | None
+    _robustness: float | None = field(repr=False, compare=False)
+
+    @property
+    def robustness(self) -> float:
+        """The margin, if the episode ended here. It is NaN before position 0."""
+        if self._robustness is None:
+            raise NoSuchMemberError("this monitor has no `robustness`: make it with `robustness=True`")
+        return self._robustness
 
     @property
     def value(self) -> float:
@@ -32,12 +41,12 @@ class Status(NoTruthValue):
         raise NoSuchMemberError("a budget has no automaton, and so no `state`: read `value`")
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class BudgetStatus(Status):
     value: float = 0.0
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True, unsafe_hash=True)
 class RuleStatus(Status):
     _rule: RuleProperty = field(repr=False, compare=False)
     _states: States | None = field(repr=False, compare=False)
@@ -49,7 +58,7 @@ class RuleStatus(Status):
 
 
 #: Those that batches report. A step gives its costs apart.
-ARRAY_FIELDS = tuple(field.name for field in fields(BudgetStatus) if field.name != "cost")
+ARRAY_FIELDS = tuple(field.name for field in fields(BudgetStatus) if field.name not in ("cost", "_robustness"))
 #: Those that sum an episode up.
 SUMMARY_FIELDS = ("satisfied", "cum_cost", "violated_at")
 

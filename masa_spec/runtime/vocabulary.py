@@ -10,6 +10,7 @@ from masa_spec.ir.nodes import Op, Reading, labels_in, postorder
 from masa_spec.ir.predicates import SUPPLIED, is_declared
 from masa_spec.ir.properties import Module
 from masa_spec.runtime.predicates.fetching import Input, fetch_one
+from masa_spec.runtime.predicates.outputs import Extras
 from masa_spec.runtime.predicates.readers import Predicates
 from masa_spec.runtime.spelling import Spelling, check_strings
 from masa_spec.syntax.keywords import written
@@ -54,8 +55,8 @@ def _truth(name: Any, value: Any) -> bool:
 class Vocabulary:
     """Turns label sets into letters: sums of the alphabet's bits."""
 
-    def __init__(self, module: Module, alphabet: Alphabet) -> None:
-        self.module, self.alphabet = module, alphabet
+    def __init__(self, module: Module, alphabet: Alphabet, extras: Extras = Extras.NONE) -> None:
+        self.module, self.alphabet, self._extras = module, alphabet, extras
         self.declared = tuple(name for name in module.labels if name not in module.definitions)
         self.declared_signals = tuple(name for name, signal in module.signals.items() if is_declared(signal))
         self.hidden = frozenset(module.hidden)
@@ -66,7 +67,16 @@ class Vocabulary:
 
     @cached_property
     def predicates(self) -> Predicates:
-        return Predicates(self.module)
+        return Predicates(self.module, self._extras)
+
+    @cached_property
+    def with_margins(self) -> "Vocabulary":
+        """Its readers give each defined label's robustness among the signals."""
+        return Vocabulary(self.module, self.alphabet, Extras.MARGINS)
+
+    @cached_property
+    def with_sides(self) -> "Vocabulary":
+        return Vocabulary(self.module, self.alphabet, Extras.SIDES)
 
     def with_label(self, name: str) -> "Vocabulary":
         module = replace(self.module, labels=(*self.module.labels, name))

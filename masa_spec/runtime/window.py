@@ -8,6 +8,7 @@ import numpy as np
 
 from masa_spec.runtime.aggregate import Aggregate, Amount, Memory, weighted_range
 from masa_spec.runtime.arrays import NUMPY, Array, Arrays
+from masa_spec.runtime.sliding import sliding
 
 
 class _Blocks:
@@ -39,6 +40,7 @@ class Window(Aggregate):
     """
 
     is_total, discount, changes_when_idle = False, None, True
+    is_peak = True
 
     def __init__(self, exact: bool, scale: int, parameter: int) -> None:
         super().__init__(exact, scale, parameter)
@@ -131,6 +133,11 @@ class Window(Aggregate):
     def read_arrays(self, arrays: Arrays, memory: Memory, total: Array, positions: Array) -> Array:
         oldest, newest, middle, *_ = memory
         return oldest + middle + newest
+
+    def at_each_position(self, arrays: Arrays, amounts: Array) -> Array:
+        xp = arrays.xp
+        (totals,) = sliding(xp, lambda x, y: [x[0] + y[0]], [xp.flip(amounts, axis=-1)], [0], self._length)
+        return xp.flip(totals, axis=-1)
 
     def latest(self, memory: _Blocks, position: int) -> np.ndarray:
         amounts = np.zeros(self.recalled)

@@ -20,8 +20,8 @@ def attach(
 
     Labels come from `label_fn(obs)`, else from the inner `info["labels"]`, plus the spec's defined labels.
     `obs_type` is None, "dict", "box", "compact" or "discrete". The options are `cost`, `penalty`, `task_reward`,
-    `terminate_on_violation` and `terminate_on_success`, a vector environment's `batch_label_fn` and a PettingZoo
-    environment's `team_spec`; docs/environments.md has them all.
+    `terminate_on_violation`, `terminate_on_success` and `robustness`, a vector environment's `batch_label_fn` and a
+    PettingZoo environment's `team_spec`; docs/environments.md has them all.
     """
     if "batch_label_fn" in options and not isinstance(env, gym.vector.VectorEnv):
         raise OptionError("batch_label_fn is for vector environments: give this one a label_fn")

@@ -17,6 +17,7 @@ DEFAULTS = {
     "task_reward": 0.0,
     "terminate_on_violation": False,
     "terminate_on_success": False,
+    "robustness": False,
 }
 
 
@@ -47,6 +48,10 @@ class Options:
                 raise UsageError(f"{option} needs a `task` or `reach_avoid` property, and the spec has none")
             if other := next((name for name in names if name not in tasks), None):
                 raise UsageError(f"{option} names `{other}`, which is not a `task` or `reach_avoid` property")
+        if options["robustness"] not in (True, False):
+            raise UsageError(f"robustness={options['robustness']!r} is not True or False")
+        self.robustness = bool(options["robustness"])
+        self.vocabulary = spec.vocabulary.with_margins if self.robustness else spec.vocabulary
         self.pays = bool(self.penalties or self.rewards)
         self.terminates = bool(self.ending_violations or self.ending_tasks)
         self.plain = self.cost == spec.counted and not (self.pays or self.terminates)

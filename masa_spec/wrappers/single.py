@@ -6,7 +6,7 @@ import gymnasium as gym
 import numpy as np
 
 from masa_spec.diagnostics import MasaError
-from masa_spec.runtime.info import COST, COSTS, ENV_COST, VIOLATED, Info
+from masa_spec.runtime.info import COST, COSTS, ENV_COST, ROBUSTNESS, VIOLATED, Info
 from masa_spec.runtime.labelling import LabelFn, LabelFunction, Labeller
 from masa_spec.runtime.scalar.lazy_dfa import LazyTransition
 from masa_spec.runtime.scalar.monitor import Monitor
@@ -41,8 +41,11 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         check_raw_readings(env, spec, function)
         check_period(env, spec)
         self.label_fn, self.obs_type = label_fn, obs_type
-        self.masa_spec, self.monitor, self.options = spec, spec.monitor(), Options(spec, options)
-        self._labeller = Labeller(spec.vocabulary, function)
+        self.masa_spec, self.options = spec, Options(spec, options)
+        self.monitor, self._labeller = (
+            spec.monitor(self.options.robustness),
+            Labeller(self.options.vocabulary, function),
+        )
         if function is None:
             check_labels_survive(env, spec)
         # For the checks of a spec that is attached around this one.
@@ -54,6 +57,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.stopped = False  # whether an option, and not the environment, ended the latest episode
         self._label_fn, self._read = self._labeller.shortcuts()
         self._modifier = None if self.options.plain else RewardModifier(self.options)
+        self._is_plain = self.options.plain and not self.options.robustness
         self._may_owe = self.options.terminates and spec.has_deadlines
         self._augmenter = self._compact = None
         if obs_type == COMPACT:
@@ -93,6 +97,8 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         given = self._labeller.given(self.env, obs, info, None)
         labels, signals, self.monitor.previous = self._labeller.at_reset(given, obs, info)
         self.monitor.advance(labels, signals)
+        if self.monitor.margins is not None:
+            self.monitor.margins.advance(self.monitor, signals, False)
         if self._modifier is not None:
             self._modifier.start(self.monitor)
         self._running = True
@@ -135,8 +141,10 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         except BaseException:
             self._running = False
             raise
-        if terminated or truncated or self._modifier is not None:
+        if terminated or truncated or not self._is_plain:
             reward, terminated = self._conclude(reward, terminated, truncated)
+            if monitor.margins is not None:
+                monitor.margins.advance(monitor, signals, terminated)
             info = self._info(inner)
         elif inner and (COST in inner or COSTS in inner):
             info = self._info(inner)
@@ -181,6 +189,8 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             labels, signals = self.monitor.labels, self.monitor.signals
             self.monitor.reset()
             self.monitor.end(labels, signals, terminated)
+            if (margins := self.monitor.margins) is not None:
+                margins.advance(self.monitor, margins.signals, terminated)
         else:
             self.monitor.finish()
         self._running = False
@@ -217,6 +227,8 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             info[COST] = sum([costs[name] for name in self.options.cost], 0.0)
         if COST in inner:
             info[ENV_COST] = inner[COST]
+        if (margins := monitor.margins) is not None:
+            info[ROBUSTNESS] = {name: margins.of(monitor, name) for name in costs}
         if transition.ended:
             info |= monitor.summary()
         return info

@@ -55,7 +55,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         self._actions = Splitter(env.single_action_space, self.num_envs)
         members = base.envs if isinstance(base, SyncVectorEnv) and self._mode is not AutoresetMode.SAME_STEP else None
         layouts = {"obs": self._obs, "action": self._actions}
-        labeller = BatchLabeller(spec.vocabulary, label_fn, batch_label_fn, env, members, layouts)
+        labeller = BatchLabeller(self.options.vocabulary, label_fn, batch_label_fn, env, members, layouts)
         self._monitors = VectorMonitor(env, spec, labeller, obs_type, self.options)
         check_period(env, spec)
         check_raw_readings(env, spec, labeller.each or labeller.whole)

@@ -4,10 +4,11 @@ from typing import Any
 
 import numpy as np
 
+from masa_spec.robustness.online import BatchMargins
 from masa_spec.runtime.batch.batch_info import InfoWriter
 from masa_spec.runtime.batch.batch_labelling import BatchLabeller
 from masa_spec.runtime.batch.in_place import InPlaceBatch
-from masa_spec.runtime.info import Info
+from masa_spec.runtime.info import ROBUSTNESS, Info, mask_of
 from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.spec import Spec
 from masa_spec.wrappers import vector_infos
@@ -39,6 +40,7 @@ class VectorMonitor:
         self._reads_again = options.terminates and any(
             rule.has_deadlines and rule.name in spec.budgeted for rule in spec.all_rules
         )
+        self._margins = BatchMargins(spec.online_code, env.num_envs) if options.robustness else None
         self._nobody = np.zeros(env.num_envs, bool)
 
     def start(self, obs: Any, infos: Info, rows: np.ndarray) -> Info:
@@ -49,7 +51,10 @@ class VectorMonitor:
         costs = self.batch.advance(labels, signals, spans, rows, self._nobody, self._nobody, _in_environment)
         self.batch.ended = ended
         self._rewards.start(costs, rows)
-        return vector_infos.only(self._infos(labels, costs, self._nobody), rows)
+        added = self._infos(labels, costs, self._nobody)
+        if self._margins is not None:
+            added |= self._robustness(self._margins, labels, signals, spans, self._nobody)
+        return vector_infos.only(added, rows)
 
     def arrive(self, position: Position, fresh: np.ndarray) -> tuple[Info, Any, Any, np.ndarray | None]:
         """Reads a position in every environment: for the `fresh` ones, position 0.
@@ -76,7 +81,10 @@ class VectorMonitor:
                 costs = batch.advance(labels, signals, None, fresh, last, np.asarray(terminated, bool), _in_environment)
         if self._options.pays:
             rewards = self._rewards.modified(rewards, costs, fresh)
-        return self._infos(labels, costs, last), rewards, terminated, stopped
+        added = self._infos(labels, costs, last)
+        if self._margins is not None:
+            added |= self._robustness(self._margins, labels, signals, None, terminated)
+        return added, rewards, terminated, stopped
 
     def observe(self, obs: Any) -> Any:
         if self.augmenter is None:
@@ -87,3 +95,8 @@ class VectorMonitor:
         for i, budget in enumerate(self._budgets):
             shares[:, i] = budget.share_left(self.batch.value(budget))
         return self.augmenter.many(obs, self.batch.states(), shares)
+
+    def _robustness(self, margins: BatchMargins, labels: np.ndarray, signals: Any, spans: Any, terminated: Any) -> Info:
+        margins.advance(self.batch, labels, signals, spans, terminated)
+        values, everybody = margins.values(self.batch), ~self._nobody
+        return {ROBUSTNESS: values | dict.fromkeys(map(mask_of, values), everybody), mask_of(ROBUSTNESS): everybody}

@@ -339,3 +339,38 @@ def test_evaluate(case):
             assert report[name].mean_value == status.value
         else:
             assert report[name].satisfied_share == status.satisfied
+
+
+def margins(spec, episode):
+    monitor = spec.monitor(robustness=True)
+    for position in episode:
+        monitor.observe(position.obs, **position.step)
+        yield {name: monitor[name].robustness for name in spec.names}
+
+
+@given(cases())
+def test_a_margin_has_the_sign_of_the_verdict(case):
+    spec, episode = case
+    for margin, statuses in zip(margins(spec, episode), monitored(spec, episode), strict=True):
+        for name, status in statuses.items():
+            if margin[name] < 0 and spec[name].bound is None:
+                assert not status.satisfied
+            if margin[name] > 0 and (spec[name].is_task or spec[name].kind == "budget"):
+                assert status.satisfied
+
+
+@given(cases(), st.sampled_from(AutoresetMode))
+def test_every_way_gives_the_same_margins(case, mode):
+    spec, episode = case
+    expected, lengths = list(margins(spec, episode)), np.arange(1, len(episode) + 1)
+    tiled = jax.tree.map(lambda x: np.repeat(x[None], len(episode), 0), as_arrays(spec, episode))
+    whole = spec.robustness(**tiled, lengths=lengths, terminated=(lengths == len(episode)) & episode[-1].terminated)
+    single, team = ms.attach(Replay(episode), spec, robustness=True), ms.attach(Solo(episode), spec, robustness=True)
+    envs = ms.attach(SyncVectorEnv([lambda: Replay(episode)] * 2, autoreset_mode=mode), spec, robustness=True)
+    for at, position in enumerate(episode):
+        info = (single.step(position.action) if at else single.reset())[-1]
+        infos = (envs.step([position.action] * 2) if at else envs.reset())[-1]
+        mine = (team.step({"me": position.action}) if at else team.reset())[-1]["me"]
+        assert info["robustness"] == mine["robustness"] == expected[at]
+        assert {name: infos.get("final_info", infos)["robustness"][name][1] for name in spec.names} == expected[at]
+        assert {name: whole[name][at] for name in spec.names} == pytest.approx(expected[at])

@@ -149,7 +149,7 @@ class BatchLabeller:
         obs, actions = self._split(position)
         module, reader = self._vocabulary.module, self._vocabulary.predicates.scalar
         labels = {name: np.zeros(len(first), bool) for name in (*module.definitions, *module.hidden)}
-        signals = {name: np.zeros(len(first)) for name in module.signals}
+        signals = {name: np.zeros(len(first)) for name in reader.signals}
         for row in _marked(active, len(first)):
             info, ends = row_of(position.info, row), (position.terminated[row], position.truncated[row])
             own = {name: column[row] for name, column in (position.labels or {}).items()}

@@ -98,6 +98,7 @@ class InPlaceBatch:
         self.violated_at, self.cum_costs = np.full((rows, size), -1), np.zeros((rows, size))
         self.totals = [np.zeros(size, np.int64 if budget.exact else np.float64) for budget in budgets]
         self.aggregates = [np.zeros(size, type(settings[0])) for settings in args.settings]
+        self.peaks = [np.zeros_like(aggregate) for aggregate in self.aggregates]  # the greatest that each has been
         # The aggregates' memories. They grow with the longest episode, so a long window costs only what is used of it.
         self.cells = [np.zeros((0, 1 if consecutive else size), aggregate.dtype) for aggregate in self.aggregates]
         self.gates = args.gates.blank(1 if consecutive else size)
@@ -118,14 +119,8 @@ class InPlaceBatch:
         where: Where,
     ) -> np.ndarray:
         """Each episode reads its span of the rows of `labels`. Gives the costs of each one's latest position."""
-        args, program, costs = self.args, self.args.program, np.empty(self.cum_costs.shape)
-        broken = np.zeros((len(args.counted), len(labels)), bool) if args.counted else _NO_MARKS
-        wide = args.gates.advance(self.gates, labels, spans, self.read * ~fresh) if self.gates else labels
-        kernels.read_rules(
-            wide, spans, fresh, last, terminated, args.tables.table, self._rules, args.components, args.columns,
-            self.read, self.entries, self._found, self.violated_at, self.cum_costs, costs, broken,
-        )  # fmt: skip
-        self.ended = last
+        args, program = self.args, self.args.program
+        broken, costs = self.advance_rules(labels, spans, fresh, last, terminated)
         feasibility = len(program.all_rules)  # its row
         if len(self._rules) > feasibility and self.violated_at[feasibility].max(initial=-1) >= 0:
             episode = np.argmax(self.violated_at[feasibility] >= 0)
@@ -145,7 +140,8 @@ class InPlaceBatch:
             row = args.readers[i](
                 amounts if amounts.flags.carray else amounts.copy(),
                 spans, fresh, last, self.read, *args.settings[i],
-                self.totals[i], self.aggregates[i], self.cells[i], self.violated_at[r], self.cum_costs[r], costs[r],
+                self.totals[i], self.aggregates[i], self.peaks[i], self.cells[i],
+                self.violated_at[r], self.cum_costs[r], costs[r],
             )  # fmt: skip
             if row >= 0:
                 raise LabelError(f"the cost of budget `{budget.name}` meets a NaN{where(row)}")
@@ -153,6 +149,20 @@ class InPlaceBatch:
                 self.cum_costs[r] = self.violated_at[r] >= 0
                 costs[r] = self.cum_costs[r] * (~was_violated & (self.violated_at[r] == self.read - 1))
         return costs
+
+    def advance_rules(
+        self, labels: Array, spans: Array | None, fresh: Array, last: Array, terminated: Array
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Gives the rows at which each rule that a budget counts is violated, and the rules' part of the costs."""
+        args, costs = self.args, np.empty(self.cum_costs.shape)
+        broken = np.zeros((len(args.counted), len(labels)), bool) if args.counted else _NO_MARKS
+        wide = args.gates.advance(self.gates, labels, spans, self.read * ~fresh) if self.gates else labels
+        kernels.read_rules(
+            wide, spans, fresh, last, terminated, args.tables.table, self._rules, args.components, args.columns,
+            self.read, self.entries, self._found, self.violated_at, self.cum_costs, costs, broken,
+        )  # fmt: skip
+        self.ended = last
+        return broken, costs
 
     def saved(self) -> list[np.ndarray]:
         """What `restore` needs to take back the next `advance`."""
@@ -187,7 +197,8 @@ class InPlaceBatch:
         self.cells, self.gates = other.cells, other.gates
 
     def _state(self) -> list[np.ndarray]:
-        return [self.read, self.entries, self.flags, self.violated_at, self.cum_costs, *self.totals, *self.aggregates]
+        of_budgets = *self.totals, *self.aggregates, *self.peaks
+        return [self.read, self.entries, self.flags, self.violated_at, self.cum_costs, *of_budgets]
 
     def __getitem__(self, name: str) -> StatusArrays:
         """A snapshot of a property's status."""
@@ -226,6 +237,11 @@ class InPlaceBatch:
 
     def value(self, budget: BudgetProperty) -> np.ndarray:
         return budget.accumulator.value_arrays(NUMPY, self.aggregates[self.args.program.index[budget.name]], self.read)
+
+    def margin(self, budget: BudgetProperty) -> np.ndarray:
+        """A budget's robustness."""
+        values = (self.peaks if budget.aggregate.is_peak else self.aggregates)[self.args.program.index[budget.name]]
+        return budget.limit - budget.accumulator.value_arrays(NUMPY, values, self.read)
 
     def total_value(self, budget: BudgetProperty) -> Fraction | float:
         """The sum of a budget's values over the episodes, exactly where they are exact."""

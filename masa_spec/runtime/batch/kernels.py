@@ -179,7 +179,7 @@ def budget_reader(update: Callable[..., Any]) -> Any:
     def read_budget(
         amounts: Any, spans: Any, fresh: Any, last: Any, read: Any,
         limit: Any, scale: float, parameter: Any, averaged: bool, strict: bool, monotone: bool, enforced: bool,
-        totals: Any, aggregates: Any, cells: Any, violated_at: Any, cum_costs: Any, costs: Any,
+        totals: Any, aggregates: Any, peaks: Any, cells: Any, violated_at: Any, cum_costs: Any, costs: Any,
     ) -> int:  # fmt: skip
         """Returns the first row whose amount is NaN, or -1. Episodes that come in turn share one column of `cells`."""
         for e in range(uint64(len(read))):
@@ -187,7 +187,7 @@ def budget_reader(update: Callable[..., Any]) -> Any:
             totals[e], aggregates[e] = 0 if fresh[e] else total, 0 if fresh[e] else aggregate
             violated_at[e] |= -int64(fresh[e])
         for e in range(uint64(len(read))):
-            total, aggregate, at = totals[e], aggregates[e], violated_at[e]
+            total, aggregate, peak, at = totals[e], aggregates[e], peaks[e], violated_at[e]
             start, end = _span(spans, e)
             position, amount = read[e] - int64(end - start), amounts.dtype.type(0)
             column = e if cells.shape[1] > 1 else uint64(0)
@@ -197,9 +197,10 @@ def budget_reader(update: Callable[..., Any]) -> Any:
                     return int64(row)
                 total += amount
                 aggregate = update(cells, column, aggregate, total, amount, position, scale, parameter)
+                peak = max(peak, aggregate) if position else aggregate
                 position += 1
                 at += (monotone & (at < 0) & (not is_under(aggregate, limit, strict))) * position
-            totals[e], aggregates[e], violated_at[e], costs[e] = total, aggregate, at, amount
+            totals[e], aggregates[e], peaks[e], violated_at[e], costs[e] = total, aggregate, peak, at, amount
         for e in range(uint64(len(read))):
             cum_costs[e], costs[e] = totals[e] / scale, costs[e] / scale
         if enforced and not monotone:

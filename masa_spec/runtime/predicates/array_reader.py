@@ -184,8 +184,7 @@ class ArrayReader:
         try:
             if arrays is NUMPY:
                 labels, signals, failures, numbers = self._quick(*arguments)
-                # A dot product is NaN exactly when an item is, and takes a third of the time of a search.
-                is_sound = not math.isnan(sum([np.vdot(x, x) for x in numbers])) and not any(map(np.any, failures))
+                is_sound = not any(map(_has_nan, numbers)) and not any(map(np.any, failures))
             if arrays is not NUMPY or not is_sound:
                 labels, signals, failures, numbers = self._careful(*arguments)
             else:
@@ -209,7 +208,9 @@ class ArrayReader:
 
     @cached_property
     def _careful(self) -> Callable[..., Any]:
-        careful = Definitions(self._layout, self._meanings.careful, arrays=True)
+        careful = Definitions(
+            self._layout, self._meanings.careful, arrays=True, for_gradients=self.arrays.for_gradients
+        )
         return careful.finish_for_arrays(careful.culprits, self.arrays.library)
 
     def _plain_items(self, obs: Any, rows: int) -> tuple[Any, list[tuple[int, ...] | None]]:
@@ -246,7 +247,7 @@ class ArrayReader:
     def _numbers(self, value: Any) -> Array:
         if isinstance(value, tuple):  # the parts of a Tuple space, each with a row for every member
             return self.arrays.xp.stack([self._numbers(part) for part in value], axis=1)
-        return self.arrays.array(_unboxed(value), self.arrays.xp.float64)
+        return self.arrays.array(_unboxed(value), self.arrays.real)
 
     def _fetch(self, source: Any, access: Input, rows: int) -> Array:
         xp = self.arrays.xp
@@ -276,6 +277,11 @@ class ArrayReader:
             if not isinstance(there, bool):
                 value = xp.where(there[:, None, None, None] if access.vector else there, value, steps[-1].default)
         return value
+
+
+def _has_nan(values: Any) -> bool:
+    """Both are NaN exactly when an item is. A dot product is quicker, but a long one would wake BLAS's threads."""
+    return math.isnan(np.vdot(values, values) if np.size(values) < 4096 else values.max())
 
 
 def _failure(check: Check, where: Where, row: int, value: float) -> LabelError:

@@ -26,9 +26,13 @@ class Code:
     """
 
     def __init__(
-        self, leaf: Callable[[Node, bool], str | None], recall: Callable[[Node, bool, str], str] | None = None
+        self,
+        leaf: Callable[[Node, bool], str | None],
+        recall: Callable[[Node, bool, str], str] | None = None,
+        for_gradients: bool = False,
     ) -> None:
         self.leaf, self.recall = leaf, recall
+        self._product = "multiply({}, {})" if for_gradients else "{} * {}"  # a call can keep a NaN out of a gradient
         self.lines: list[str] = []
         self.compared: dict[str, bool] = {}  # and whether each is vector
         self._constants: dict[str, Any] = {}
@@ -128,6 +132,8 @@ class Code:
             return f"where({' & '.join(present)}, {args[0]}, 0.0)" if present else args[0]
         if node.op is Op.VECTOR:
             return f"vector({self.constant(node.value)})"
+        if node.op is Op.ARITHMETIC and node.value == "*":
+            return self._product.format(*args)
         if node.op is Op.ARITHMETIC and node.value not in _OPERATORS:
             return f" {node.value} ".join(args)
         if node.value == "neg":
@@ -135,7 +141,7 @@ class Code:
         if node.value == "sum":
             return self.joined(" + ", args)
         if node.value == "norm":
-            return f"{prefix}sqrt({self.joined(' + ', [f'{arg} * {arg}' for arg in args])})"
+            return f"{prefix}sqrt({self.joined(' + ', [self._product.format(arg, arg) for arg in args])})"
         if node.value in ("min", "max"):
             return reduce(lambda best, arg: self.assign(f"{prefix}{node.value}({best}, {arg})"), args)
         return f"{prefix}{_OPERATORS.get(node.value, node.value)}({', '.join(args)})"

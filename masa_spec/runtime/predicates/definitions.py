@@ -39,16 +39,25 @@ class Definitions:
     from `items`.
     """
 
-    def __init__(self, layout: ReaderLayout, outputs: Outputs, arrays: bool = False, direct: bool = False) -> None:
+    def __init__(
+        self,
+        layout: ReaderLayout,
+        outputs: Outputs,
+        arrays: bool = False,
+        direct: bool = False,
+        for_gradients: bool = False,
+    ) -> None:
         self._layout, self._arrays, self._direct, self._owner = layout, arrays, direct, ""
-        self.code = code = Code(self._leaf, self._recall)
+        self.code = code = Code(self._leaf, self._recall, for_gradients)
         self.kept: dict[int, str] = {}
         module, nodes, variables = layout.meanings.module, outputs.labels | outputs.signals, {}
+        named = [name for name in nodes if visible_name(name) in module.spans]
         for name in sorted(
-            nodes, key=lambda n: (n not in module.spans or n in module.inline, module.spans[visible_name(n)].order)
+            named, key=lambda n: (n not in module.spans or n in module.inline, module.spans[visible_name(n)].order)
         ):
             self._owner = layout.meanings.owner(visible_name(name))
             variables[name] = code.value(nodes[name])
+        variables |= {name: code.value(node) for name, node in nodes.items() if name not in variables}
         self.labels = {name: variables[name] for name in outputs.labels}
         self.signals = {name: variables[name] for name in outputs.signals}
         #: The variables that hold no NaN if all is well, and whether each is vector.

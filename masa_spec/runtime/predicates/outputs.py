@@ -1,6 +1,7 @@
 """What a reader must work out at a position: labels, signals and errors, as expressions over readings alone."""
 
 from collections.abc import Iterator
+from enum import Enum, auto
 from fractions import Fraction
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ from masa_spec.ir.nodes import (
 from masa_spec.ir.predicates import STEPPED
 from masa_spec.ir.properties import Module
 from masa_spec.ir.ranges import Range
+from masa_spec.runtime.predicates.margins import Margins
 from masa_spec.runtime.predicates.nans import Nans
 from masa_spec.syntax.printer import show
 from masa_spec.util.threads import cached_property
@@ -47,11 +49,19 @@ class Outputs(NamedTuple):
     checks: list[Check]
 
 
+class Extras(Enum):
+    """Signals besides the spec's own: the labels' margins and, for plots, the sides of their comparisons too."""
+
+    NONE = auto()
+    MARGINS = auto()
+    SIDES = auto()
+
+
 class Meanings:
     """A module's definitions, with each defined label replaced by its own. `as_sets` is for `labels_of`."""
 
-    def __init__(self, module: Module, as_sets: bool = False) -> None:
-        self.module, self._as_sets, self._missing = module, as_sets, Missing({})
+    def __init__(self, module: Module, as_sets: bool = False, extras: Extras = Extras.NONE) -> None:
+        self.module, self._as_sets, self._extras, self._missing = module, as_sets, extras, Missing({})
         self._inlined: dict[Node, Node] = {}
         for name, formula in module.definitions.items():
             self._inlined[label(name)] = self._inline(formula)
@@ -64,7 +74,7 @@ class Meanings:
     @cached_property
     def complete(self) -> Outputs:
         """For a position that lacks nothing."""
-        return Outputs(self._labels, self._signals, list(self._range_checks(may_lack=False)))
+        return Outputs(self._labels, self._signals | self._margins(None), list(self._range_checks(may_lack=False)))
 
     @cached_property
     def quick(self) -> Outputs:
@@ -80,7 +90,8 @@ class Meanings:
             for name in self.module.missing:
                 labels[hidden_label(name)] = negation(missing.known(self._labels.get(name) or self._signals[name]))
             checks += self._initial_checks()
-        return Outputs(labels, {name: missing.or_zero(signal) for name, signal in self._signals.items()}, checks)
+        signals = {name: missing.or_zero(signal) for name, signal in self._signals.items()}
+        return Outputs(labels, signals | self._margins(missing), checks)
 
     @cached_property
     def careful(self) -> Outputs:
@@ -111,9 +122,16 @@ class Meanings:
         labels = {
             name: spread(f, self._labels[name] if name in module.inline else None) for name, f in quick.labels.items()
         }
-        signals = {name: spread(signal) for name, signal in quick.signals.items()}
+        signals = {name: spread(signal) for name, signal in quick.signals.items() if name in self._signals}
+        signals |= self._margins(self._missing, guarded=True)
         distinct = {check.failed: check for check in reversed(checks) if check.failed is not FALSE}
         return Outputs(labels, signals, [*reversed(distinct.values()), *quick.checks])
+
+    def _margins(self, missing: Missing | None, guarded: bool = False) -> dict[str, Node]:
+        if self._extras is Extras.NONE:
+            return {}
+        margins = Margins(set(map(self._inline, self.module.inequalities)), missing, guarded)
+        return margins.signals(self._labels, self.module.missing, self._extras is Extras.SIDES)
 
     def _inline(self, root: Node) -> Node:
         return substituted(root, lambda node: None, self._inlined)

@@ -11,7 +11,7 @@ from masa_spec.ir.properties import Module
 from masa_spec.runtime.arrays import NUMPY, Arrays
 from masa_spec.runtime.predicates.agreement import Agreement
 from masa_spec.runtime.predicates.array_reader import ArrayReader
-from masa_spec.runtime.predicates.outputs import Meanings
+from masa_spec.runtime.predicates.outputs import Extras, Meanings
 from masa_spec.runtime.predicates.scalar_library import SCALARS
 from masa_spec.runtime.predicates.scalar_reader import ScalarReader
 from masa_spec.util.threads import cached_property
@@ -20,15 +20,15 @@ from masa_spec.util.threads import cached_property
 class Predicates:
     """`sources` are those of `obs`, `info` and the rest that the definitions read."""
 
-    def __init__(self, module: Module) -> None:
-        self._module, self._for_arrays = module, dict[tuple[Arrays, bool], ArrayReader]()
+    def __init__(self, module: Module, extras: Extras = Extras.NONE) -> None:
+        self._module, self._extras, self._for_arrays = module, extras, dict[tuple[Arrays, bool], ArrayReader]()
         self._agreements: dict[Arrays | None, Agreement] = {}
         nodes = postorder([*module.definitions.values(), *module.signals.values()])
         self.sources = frozenset(node.value.source for node in nodes if node.op is Op.READ)
         self.has_prev = any(node.op is Op.PREVIOUS for node in nodes)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Predicates, (self._module,)
+        return Predicates, (self._module, self._extras)
 
     @cached_property
     def scalar(self) -> ScalarReader:
@@ -79,7 +79,7 @@ class Predicates:
 
     @cached_property
     def _meanings(self) -> Meanings:
-        return Meanings(self._module)
+        return Meanings(self._module, extras=self._extras)
 
     @cached_property
     def _meanings_as_sets(self) -> Meanings:

@@ -12,7 +12,7 @@ class Recall(ABC):
         self.arrays, self.latest, self.new = arrays, latest or {}, dict[int, Array]()
 
     def __call__(self, slot: int, value: Array) -> Array:
-        self.new[slot] = value = self.arrays.array(value, self.arrays.xp.float64)
+        self.new[slot] = value = self.arrays.array(value, self.arrays.real)
         return self._before(self.latest.get(slot), value)
 
     @abstractmethod

@@ -31,7 +31,8 @@ class RegisterMachine:
     def __init__(self, layout: ReaderLayout, obs_shape: Shape, shapes: Sequence[Shape], consecutive: bool) -> None:
         self._tape, self._consecutive, self.given = Tape(), consecutive, 0
         module, tape = layout.meanings.module, self._tape
-        self.signals, self.numbers = tuple(module.signals), len(module.signals)
+        self.signals = tuple(layout.meanings.quick.signals)
+        self.numbers = len(self.signals)
         #: Each slot's shape, and its first place among what is given and among the numbers.
         self.slots: dict[int, tuple[Shape, int, int]] = {}
         active, present = self._take(()), [self._take(()) for _ in layout.flags]

@@ -31,6 +31,7 @@ class ScalarReader:
 
     def __init__(self, meanings: Meanings) -> None:
         self._meanings, self._layout = meanings, ReaderLayout(meanings)
+        self.signals = tuple(meanings.quick.signals)
         self._label_sets = _LabelSets(tuple(meanings.quick.labels))
         self._quick = self._evaluator(Definitions(self._layout, meanings.quick), gives_up=True)
         self._machine: Callable[..., Any] | None = None

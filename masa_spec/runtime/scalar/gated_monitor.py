@@ -34,7 +34,7 @@ class GatedMonitor(Monitor):
         # The usual step is written out flat, which saves a quarter of its time.
         dfa, before = self._dfa, self._memory
         key = frozenset(labels) if type(labels) is set else labels
-        if last or terminated or signals is not None or dfa.has_signals or type(key) is not frozenset:
+        if last or terminated or signals is not None or dfa.has_signals or self.margins or type(key) is not frozenset:
             return super().step(labels, last, signals, terminated)
         if (spelt := dfa.letters.get(key)) is None:
             return super().step(key)

@@ -1,7 +1,7 @@
 """Runs a spec over one episode at a time."""
 
 from collections.abc import Hashable, Iterator, Mapping, Sequence
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.ir.predicates import SUPPLIED
@@ -9,10 +9,10 @@ from masa_spec.ir.properties import Verdict
 from masa_spec.runtime import info
 from masa_spec.runtime.accumulators import AccumulatorState
 from masa_spec.runtime.budgets import BudgetProperty
-from masa_spec.runtime.labelling import NOT_SUPPLIED
+from masa_spec.runtime.labelling import NOT_SUPPLIED, Labeller
 from masa_spec.runtime.predicates.agreement import contradiction
 from masa_spec.runtime.predicates.fetching import is_nothing, is_outside, out_of_range
-from masa_spec.runtime.predicates.scalar_reader import Previous
+from masa_spec.runtime.predicates.scalar_reader import Previous, Readout
 from masa_spec.runtime.rules import RuleProperty, RuleState
 from masa_spec.runtime.scalar.lazy_dfa import LazyDFA, LazyTransition, state_numbers
 from masa_spec.runtime.status import SUMMARY_FIELDS, BudgetStatus, RuleStatus, Status
@@ -20,6 +20,19 @@ from masa_spec.runtime.vocabulary import Labels
 from masa_spec.util.text import listed, printable, shorten
 
 Signals = Mapping[str, float]
+
+
+class MarginTracker(Protocol):
+    """What gives a monitor's robustness."""
+
+    labeller: Labeller
+    signals: Signals | None
+
+    def check_label_sets_suffice(self) -> None: ...
+    def advance(self, monitor: "Monitor", signals: Signals | None, terminated: bool) -> None: ...
+    def of(self, monitor: "Monitor", name: str) -> float: ...
+    def settled_at(self, name: str) -> int | None: ...
+    def copy(self) -> "MarginTracker": ...
 
 
 class Monitor:
@@ -35,11 +48,11 @@ class Monitor:
 
     __slots__ = (
         "_dfa", "_program", "_violations",
-        "accumulators", "latest", "position", "previous", "signals", "violated", "violated_at",
+        "accumulators", "latest", "margins", "position", "previous", "signals", "violated", "violated_at",
     )  # fmt: skip
 
-    def __init__(self, dfa: LazyDFA) -> None:
-        self._dfa, self._program = dfa, dfa.program
+    def __init__(self, dfa: LazyDFA, margins: MarginTracker | None = None) -> None:
+        self._dfa, self._program, self.margins = dfa, dfa.program, margins
         self.reset()
 
     def reset(self) -> None:
@@ -65,21 +78,18 @@ class Monitor:
 
         `labels` has the declared labels and signals; by default they are `info["labels"]`.
         """
-        labeller = self._dfa.labeller
-        if info is not None and not isinstance(info, Mapping):
+        margins = self.margins
+        labeller = (margins or self._dfa).labeller
+        if info is not None and type(info) is not dict and not isinstance(info, Mapping):
             raise UsageError(f"info={shorten(repr(info))} is not a mapping: pass `action=` and the rest by name")
-        given = labeller.given(None, obs, info or {}, action) if labels is None else labels
-        if given is NOT_SUPPLIED and (declared := self._program.vocabulary.declared):
-            raise LabelError(f"the spec declares {listed(declared)}: pass `labels=`, with those that hold")
-        if self.position >= 0:
-            held, signals, previous = labeller.read(
-                given, self.previous, obs, info, action, reward, terminated, truncated
-            )
+        if labels is None and self.position >= 0 and (reader := labeller.sole_reader) is not None:  # twice as quick
+            held, signals, previous = reader.read(obs, info, action, reward, terminated, truncated, None, self.previous)
         else:
-            self._check_reset(action, reward)
-            held, signals, previous = labeller.at_reset(given, obs, info, terminated, truncated)
+            held, signals, previous = self._read(labeller, labels, obs, info, action, reward, terminated, truncated)
         transition = self.end(held, signals, terminated) if terminated or truncated else self.advance(held, signals)
         self.previous = previous
+        if margins is not None:
+            margins.advance(self, signals, terminated)
         return transition.cost
 
     def step(
@@ -97,22 +107,32 @@ class Monitor:
             signals = self._checked(signals)
             if vocabulary.declared_signals:
                 self._check_agreement(labels, signals)
-        return (self.end(labels, signals, terminated) if last or terminated else self.advance(labels, signals)).cost
+        if self.margins is None:
+            return (self.end(labels, signals, terminated) if last or terminated else self.advance(labels, signals)).cost
+        self.margins.check_label_sets_suffice()
+        transition = self.end(labels, signals, terminated) if last or terminated else self.advance(labels, signals)
+        self.margins.advance(self, signals, terminated)
+        return transition.cost
 
     def __getitem__(self, name: str) -> Status:
-        prop, latest = self._program[name], self.latest
-        index, violated_at = self._program.index[name], self.violated_at.get(name)
-        if isinstance(prop, BudgetProperty):
-            verdict, satisfied = Verdict.PENDING, self.position < 0 or self.accumulators[index].within(self.position)
+        program, latest, margins = self._program, self.latest, self.margins
+        prop = (type(name) is str and program.properties.get(name)) or program[name]
+        index, violated_at = program.index[name], self.violated_at.get(name)
+        margin = None if margins is None else margins.of(self, name)
+        if type(prop) is RuleProperty:
+            state = latest.targets[index]
+            verdict, satisfied = state.verdict, state.satisfied
         else:
-            verdict, satisfied = latest.targets[index].verdict, latest.targets[index].satisfied
-        if violated_at is not None or latest.ended:
-            satisfied = violated_at is None
-            verdict = Verdict.SATISFIED if satisfied else Verdict.VIOLATED
-        fields = verdict, satisfied, latest.costs[name], self.cum_cost(name), violated_at
-        if isinstance(prop, RuleProperty):
-            return RuleStatus(*fields, prop, latest.targets[index].states if self.position >= 0 else None)
-        return BudgetStatus(*fields, self.accumulators[index].value(self.position))
+            verdict, satisfied = Verdict.PENDING, self.position < 0 or self.accumulators[index].within(self.position)
+        if violated_at is not None:
+            verdict, satisfied = Verdict.VIOLATED, False
+        elif latest.ended:
+            verdict, satisfied = Verdict.SATISFIED, True
+        if type(prop) is RuleProperty:
+            cum_cost, states = float(self._violations.get(name, 0)), state.states if self.position >= 0 else None
+            return RuleStatus(verdict, satisfied, latest.costs[name], cum_cost, violated_at, margin, prop, states)
+        value = self.accumulators[index].value(self.position)
+        return BudgetStatus(verdict, satisfied, latest.costs[name], self.cum_cost(name), violated_at, margin, value)
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._program.names)
@@ -126,7 +146,7 @@ class Monitor:
         twin = object.__new__(type(self))
         twin._dfa, twin._program, twin.latest = self._dfa, self._program, self.latest
         twin.position, twin.violated, twin.previous = self.position, self.violated, self.previous
-        twin.signals = self.signals
+        twin.signals, twin.margins = self.signals, self.margins and self.margins.copy()
         twin.accumulators = [accumulator.copy() for accumulator in self.accumulators]
         twin.violated_at, twin._violations = self.violated_at.copy(), self._violations.copy()
         return twin
@@ -296,6 +316,7 @@ class Monitor:
     def with_rules_at(self, states: Sequence[RuleState]) -> "Monitor":
         """A copy whose rules are in other states. Those that only a budget counts stay where they are."""
         twin, program = self.copy(), self._program
+        twin.margins = None
         keys = [*states, *(state.key for state in self.latest.targets[len(states) :])]
         twin.latest = self._dfa.resting_at(keys, early=self.latest.early)
         twin.violated_at = {b.name: self.violated_at[b.name] for b in program.budgets if b.name in self.violated_at}
@@ -322,6 +343,17 @@ class Monitor:
         amended = self._dfa.amended(transition, costs)
         amended.charges = tuple(charges)
         return amended
+
+    def _read(
+        self, labeller: Labeller, labels: Any, obs: Any, info: Any, action: Any, reward: Any, *ends: bool
+    ) -> Readout:
+        given = labeller.given(None, obs, info or {}, action) if labels is None else labels
+        if given is NOT_SUPPLIED and (declared := self._program.vocabulary.declared):
+            raise LabelError(f"the spec declares {listed(declared)}: pass `labels=`, with those that hold")
+        if self.position >= 0:
+            return labeller.read(given, self.previous, obs, info, action, reward, *ends)
+        self._check_reset(action, reward)
+        return labeller.at_reset(given, obs, info, *ends)
 
     def _check_reset(self, action: Any, reward: Any) -> None:
         """Taking a step for the reset would leave its action and reward unchecked."""
