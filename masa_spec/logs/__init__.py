@@ -1,1 +1,1 @@
-"""Recorded episodes to arrays of labels, a chunk at a time."""
+"""Recorded episodes: any format to Arrow rows, rows to positions, and positions to a report, a chunk at a time."""

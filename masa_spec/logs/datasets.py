@@ -1,63 +1,80 @@
 """Reads a Minari dataset, or any iterable of its episodes."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from masa_spec.logs.chunks import Chunk, LogError
+from masa_spec.diagnostics import MissingLibraryError
+from masa_spec.logs.rows import LogError, Rows, arrow_array
 from masa_spec.runtime.batch.batch_labelling import BatchLabeller
-from masa_spec.runtime.labelling import LabelFn
 from masa_spec.runtime.predicates.array_reader import Position, row_count
-from masa_spec.spec import Spec
+from masa_spec.runtime.vocabulary import Vocabulary
 
 
-def read_dataset(spec: Spec, dataset: Any, label_fn: LabelFn | None, batch_label_fn: LabelFn | None) -> Iterator[Chunk]:
-    """With neither function, declared labels come from `infos["labels"]`, or from a bool entry of `infos` for each."""
-    declared, numbers = spec.vocabulary.declared, spec.vocabulary.declared_signals
-    given = BatchLabeller(spec.vocabulary, label_fn, batch_label_fn, consecutive=True)
+def load_dataset(folder: Path) -> Any:
+    try:
+        from minari import MinariDataset
 
-    def entries(info: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: _truths(info[name]) for name in declared} | {name: info[name] for name in numbers}
+        return MinariDataset(folder)
+    except ImportError as error:
+        raise MissingLibraryError(f"{folder} needs Minari ({error}): `pip install 'minari[hdf5]'`") from None
+    except (OSError, ValueError, KeyError, AssertionError) as error:
+        raise LogError(f"{folder} cannot be read as a Minari dataset: {error!r}") from None
 
-    from_infos = BatchLabeller(spec.vocabulary, None, entries, consecutive=True)
-    count = 0
-    for count, episode in enumerate(dataset.iterate_episodes() if hasattr(dataset, "iterate_episodes") else dataset, 1):
+
+def dataset_rows(dataset: Iterable[Any], vocabulary: Vocabulary, labeller: BatchLabeller) -> Iterator[Rows]:
+    """If the `labeller` has a function, what that gives is the column `labels`."""
+    function = labeller.each or labeller.whole
+    reads_info = "info" in vocabulary.predicates.sources or (function is not None and "info" in function.extras)
+    for count, episode in enumerate(dataset):
         if not hasattr(episode, "observations"):
             raise LogError(f"a dataset holds Minari episodes, not a {type(episode).__name__}; for labels, use spec.run")
-        name, infos = str(getattr(episode, "id", count - 1)), episode.infos or {}
-
-        def where(row: int, name: str = name) -> str:
-            return f" (episode {name}, position {row})"
-
+        name, size = str(getattr(episode, "id", count)), len(episode.rewards) + 1
+        if (found := row_count(episode.observations)) != size:
+            raise LogError(f"episode {name} has {found} observations, and its {size - 1} steps need {size}")
+        if reads_info and not episode.infos:
+            raise LogError(f"`info` is read, but episode {name} has no infos: collect it with `record_infos=True`")
         steps = (episode.actions, episode.rewards, episode.terminations, episode.truncations)
-        position = Position(episode.observations, infos, *map(_from_position_zero, steps))
-        first = np.arange(len(position.reward)) == 0
-        if (rows := row_count(position.obs)) != len(first):
-            raise LogError(f"episode {name} has {rows} observations, and its {len(first) - 1} steps need {len(first)}")
-        named = label_fn is None and batch_label_fn is None and all(label in infos for label in declared + numbers)
-        labels, signals = (from_infos if named else given)(position, first, None, where)
-        yield Chunk(
-            labels,
-            signals,
-            position.terminated.astype(bool) & (np.arange(rows) == rows - 1),
-            np.zeros(1, np.int64),
-            [name],
-            where,
-        )
-    if not count:
-        raise LogError("the dataset is empty")
+        position = Position(episode.observations, _aligned(episode.infos or {}, size), *map(_after_reset, steps))
+        rows = Rows(None, f"episode {name}, position", np.arange(size), f"episode {name}", episode=name)
+        if function is not None:
+            labels, columns = labeller.supplied(position, rows.numbers == 0, None, rows.where)
+            held = {label: labels[:, vocabulary.alphabet.column[label]] for label in vocabulary.declared}
+            position = position._replace(labels=held | columns)
+        columns = {source: _fields(value) for source, value in position._asdict().items() if value is not None}
+        yield rows._replace(table=pa.RecordBatch.from_struct_array(arrow_array(_fields(columns))))
 
 
-def _truths(column: Any) -> Any:
-    return column == 1 if np.isin(column, (0, 1)).all() else column
-
-
-def _from_position_zero(steps: Any) -> Any:
-    """Observations and infos begin with the reset's; the rest get a row for it that is never read."""
+def _after_reset(steps: Any) -> Any:
+    """With a row for position 0, which is never read."""
     if isinstance(steps, Mapping):
-        return {key: _from_position_zero(value) for key, value in steps.items()}
+        return {key: _after_reset(value) for key, value in steps.items()}
     if isinstance(steps, tuple):
-        return tuple(map(_from_position_zero, steps))
+        return tuple(map(_after_reset, steps))
     steps = np.asarray(steps)
-    return np.concatenate([np.zeros((1, *steps.shape[1:]), steps.dtype), steps])
+    return np.concatenate([np.full((1, *steps.shape[1:]), None if steps.dtype == object else 0, steps.dtype), steps])
+
+
+def _aligned(infos: Mapping[str, Any], size: int) -> dict[str, Any]:
+    """An entry that `reset` left out is masked at position 0. One of any other length is text, which says so."""
+    aligned: dict[str, Any] = {}
+    for name, value in infos.items():
+        if isinstance(value, Mapping):
+            aligned[name] = _aligned(value, size)
+        elif (length := len(value) if hasattr(value, "__len__") else 1) == size - 1:
+            aligned = {f"_{name}": np.arange(size) > 0} | aligned | {name: _after_reset(value)}
+        else:
+            aligned[name] = value if length == size else np.full(size, f"{length} entries for {size - 1} steps")
+    return aligned
+
+
+def _fields(value: Any) -> Any:
+    """The parts of a Tuple space are fields that are named by their index. Empty mappings are left out."""
+    if not isinstance(value, Mapping | tuple):
+        return value
+    parts = value.items() if isinstance(value, Mapping) else enumerate(value)
+    fields = {str(name): _fields(part) for name, part in parts}
+    return {name: part for name, part in fields.items() if not isinstance(part, dict) or part}

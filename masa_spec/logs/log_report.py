@@ -1,176 +1,196 @@
 """`run_log`: a spec against recorded episodes, streamed."""
 
+import math
+import numbers
 import os
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
-from fractions import Fraction
-from typing import Any, NamedTuple
+from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from masa_spec.diagnostics import MissingFileError, UsageError
-from masa_spec.logs.chunks import Chunk
-from masa_spec.results import Result, Results
+from masa_spec.logs.chunks import Chunk, chunks, labelled
+from masa_spec.logs.datasets import dataset_rows, load_dataset
+from masa_spec.logs.formats import Progress, file_rows, frame_rows
+from masa_spec.logs.naming import UNITS
+from masa_spec.logs.positions import PositionReader
+from masa_spec.logs.resampling import Resampler
+from masa_spec.logs.rows import LogError, Rows
+from masa_spec.logs.totals import LogResult, Totals
+from masa_spec.results import Results
+from masa_spec.runtime.arrays import NUMPY
+from masa_spec.runtime.batch.batch_labelling import BatchLabeller
 from masa_spec.runtime.batch.in_place import InPlaceBatch
-from masa_spec.runtime.interface import Property
 from masa_spec.runtime.labelling import LabelFn
+from masa_spec.runtime.predicates.recalling import Consecutive
 from masa_spec.runtime.scalar.episodes import Recording
 from masa_spec.spec import Spec, SpecLike, as_spec
-
-
-class Failure(NamedTuple):
-    episode: str
-    position: int
-
-
-@dataclass(frozen=True)
-class LogResult(Result):
-    """`holds` is whether no episode failed; for an `E[...]` budget, whether `mean_value` is within its limit.
-
-    It is None for a query, and for a `pctl` bound that some episodes fail, as it may allow. Only a budget has a
-    `mean_value`.
-    """
-
-    failed: int
-    first_failure: Failure | None
-    mean_cost: float
-    mean_value: float | None
+from masa_spec.util.text import closest, counted, listed, shorten
 
 
 class LogReport(Results[LogResult]):
-    """`report[name]` is a `LogResult`."""
+    """`report[name]` is a `LogResult`. `notes` say how the log was read, and what is missing from it."""
 
     episodes: int
     positions: int
+    confidence: float
+    notes: list[str]
+
+
+class Log:
+    """One pass over a log, as chunks. The arguments are those of `run_log`."""
+
+    def __init__(
+        self, spec: Spec, source: Any, label_fn: LabelFn | None = None, batch_label_fn: LabelFn | None = None,
+        episode_column: str | None = None, time_column: str | None = None, time_unit: str | None = None,
+        progress: Progress = int,
+    ) -> None:  # fmt: skip
+        for option, name in (("episode_column", episode_column), ("time_column", time_column)):
+            if not isinstance(name, str | None):
+                raise UsageError(f"{option}={name!r} is not the name of a column")
+        if time_unit is not None and (time_unit not in list(UNITS) or time_column is None):
+            raise UsageError(f"time_unit={time_unit!r} needs a time column, and must be one of {listed(UNITS)}")
+        if time_column is not None and spec.module.period is None:
+            raise UsageError(f"to resample by `{time_column}`, the spec needs a period, such as `period 10ms`")
+        self._spec, self._time_column = spec, time_column
+        self._labeller = BatchLabeller(spec.vocabulary, label_fn, batch_label_fn)
+        self._reader = PositionReader(spec, episode_column, time_column, time_unit)
+        self._rows = self._opened(source, progress)
+
+    def __iter__(self) -> Iterator[Chunk]:
+        pieces, wanted = self._reader.read(self._rows), self._reader.wanted
+        if self._time_column is not None:
+            pieces = Resampler(self._spec, wanted, float(self._spec.module.period or 0))(pieces)
+        return chunks(self._spec, wanted, pieces)
+
+    def notes(self, held: set[str]) -> Iterator[str]:
+        """For the end of the pass, given the labels that `held` somewhere. It raises if one of the rest is misspelt."""
+        spec, seen = self._spec, held | self._reader.seen | self._labeller.label_rows.seen
+        if typo := spec.vocabulary.spelling.doubt(spec.labels_read, seen):
+            raise LogError(f"in this log, {typo}")
+        yield from self._reader.notes()
+        if self._time_column is not None:
+            yield f"It was resampled by `{self._time_column}`, to a position each {float(spec.module.period or 0):g} s."
+        for label in [name for name in spec.labels_read if name not in held][:10]:
+            twin = closest(label, sorted(seen - spec.vocabulary.spelling.known), cutoff=0.75)
+            yield f"`{label}` never held in these episodes" + (f", and undeclared `{twin}` did." if twin else ".")
+
+    def _opened(self, source: Any, progress: Progress) -> Iterator[Rows]:
+        if is_path := isinstance(source, str | os.PathLike):
+            path = Path(os.fsdecode(source))
+            if folders := [folder for folder in (path / "data", path) if (folder / "metadata.json").is_file()]:
+                return self._opened(load_dataset(folders[0]), progress)
+            if not path.is_file():
+                aside = ", only a pipe or a directory that is no Minari dataset" if path.exists() else ""
+                raise MissingFileError(f"there is no log file {str(path)!r}{aside}")
+        elif not hasattr(source, "__arrow_c_stream__") and not hasattr(source, "reset_index"):
+            if not isinstance(source, Iterable) and not hasattr(source, "iterate_episodes"):
+                raise UsageError(f"log={shorten(repr(source))} is not a path, a table or a Minari dataset")
+            episodes = source.iterate_episodes() if hasattr(source, "iterate_episodes") else source
+            return dataset_rows(episodes, self._spec.vocabulary, self._labeller)
+        if self._labeller.each or self._labeller.whole:
+            raise UsageError("a file or a table brings its labels: label functions are for Minari datasets")
+        return file_rows(path, self._reader.wanted, progress) if is_path else frame_rows(source, self._reader.wanted)
 
 
 def run_log(
     spec: SpecLike,
     log: Any,
     *,
+    episode_column: str | None = None,
+    time_column: str | None = None,
+    time_unit: str | None = None,
+    confidence: float = 0.99,
     label_fn: LabelFn | None = None,
     batch_label_fn: LabelFn | None = None,
     on_episodes: Callable[[list[str], dict[str, Any]], object] | None = None,
-    progress: Callable[[int], object] = int,
+    progress: Progress = int,
 ) -> LogReport:
-    """`log` is the path of a CSV or JSON Lines file, or a Minari dataset, whose labels a function may supply.
+    """`log` is a path, a DataFrame, an Arrow table, or a Minari dataset, whose labels a function may supply.
 
-    As episodes end, `on_episodes` gets their names, and each property's fields as arrays. `progress` is told how many
-    more bytes of a file have been read.
+    With a `time_column`, it is resampled to the spec's period. As episodes end, `on_episodes` gets their names, and
+    each property's fields as arrays. `progress` is told how many more bytes of a file have been read.
     """
+    if not isinstance(confidence, numbers.Real) or not 0 < confidence < 1:
+        raise UsageError(f"confidence={confidence!r} is not between 0 and 1, as 0.99 is")
     spec = as_spec(spec)
-    totals = {name: _Totals() for name in spec.names}
-    episodes = positions = 0
-    for names, batch in _finished(spec, log_chunks(spec, log, label_fn, batch_label_fn, progress)):
-        for name, own in totals.items():
-            own.add(names, batch.violated_at[batch.row[name]], batch.cum_costs[batch.row[name]])
-        for budget in spec.budgets:
-            totals[budget.name].value = (totals[budget.name].value or 0) + batch.total_value(budget)
-        episodes, positions = episodes + len(names), positions + int(batch.read.sum())
+    source = Log(spec, log, label_fn, batch_label_fn, episode_column, time_column, time_unit, progress)
+    totals, held = {name: Totals(spec, spec[name]) for name in spec.names}, set[str]()
+    episodes = positions = longest = 0
+    for chunk, labels, _, batch in _monitored(spec, source):
+        column = spec.vocabulary.alphabet.column
+        held.update([name for name in spec.labels_read if name not in held and labels[:, column[name]].any()])
+        if not (count := int(chunk.last.sum())):
+            continue
+        names, ended = chunk.names[:count], batch.sliced(slice(count))
+        for own in totals.values():
+            own.add(names, ended, chunk.terminated[:count])
+        episodes, positions = episodes + count, positions + int(ended.read.sum())
+        longest = max(longest, int(ended.read.max()))
         if on_episodes is not None:
-            on_episodes(names, batch.status().properties)
-    report = LogReport({name: own.result(spec[name], episodes) for name, own in totals.items()})
-    report.episodes, report.positions = episodes, positions
+            on_episodes(names, ended.status().properties)
+    if not episodes:
+        raise LogError("the log is empty")
+    report = LogReport({name: own.result(longest, 1 - confidence) for name, own in totals.items()})
+    report.episodes, report.positions, report.confidence = episodes, positions, confidence
+    report.notes = [*source.notes(held), *(note for name in report for note in _notes_on(spec[name], report, longest))]
     return report
 
 
-def log_chunks(spec: Spec, log: Any, label_fn: Any, batch_label_fn: Any, progress: Any) -> Iterator[Chunk]:
-    if not isinstance(log, str | os.PathLike):
-        from masa_spec.logs.datasets import read_dataset
-
-        if not isinstance(log, Iterable):
-            raise UsageError(f"log={log!r} is not a path or a Minari dataset")
-        return read_dataset(spec, log, label_fn, batch_label_fn)
-    if label_fn is not None or batch_label_fn is not None:
-        raise UsageError("a log file brings its labels: label functions are for Minari datasets")
-    path = os.fsdecode(log)
-    if not os.path.isfile(path):
-        aside = ", only a directory or a pipe" if os.path.exists(path) else ""
-        raise MissingFileError(f"there is no log file {path!r}{aside}")
-    suffix = os.path.splitext(path)[1].lower()
-    with open(path, encoding="utf-8-sig", errors="replace") as file:
-        looks_like_json = file.read(4096).lstrip().startswith(("[", "{"))
-    if suffix in (".jsonl", ".ndjson", ".json") or (looks_like_json and suffix not in (".csv", ".tsv")):
-        from masa_spec.logs.jsonl_log import read_jsonl
-
-        return read_jsonl(spec, path, progress)
-    from masa_spec.logs.csv_log import read_csv  # which loads pyarrow
-
-    return read_csv(spec, path, progress)
+def _monitored(spec: Spec, log: Log) -> Iterator[tuple[Chunk, np.ndarray, dict[str, Any], InPlaceBatch]]:
+    """Each chunk, with its labels and signals, and its episodes as they stand after it."""
+    recall, batch = Consecutive(NUMPY), None
+    for chunk in log:
+        labels, signals = labelled(spec, chunk.position, chunk.first, chunk.where, recall)
+        previous, batch = batch, InPlaceBatch(spec.kernel_arguments, len(chunk.names), consecutive=True)
+        if previous is not None:
+            batch.continue_from(previous.sliced(slice(-1, None)))
+        batch.advance(labels, signals, chunk.spans, chunk.fresh, chunk.last, chunk.terminated, chunk.where)
+        yield chunk, labels, signals, batch
 
 
-def _finished(spec: Spec, chunks: Iterable[Chunk]) -> Iterator[tuple[list[str], InPlaceBatch]]:
-    """Episodes that have ended, with their names. A chunk's last stays open, since the next may go on with it."""
-    args, previous, name = spec.kernel_arguments, None, ""
-    for chunk in chunks:
-        bounds = np.concatenate([[0] if previous else [], chunk.opens, [len(chunk.labels)]]).astype(np.int64)
-        names = [name, *chunk.episodes] if previous else chunk.episodes
-        batch, place = InPlaceBatch(args, len(names), consecutive=True), np.arange(len(names))
-        if previous:
-            batch.continue_from(previous)
-        fresh, last = place >= bool(previous), place < len(names) - 1
-        spans, terminated = (
-            np.stack([bounds[:-1], bounds[1:]]),
-            chunk.terminated[bounds[1:] - 1] & (np.diff(bounds) > 0),
+def _notes_on(prop: Any, report: LogReport, longest: int) -> Iterator[str]:
+    found = report[prop.name]
+    if found.interval is None:
+        return
+    interval = "the {:g}% interval is [{:.4g}, {:.4g}]".format(100 * report.confidence, *found.interval)
+    if prop.is_expectation:
+        lengths = f"for episodes of up to {counted(longest, 'position')}"
+        yield f"{prop.name}: the mean is {found.mean_value:.6g}, and the limit {prop.limit:g}; {interval}, {lengths}."
+    else:
+        yield f"{prop.name}: {interval}."
+    if found.undecided:
+        yield (
+            f"{prop.name}: {found.undecided} episodes were cut off before they decided it, which widens its interval. "
+            f"Give its path a bound, such as `G<={longest - 1}`, or mark the episodes that terminated."
         )
-        batch.advance(chunk.labels, chunk.signals, spans, fresh, last, terminated, chunk.where)
-        previous, name = batch.sliced(slice(-1, None)), names[-1]
-        if names[1:]:
-            yield names[:-1], batch.sliced(slice(-1))
-    assert previous is not None  # every reader refuses an empty log
-    no_rows, signals = chunk.labels[:0], {signal: values[:0] for signal, values in chunk.signals.items()}
-    no = np.zeros(1, bool)
-    previous.advance(no_rows, signals, np.zeros((2, 1), np.int64), no, ~no, no, chunk.where)
-    yield [name], previous
+    if found.holds is None and not found.is_query and not all(map(math.isfinite, found.interval)):
+        yield (
+            f"{prop.name}: its cost has no known range, so no number of episodes rules out a rare, large one. "
+            "Give each of its signals a range, as in `signal c = info.cost in [0, 1]`."
+        )
 
 
-@dataclass
-class _Totals:
-    """Of one property, over the episodes so far. A budget's `value` is exact where its cost is."""
+def logged_episode(spec: Spec, log: os.PathLike[str], name: str | None, **options: Any) -> tuple[str, Recording]:
+    """Its name, and what was read. With no `name`, the first that fails a property, or else the very first.
 
-    failed: int = 0
-    first: Failure | None = None
-    cost: float = 0.0
-    value: Fraction | float | None = None
-
-    def add(self, names: list[str], violated_at: np.ndarray, costs: np.ndarray) -> None:
-        failed = np.flatnonzero(violated_at >= 0)
-        if len(failed) and self.first is None:
-            self.first = Failure(names[failed[0]], int(violated_at[failed[0]]))
-        self.failed += len(failed)
-        self.cost += float(costs.sum())
-
-    def result(self, prop: Property, episodes: int) -> LogResult:
-        mean = None if self.value is None else self.value / episodes
-        holds: bool | None = not self.failed
-        if prop.bound is not None and prop.is_expectation:
-            holds = prop.bound.test(mean)
-        elif prop.is_query or prop.asks_for_failures or (self.failed and prop.allowed_failures):
-            holds = None
-        value = None if mean is None else float(mean)
-        return LogResult(prop.kind, holds, prop.is_query, self.failed, self.first, self.cost / episodes, value)
-
-
-def logged_episode(spec: Spec, log: os.PathLike[str], name: str | None) -> tuple[str, Recording]:
-    """Its name, and what was read. With no `name`, the first that fails a property, or else the very first."""
+    `options` are `episode_column`, `time_column` and `time_unit`.
+    """
     first: dict[bool, str] = {}
 
     def note(names: list[str], properties: dict) -> None:
         failed = np.any([~fields.satisfied for fields in properties.values()], axis=0)
         first.setdefault(bool(failed.any()), names[failed.argmax()])
 
-    run_log(spec, log, on_episodes=note)
+    run_log(spec, log, on_episodes=note, **options)
     name = name or first.get(True) or first[False]
-    labels, current, terminated = np.array(spec.vocabulary.alphabet.labels, object), None, False
-    trace, signals = [], []
-    for chunk in log_chunks(spec, log, None, None, int):
-        starts = [0, *chunk.opens, len(chunk.labels)]
-        for episode, start, end in zip([current, *chunk.episodes], starts, starts[1:], strict=False):
-            if episode == name:
-                trace += [frozenset(labels[row]) for row in chunk.labels[start:end]]
-                signals += [{s: float(chunk.signals[s][row]) for s in spec.signals_read} for row in range(start, end)]
-                terminated |= bool(chunk.terminated[start:end].any())
-        current = chunk.episodes[-1] if chunk.episodes else current
-    if not trace:
-        raise UsageError(f"the log has no episode {name}")
-    return name, Recording(trace, signals, terminated)
+    names, trace, values = np.array(spec.vocabulary.alphabet.labels, object), [], []
+    for chunk, labels, signals, _ in _monitored(spec, Log(spec, log, **options)):
+        if name in chunk.names:
+            rows = range(*chunk.spans[:, (episode := chunk.names.index(name))])
+            trace += [frozenset(names[labels[row]]) for row in rows]
+            values += [{signal: float(signals[signal][row]) for signal in spec.signals_read} for row in rows]
+            if chunk.last[episode]:
+                return name, Recording(trace, values, bool(chunk.terminated[episode]))
+    raise UsageError(f"the log has no episode {name}")

@@ -8,7 +8,7 @@ from comparing import MIXED, assert_row, feasible
 from helpers import run, spec_of
 
 import masa_spec as ms
-from masa_spec.logs import csv_log, jsonl_log
+from masa_spec.logs import formats
 
 SPEC = """labels bomb, "first aid"  label fast = info.speed > 1.5  signal push = action
     safety treated: G (bomb -> X "first aid")  budget speeding: sum(fast) <= 1  budget work: E[sum(push)] <= 1.5"""
@@ -99,7 +99,6 @@ def test_logs_as_people_save_them(check, text):
         (JSONL.replace('["bomb"]', '"bomb"'), "bare string"),
         (JSONL.replace('"labels": []', '"tags": []'), "no `labels`"),
         (JSONL.replace('"labels": [], ', '"labels": [], "bomb": true, '), "belong under `labels`"),
-        (JSONL.replace('["bomb"]', '["bomb"], "done": true'), "a row follows the end"),
         (CSV.replace("\n7,false", "\nNaN,false"), "the episode is NaN"),
         (CSV.replace("\n7,false", "\n#REF!,false"), "the episode is #REF!"),
         (CSV.replace("\n7,false", "\nabout 7,false"), "one is no number"),
@@ -112,13 +111,13 @@ def test_logs_as_people_save_them(check, text):
             "".join(json.dumps(RECORDS[1] | {"step": step, "action": 0}) + "\n" for step in (0, 1, 3)),
             "3 follows step 1",
         ),
-        (CSV.replace("episode", "done").replace("7,", "0,").replace("8,", "1,"), "a row follows the end"),
+        (CSV.replace("episode", "done").replace("7,", "0,").replace("8,", "1,"), "first row has `action`"),
         (CSV.replace("episode,", "").replace("7,", "").replace("8,", "") + "\n" + CSV, "line 7: this row has 5 cells"),
         (JSONL.replace('"speed": 1.75, ', ""), "line 2"),
         (JSONL.replace('"episode": 8, ', ""), "some do not"),
         *[
-            (JSONL.replace('["bomb"]', f'["bomb"], {ending}'), "a row follows the end")
-            for ending in ('"done": 1', '"Done": true', '"TRUNCATED": "True"')
+            (JSONL.replace('["bomb"]', f'["bomb"], {ending}'), "first row has `action`")
+            for ending in ('"done": true', '"done": 1', '"Done": true', '"TRUNCATED": "True"')
         ],
         ("".join(json.dumps(RECORDS[1] | {"Step": step, "action": 0}) + "\n" for step in (0.0, 1.0, 0.0)), "goes back"),
         (JSONL.replace('"labels": [], ', '"labels": [], "bomb": 1, '), "belong under `labels`"),
@@ -152,7 +151,7 @@ def test_bad_logs(check, text, words):
         ("label f = info.v > 1", '{"v": 0, "done": "oui"}\n', 2, "add an `episode`"),
         ("labels f", '{"labels": ["f"], "f": 1, "timestep": 0.02}\n' * 2, 1, ""),
         ("labels f", '["f"],["f"]\n["f"\n"f"]\n', 2, "not one line of JSON"),
-        ("labels f", "ep,episode_nr,f\n1,7,0\n2,7,0\n1,7,0\n", 2, "episode 1 comes back"),
+        ("labels f", "ep,episode_nr,f\n1,7,0\n2,7,0\n1,7,0\n", 2, "episode 1/7 comes back"),
         ("labels bomb, ... def f = bomb", '["bumb"]\n', 2, "undeclared `bumb` did"),
         ("labels bomb, ... def f = bomb", '["bombs"]\n', 2, "`bomb` never held, and undeclared `bombs` did"),
         ("labels café def f = café", '["cafe\u0301"]\n', 2, "Unicode form of its accents"),
@@ -163,18 +162,16 @@ def test_a_log_never_hides_a_violation(check, spec, log, status, words):
     assert result.exit_code == status and words in result.stderr
 
 
-def test_a_log_does_not_decide_a_probability(check):
+def test_a_few_episodes_decide_only_what_they_refute(check):
     spec = "labels a  pctl some: P>=0.5 [ G !a ]  pctl all: P>=1 [ G !a ]"
     result = check("episode,a\n1,0\n2,1\n3,0\n", spec=spec)
-    assert result.exit_code == 1 and [line.split()[4] for line in result.stdout.splitlines()[1:3]] == [
-        "undecided",
-        "false",
-    ]
+    some, every = result.stdout.splitlines()[1:3]
+    assert result.exit_code == 1 and "not enough evidence" in some and every.split()[4] == "false"
 
 
 def test_a_column_is_never_taken_for_another_item(check):
     log = "obs_1,obs_1_2\n5,5\n"
-    for reading, words in (("obs[-1]", "no arrays"), ("obs[12]", "no column"), ("norm(obs)", "no column")):
+    for reading, words in (("obs[-1]", "no column"), ("obs[12]", "no column"), ("norm(obs)", "no column")):
         assert words in check(log, spec=f"label f = {reading} > 1 safety p: never f").stderr
     assert check(log, spec="label f = obs[1][2] > 1 safety p: never f").exit_code == 1
 
@@ -182,15 +179,14 @@ def test_a_column_is_never_taken_for_another_item(check):
 def test_the_table_and_the_exit_status(check):
     lines = [line.split() for line in check(CSV).stdout.splitlines()]
     assert lines[1] == ["treated", "safety", "1", "0.5", "false", "episode", "7,", "position", "1"]
-    spec, lists = "labels a, b assume atmostone(a, b) const K = 0.1 budget p: E[sum(0.1 * a)] <= K", '["a"]\n[]\n'
+    spec, lists = "labels a, b assume atmostone(a, b) const K = 0.1 budget p: sum(0.1 * a) <= K", '["a"]\n[]\n'
     assert [check(lists, "--const", f"K={k}", spec=spec).exit_code for k in (0.1, 0.09)] == [0, 1]
     assert "line 3" in check("a,b\n1,0\n1,1\n", spec=spec).stderr
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl"])
 def test_episodes_run_across_chunks(tmp_path, monkeypatch, suffix):
-    monkeypatch.setattr(csv_log, "_BLOCK", 64)
-    monkeypatch.setattr(jsonl_log, "_CHUNK", 200)
+    monkeypatch.setattr(formats, "_BLOCK", 64)
     spec, rng, path = spec_of(MIXED), np.random.default_rng(0), tmp_path / f"log.{suffix}"
     episodes = [[feasible(spec)[i] for i in rng.integers(7, size=size)] for size in rng.choice([1, 2, 8, 30], 40)]
     rows = [(e, labels) for e, episode in enumerate(episodes) for labels in episode]

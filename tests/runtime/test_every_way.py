@@ -314,11 +314,8 @@ def as_dataset(episode):
 def test_logs(case):
     spec, episode = case
     with tempfile.TemporaryDirectory() as folder:
-        logs = [write_jsonl(Path(folder, "log.jsonl"), episode), as_dataset(episode)]
-        if not any(
-            array in spec.module.source.text for array in ("(obs)", "obs[0:2]", "(obs <")
-        ):  # which CSV cannot hold
-            logs.append(write_csv(Path(folder, "log.csv"), episode))
+        logs = [write_jsonl(Path(folder, "log.jsonl"), episode), write_csv(Path(folder, "log.csv"), episode)]
+        logs.append(as_dataset(episode))
         found = []
         for log in logs:
             ms.run_log(spec, log, on_episodes=lambda _, properties: found.append(properties))

@@ -12,7 +12,7 @@ from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.info import LABELS, mask_of
 from masa_spec.runtime.labelling import LabelFn, LabelFunction, Labeller
 from masa_spec.runtime.predicates.array_reader import Columns, Position, Where, row_count
-from masa_spec.runtime.predicates.recalling import Consecutive, SideBySide
+from masa_spec.runtime.predicates.recalling import SideBySide
 from masa_spec.runtime.predicates.scalar_reader import Previous
 from masa_spec.runtime.vocabulary import Vocabulary
 
@@ -46,8 +46,7 @@ class BatchLayout:
 class BatchLabeller:
     """`env` is what `batch_label_fn` gets, and `members` has what `label_fn` gets for each row.
 
-    `layouts` has one for "obs" and one for "action". The rows are `consecutive` positions of episodes, or else
-    each is an episode of its own.
+    `layouts` has one for "obs" and one for "action". Each row is an episode of its own.
     """
 
     def __init__(
@@ -58,7 +57,6 @@ class BatchLabeller:
         env: Any = None,
         members: Sequence[Any] | None = None,
         layouts: Mapping[str, BatchLayout] | None = None,
-        consecutive: bool = False,
     ) -> None:
         if label_fn is not None and batch_label_fn is not None:
             raise UsageError("give either label_fn or batch_label_fn, not both")
@@ -71,18 +69,18 @@ class BatchLabeller:
                 "attach to each environment, or read what you need from `info`"
             )
         self._labeller = Labeller(vocabulary, self.each)
-        self._recall = (Consecutive if consecutive else SideBySide)(NUMPY) if vocabulary.predicates.has_prev else None
+        self._recall = SideBySide(NUMPY) if vocabulary.predicates.has_prev else None
         self._previous: dict[int, Previous] = {}  # of each row, where rows are read one by one
-        self._rows = inputs.LabelRows(self._vocabulary)
+        self.label_rows = inputs.LabelRows(self._vocabulary)
         self._columns = vocabulary.alphabet.column
         self._layouts = layouts or dict.fromkeys(("obs", "action"), BatchLayout())
         readings = [access.reading for access in vocabulary.predicates.for_arrays(NUMPY).inputs]
         self._by_row = any(r.source in self._layouts and not self._layouts[r.source].is_array(r) for r in readings)
 
-    def __call__(
+    def supplied(
         self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
     ) -> tuple[np.ndarray, Columns]:
-        """`first` marks the rows at position 0. If some are `active`, what the others get means nothing."""
+        """An array of labels, in which only the declared ones are filled; and the declared signals."""
         vocabulary, rows = self._vocabulary, len(first)
         columns: Columns = {}
         if self.each is not None or (self.whole is None and (vocabulary.declared or vocabulary.declared_signals)):
@@ -98,6 +96,13 @@ class BatchLabeller:
             columns = inputs.supplied_columns(vocabulary, given, (rows,), NUMPY)
             for name in vocabulary.declared:
                 labels[:, self._columns[name]] = columns[name]
+        return labels, columns
+
+    def __call__(
+        self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where
+    ) -> tuple[np.ndarray, Columns]:
+        """`first` marks the rows at position 0. If some are `active`, what the others get means nothing."""
+        vocabulary, (labels, columns) = self._vocabulary, self.supplied(position, first, active, where)
         if not vocabulary.defines:
             return labels, {}
         if vocabulary.declared or columns:
@@ -124,7 +129,7 @@ class BatchLabeller:
         infos = {key: position.info[key] for key in (LABELS, mask_of(LABELS)) if each is None and key in position.info}
         if each is not None and "info" in each.extras:
             infos = position.info
-        label_set, as_row = self._vocabulary.label_set, self._rows.row
+        label_set, as_row = self._vocabulary.label_set, self.label_rows.row
         try:
             for row in _marked(active, len(first)):
                 if plain is not None:
@@ -140,7 +145,7 @@ class BatchLabeller:
                         signals[name][row] = number
         except LabelError as error:
             raise LabelError(f"{error}{where(row)}") from None
-        return self._rows.array(found), signals
+        return self.label_rows.array(found), signals
 
     def _read_each(
         self, position: Position, first: np.ndarray, active: np.ndarray | None, where: Where

@@ -142,10 +142,10 @@ def leaves(value: Any) -> list[Any]:
 
 
 class LabelRows:
-    """Sets of declared labels to rows of a bool array."""
+    """Sets of declared labels to rows of a bool array. `seen` are the names in them, up to a limit."""
 
     def __init__(self, vocabulary: Vocabulary) -> None:
-        self.vocabulary = vocabulary
+        self.vocabulary, self.seen = vocabulary, set[str]()
         self._rows: dict[frozenset[str], bytes] = {}
 
     def row(self, labels: frozenset[str]) -> bytes:
@@ -153,6 +153,7 @@ class LabelRows:
         if row is None:
             self.vocabulary.check_names(labels)
             self.vocabulary.check_not_defined(labels)
+            self.seen.update(labels if len(self.seen) < 100_000 else ())
             if len(self._rows) > 10_000:
                 self._rows.clear()
             row = self._rows[labels] = bytes(name in labels for name in self.vocabulary.alphabet.labels)

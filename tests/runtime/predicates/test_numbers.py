@@ -157,7 +157,7 @@ def test_prev_starts_anew_with_each_episode(tmp_path, monkeypatch):
     envs.step([0, 0])
     envs = pickle.loads(cloudpickle.dumps(envs))
     assert not any(envs.step([0, 0])[4]["violated"].any() for _ in range(12))
-    monkeypatch.setattr("masa_spec.logs.csv_log._BLOCK", 64)
+    monkeypatch.setattr("masa_spec.logs.formats._BLOCK", 64)
     (log := tmp_path / "log.csv").write_text("episode,obs[0]\n" + "".join(f"{i // 4},{i % 4}\n" for i in range(400)))
     assert ms.run_log(spec, log).holds
 

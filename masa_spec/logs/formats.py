@@ -1,0 +1,113 @@
+"""Opens a file or a data frame with its own library's reader."""
+
+import io
+import lzma
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain, islice
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+import pyarrow as pa
+
+from masa_spec.logs.csv_rows import csv_rows
+from masa_spec.logs.json_rows import json_rows
+from masa_spec.logs.naming import Wanted
+from masa_spec.logs.rows import LogError, Rows, arrow_array
+from masa_spec.util.text import listed
+
+Progress = Callable[[int], object]
+
+_BLOCK = 1 << 20  # characters of text
+_LINES_SEARCHED = 100  # for a header
+_ROWS, _BYTES = 1 << 16, 1 << 24  # the most of a table that is read at once
+_CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
+
+
+def file_rows(path: Path, wanted: Wanted, progress: Progress) -> Iterator[Rows]:
+    """`progress` is told how many more bytes have been read."""
+    read = {".parquet": _parquet, ".pq": _parquet, ".npz": _npz}.get(path.suffix.lower(), _text)
+    try:
+        with open(path, "rb") as file:
+            done = 0
+            for rows in read(file, path, wanted):
+                yield rows
+                progress(max(file.tell() - done, 0))
+                done = max(file.tell(), done)
+    except LogError:
+        raise
+    except (OSError, EOFError, ValueError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+        raise LogError(f"{path} cannot be read: {error}") from None
+
+
+def frame_rows(frame: Any, wanted: Wanted) -> Iterator[Rows]:
+    """Of a pandas DataFrame, or of anything that gives an Arrow stream, as Polars does."""
+    if not hasattr(frame, "reset_index"):
+        return _numbered(pa.RecordBatchReader.from_stream(frame), "the table", [])
+    frame = frame.reset_index(allow_duplicates=True)
+    names = [".".join(map(str, name)).strip(".") if isinstance(name, tuple) else str(name) for name in frame.columns]
+    read = [i for i, name in enumerate(names) if wanted.may_need(name)] or [0]
+    table = pa.table([arrow_array(frame.iloc[:, i]) for i in read], [names[i] for i in read])
+    return _numbered(table.to_batches(), "the table", names)
+
+
+def _parquet(file: IO[bytes], path: Path, wanted: Wanted) -> Iterator[Rows]:
+    from pyarrow import parquet
+
+    reader = parquet.ParquetFile(path, buffer_size=_BLOCK, pre_buffer=False)
+    schema, about = reader.schema_arrow, reader.metadata
+    read = [field.name for field in schema if wanted.may_need(field.name) or pa.types.is_struct(field.type)]
+    size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
+    batches = reader.iter_batches(_rows_at_once(about.num_rows, size), columns=read or schema.names[:1])
+    for rows in _numbered(batches, str(path), schema.names):
+        file.seek(path.stat().st_size * rows.numbers[-1] // about.num_rows)  # for `progress`
+        yield rows
+
+
+def _npz(file: IO[bytes], path: Path, wanted: Wanted) -> Iterator[Rows]:
+    with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
+        read = {name: np.asarray(arrays[name]) for name in filter(wanted.may_need, arrays.files)}
+        read = read or {name: np.asarray(arrays[name]) for name in arrays.files[:1]}
+    lengths = {name: len(array) if array.ndim else 1 for name, array in read.items()}
+    if len(set(lengths.values())) > 1:
+        found = listed(f"{name}: {length}" for name, length in lengths.items())
+        raise LogError(f"{path}: the arrays must have an item for each row, but their lengths are {found}")
+    table = pa.table({name: arrow_array(np.atleast_1d(array)) for name, array in read.items()})
+    return _numbered(table.to_batches(), str(path), arrays.files)
+
+
+def _rows_at_once(rows: int, size: int) -> int:
+    return min(_ROWS, 1 + _BYTES * rows // max(size, 1))
+
+
+def _numbered(batches: Iterable[pa.RecordBatch], name: str, headings: list[str]) -> Iterator[Rows]:
+    """The `headings` of columns that were not read stay, as blank columns, for messages."""
+    done = 0
+    for batch in batches:
+        unread = [heading for heading in headings if heading not in batch.schema.names]
+        batch = pa.record_batch(batch.columns + [pa.nulls(len(batch))] * len(unread), batch.schema.names + unread)
+        step = _rows_at_once(len(batch), batch.nbytes)
+        for part in (batch.slice(start, step) for start in range(0, len(batch), step)):
+            yield Rows(part, f"{name}, row", np.arange(done, done := done + len(part)) + 1, name)
+
+
+def _text(file: Any, path: Path, wanted: Wanted) -> Iterator[Rows]:
+    suffix = path.suffix.lower()
+    unpack = lzma.open if suffix == ".xz" else partial(pa.input_stream, compression=_CODECS.get(suffix))
+    if suffix in (*_CODECS, ".xz"):
+        file, suffix = unpack(file), Path(path.stem).suffix.lower()
+    # Bytes that are not UTF-8 matter only in the cells that are read.
+    with io.TextIOWrapper(file, encoding="utf-8-sig", errors="backslashreplace") as text:
+        head, blocks = list(islice(text, _LINES_SEARCHED)), iter(lambda: text.read(_BLOCK) + text.readline(), "")
+        start = "".join(head)
+        if "\0" in start:
+            raise LogError(f"{path} is not UTF-8 text: save it so or, if it has another format, name it for that")
+        if not start.strip():
+            raise LogError(f"{path}, line 1: the log is empty")
+        if suffix in (".jsonl", ".ndjson", ".json") or (start.lstrip()[0] in "[{" and suffix not in (".csv", ".tsv")):
+            yield from json_rows(chain([start + next(blocks, "")], blocks), str(path))
+        else:
+            yield from csv_rows(head, blocks, str(path), wanted)
