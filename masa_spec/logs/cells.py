@@ -123,10 +123,12 @@ class Column(NamedTuple):
     def as_lists(self) -> "Column":
         """Text such as `[0. 0.5]` or `[[1, 2], [3, 4]]`, as lists of text."""
         example = self.cells[int(self.blank.argmin())].as_py() if types.is_string(self.cells.type) else None
-        if not example or example[0] not in "[(":
+        if not example or not re.match(r"\[|\(.*,", example):  # to an accountant, `(5)` is negative
             return self
         if (whole := pc.match_substring_regex(self.cells, r"^[\[(](\.?[^.])*\.?[\])]$")).false_count:
             raise self.error(pc.index(whole, False).as_py(), "not a whole array")  # numpy prints long ones with `...`
+        if self.separator == ";" and (mixed := pc.match_substring_regex(self.cells, r"\d,\d* +[-\d]*,\d")).true_count:
+            raise self.error(pc.index(mixed, True).as_py(), "ambiguous: write the numbers of arrays with points")
         depth = max(1, len(example) - len(example.lstrip("[")))
         return self._replace(cells=_split(pc.utf8_trim(self.cells, "[](), \n"), depth))
 

@@ -51,16 +51,17 @@ def csv_rows(head: list[str], blocks: Iterator[str], path: str, wanted: Wanted) 
 
 
 def _header(lines: list[str], wanted: Wanted) -> tuple[int, str, list[str]]:
-    """The first line with the most wanted names or, with none, the most names. Any above it are a title."""
+    """The first line with the most wanted names; or else arrays that hold them; or else names. Above it is a title."""
     keys = set(map(key, wanted.names))
-    best: tuple[Any, ...] = (-1,), (1, ",", [""])
+    best: tuple[Any, ...] = (-4,), (1, ",", [""])
     for number, line in enumerate(lines, 1):
         for separator in _SEPARATORS if line.strip(" \n" + _SEPARATORS) else "":
             cells = [cell.strip().strip('"') for cell in next(_csv.reader([line], delimiter=separator))]
-            names = [cell for cell in cells if number_in(cell) is None]
+            names = [cell for cell in cells if cell[:1].isalpha() and number_in(cell) is None]
             has_index = not cells[0]  # which pandas leaves unnamed
-            matches = len(keys.intersection(map(key, names)))
-            score = matches, 0 if matches else len(names) + has_index, -number, len(cells)
+            counts = [len(own.intersection(map(key, cells))) for own in (keys, wanted.keys)] + [len(names) + has_index]
+            tier, count = next(((-tier, count) for tier, count in enumerate(counts) if count), (-3, 0))
+            score = tier, count, -number, len(cells)
             best = max(best, (score, (number, separator, cells)))
     return best[1]
 

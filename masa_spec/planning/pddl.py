@@ -1,62 +1,84 @@
-"""Reads PDDL files, with errors that name the file at fault."""
+"""Reads PDDL files, with errors that name the file and the line at fault."""
 
 import os
 import re
+from bisect import bisect_left
 from pathlib import Path
 
-from pyparsing import nested_expr
 from unified_planning.io import PDDLReader
-from unified_planning.model import ContingentProblem, Problem
+from unified_planning.model import Problem
 
 from masa_spec.diagnostics import MissingFileError
+from masa_spec.planning.brackets import Group, parse, words_of
+from masa_spec.planning.dialect import make_strict, sections
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.simulator import planning_lock
 from masa_spec.util.text import shorten
 
-_HIDDEN = re.compile(r"\(\s*(oneof|or|unknown)\b", re.IGNORECASE)
+_PLACE = re.compile(
+    r"(\(at char|(error )?(in expression )?(from|found at))?[ \d),(]*line: ?(\d+), col:? ?(\d+).*", re.I
+)
 
 
 def read_pddl(domain: str | os.PathLike[str], problem: str | os.PathLike[str]) -> Problem:
-    """The problem in two files. `:observe`, `oneof`, `or` and `unknown` need `:contingent` among the requirements."""
-    texts = _text(domain), _text(problem)
+    """The problem in two files, which may be in the dialect of Contingent-FF, CLG and CPOR."""
+    trees = _tree(domain), _tree(problem)
+    aliases = make_strict(*trees)
     with planning_lock():
-        try:
-            return _with_denials(PDDLReader().parse_problem_string(*texts), texts[1])
-        except Exception as error:  # the reader has no one class for bad input
-            culprit, reason = problem, _reason(error, *texts)
-        try:
-            PDDLReader().parse_problem_string(texts[0])
-        except Exception as error:
-            culprit, reason = domain, _reason(error, texts[0])
-    raise ProblemError(f"{os.fspath(culprit)}: {reason}")
+        result = _read(*trees)
+        if isinstance(result, Exception):
+            alone = _read(trees[0])
+            raise _explained(alone, trees[0]) if isinstance(alone, Exception) else _explained(result, *trees)
+    for action in result.actions:
+        action.name = aliases.get(action.name, action.name)
+    return result
 
 
-def _with_denials(problem: Problem, text: str) -> Problem:
-    """The reader drops `(not (p))` from `:init`, though it matters if `p` is in a constraint."""
-    if isinstance(problem, ContingentProblem):
-        (sections,) = nested_expr(ignore_expr=None).parse_string(re.sub(";.*", "", text.lower())).as_list()
-        items = [item for section in sections if section[0] == ":init" for item in section[1:]]
-        items += [part for item in items if item[0] == "and" for part in item[1:]]
-        denied = {tuple(item[1]) for item in items if item[0] == "not"}
-        mentioned = set().union(*map(problem.environment.free_vars_extractor.get, problem.hidden_fluents))
-        for fact in sorted(mentioned, key=str):
-            if (fact.fluent().name, *map(str, fact.args)) in denied:
-                problem.add_or_initial_constraint([~fact])
-    return problem
-
-
-def _text(path: str | os.PathLike[str]) -> str:
+def _tree(path: str | os.PathLike[str]) -> Group:
     try:
-        return Path(path).read_text(encoding="utf-8-sig")
+        text = Path(path).read_text(encoding="utf-8-sig", errors="replace")  # comments come in any encoding
     except FileNotFoundError:
         raise MissingFileError(f"there is no PDDL file {os.fspath(path)}") from None
-    except (OSError, UnicodeError) as error:
+    except OSError as error:
         raise ProblemError(f"{os.fspath(path)} cannot be read: {error}") from None
+    if "\0" in text:
+        raise ProblemError(f"{os.fspath(path)} is not UTF-8 text: save it with that encoding")
+    return parse(text, os.fspath(path))
 
 
-def _reason(error: Exception, domain: str, problem: str = "") -> str:
-    if isinstance(error, RecursionError):
-        return "its brackets nest too deeply for the PDDL reader: write `(and a b c)`, not `(and a (and b c))`"
-    if isinstance(error, AssertionError) and ":contingent" not in domain.lower() and _HIDDEN.search(problem):
-        return "`oneof`, `or` and `unknown` need `:contingent` among the domain's `:requirements`"
-    return shorten(f"{type(error).__name__}: {' '.join(str(error).split()) or 'the PDDL reader cannot read it'}", 400)
+def _read(*trees: Group) -> Problem | Exception:
+    """With a word to a line, the reader's line numbers tell which word it means."""
+    try:
+        return PDDLReader().parse_problem_string(*("\n".join(words_of(tree)) for tree in trees))
+    except Exception as error:  # the reader has no one class for bad input
+        return error
+
+
+def _explained(error: Exception, *trees: Group) -> ProblemError:
+    """The fault is in the last of the files."""
+    reason = " ".join(str(error).split()).replace("( ", "(").replace(" )", ")")
+    if found := _PLACE.search(reason):
+        words, line, column = words_of(trees[-1]), int(found[5]), int(found[6])
+        is_past_it = column > len(words[line - 1])
+        place, reason = words[min(line - 1 + is_past_it, len(words) - 1)].place, reason[: found.start()].rstrip(" .")
+    elif isinstance(error, RecursionError):
+        place = trees[-1].place
+        reason = "its brackets nest too deeply for the PDDL reader: write `(and a b c)`, not `(and a (and b c))`"
+    else:
+        place, reason = _culprit(*trees).place, reason or "the PDDL reader cannot read this"
+    return ProblemError(f"{place}: {shorten(reason, 400)}")
+
+
+def _culprit(*trees: Group) -> Group:
+    """For an error that has no line: the first action or initial fact that brings it on, or else the goal."""
+    file = trees[-1]
+    holder = next(iter(sections(file, ":init")), file)
+    whole, suspects = list(holder), sections(file, ":action") if holder is file else holder[1:]
+
+    def fails_up_to(count: int) -> bool:
+        dropped = set(map(id, suspects[count:]))
+        holder[:] = [item for item in whole if id(item) not in dropped]
+        return isinstance(_read(*trees), Exception)
+
+    count = bisect_left(range(len(suspects)), True, key=fails_up_to)
+    return suspects[count - 1] if count else next(iter(sections(file, ":goal")), file)

@@ -135,6 +135,8 @@ def test_arrays_may_differ_in_length_from_row_to_row(log, any_blocks):
     ("spec", "text", "words"),
     [
         ("obs[3] > 1", "obs\n[0 0 0 0]\n[0 1 2 ... 7 8 9]\n", r"line 3\), which is not a whole array"),
+        ("obs[1] > 1", "step;obs\n0;[0,5 1,5]\n", "ambiguous"),
+        ("info.v < 0", "v\n(5)\n", "not a number"),
         ("obs[0] > 1", "obs\n[0 0]\n[0 1\n", "not a whole array"),
         ("obs[1] > 1", "obs\n[0 0]\n[0]\n", r"line 3\), which is too short"),
         ("sum(obs) > 1", "obs\n[0 0]\n[0 x]\n", r"`x` \(.*line 3\), which is not a number"),

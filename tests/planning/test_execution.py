@@ -207,9 +207,8 @@ def test_an_environment_of_ones_own_needs_labels_only_for_a_spec():
     ("which", "old", "new", "words"),
     [
         (0, ":effect (rich)", ":effect (ritch)", "domain.pddl.*ritch"),
-        (0, "(:types cell)", "(:types cell", r"domain.pddl.*line:\d"),
+        (0, "(:types cell)", "(:types cell", r"domain.pddl, line \d+: a `\(` is not closed"),
         (1, "(gold d3)", "(gold z9)", "problem.pddl.*z9"),
-        (0, ":contingent", "", "`:contingent`"),
     ],
 )
 def test_bad_pddl_names_the_file(tmp_path, which, old, new, words):
