@@ -26,7 +26,7 @@ def make_strict(domain: Group, problem: Group) -> dict[str, str]:
     # As constants, the problem's objects can also be named by the domain.
     objects = _declared([*_take(domain, ":constants"), *_take(problem, ":objects")])
     predicates = [item for section in _take(domain, ":predicates") for item in section[1:]]
-    functions = [item for section in sections(domain, ":functions") for item in section[1:] if isinstance(item, Group)]
+    functions = _functions(_take(domain, ":functions"))
     fluents, actions = _names([*predicates, *functions], 0), sections(domain, ":action")
     for name in objects.keys() & fluents:
         raise error(fluents[name], f"`{name}` also names an object, and a fact could not tell them apart: rename one")
@@ -37,7 +37,8 @@ def make_strict(domain: Group, problem: Group) -> dict[str, str]:
         if action[1] in objects or action[1] in fluents:
             aliases[alias := _unused(f"{action[1]}-action", names)] = str(action[1])
             action[1] = Word.at(action[1].place, alias)
-    domain += [Group(domain.place, [":predicates", *predicates])] if predicates else []
+    for head, declarations in ((":predicates", predicates), (":functions", functions)):
+        domain += [Group(domain.place, [head, *declarations])] if declarations else []
     _declare_types(domain, problem, [*predicates, *functions], objects, {*names, *aliases})
     constraints = [item for init in sections(problem, ":init") for item in _flatten_init(init)]
     if constraints or any(":observe" in action for action in actions):
@@ -71,6 +72,11 @@ def _names(declarations: Iterable[Any], index: int) -> dict[str, Word]:
         if names.setdefault(name := group[index], name) is not name:
             raise error(name, f"`{name}` is declared twice")
     return names
+
+
+def _functions(declarations: list[Group]) -> list[Any]:
+    """Without each `- number`, which the reader takes only within one line."""
+    return [item for section in declarations for item in section[1:] if item not in ("-", "number")]
 
 
 def _unused(name: str, taken: Container[str]) -> str:

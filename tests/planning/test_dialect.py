@@ -51,6 +51,10 @@ def played(problem):
         [("(:types bed)", "(:types bed - soil)"), ("?b - bed))", "?b))")],
         [("(:types bed)", "(:types)"), (" - bed", "")],
         [(" - bed", " -BED")],
+        [
+            ("(:action wake", "(:functions (total-cost) - number) (:action wake"),
+            ("(:init", "(:init (= (total-cost) 0)"),
+        ],
         [("bed", "seed")],
         [("bed", "north")],
         [("(path ?a ?b", "(path ?b ?b")],
