@@ -96,7 +96,7 @@ class Column(NamedTuple):
 
     def seconds(self) -> np.ndarray | None:
         """Dates, durations and times of day, also as ISO 8601 text. None for anything else."""
-        cells = self.cells
+        cells = self.cells.cast(pa.timestamp("s")) if types.is_date(self.cells.type) else self.cells
         if types.is_string(cells.type) and ":" in str(cells.drop_null()[:1].to_pylist()):
             dated = pc.replace_substring_regex(cells, r"^(0 days )?(\d\d:)", r"1970-01-01 \2")
             for zone in (None, "UTC"):
@@ -112,9 +112,11 @@ class Column(NamedTuple):
         cells, name = self.as_lists().cells, f"{self.name}[{step!r}]"
         if types.is_struct(cells.type) and cells.type.get_field_index(str(step)) >= 0:
             return self._replace(name=name, cells=plain(pc.struct_field(cells, str(step))))
-        if types.is_struct(cells.type) or cells.null_count == len(cells):
+        if types.is_struct(cells.type):
             return None
         if isinstance(step, str) or not is_list(cells):
+            if all(cell in (None, 0, "0", "0.0") for cell in cells.to_pylist()):  # only resets
+                return self._replace(name=name, cells=pa.nulls(len(cells)))
             raise self.error(self.blank.argmin(), f"nothing that has a `{step}`: give that a column of its own")
         if (short := pc.less_equal(pc.list_value_length(cells), step)).true_count:
             raise self.error(pc.index(short, True).as_py(), f"too short to have the item {step}")
@@ -122,15 +124,19 @@ class Column(NamedTuple):
 
     def as_lists(self) -> "Column":
         """Text such as `[0. 0.5]` or `[[1, 2], [3, 4]]`, as lists of text."""
-        example = self.cells[int(self.blank.argmin())].as_py() if types.is_string(self.cells.type) else None
-        if not example or not re.match(r"\[|\(.*,", example):  # to an accountant, `(5)` is negative
+        if not types.is_string(self.cells.type) or not _has(self.cells, "[("):
             return self
-        if (whole := pc.match_substring_regex(self.cells, r"^[\[(](\.?[^.])*\.?[\])]$")).false_count:
+        is_zero = pc.is_in(self.cells, pa.array(["0", "0.0"]))  # as a reset's action may be
+        text = pc.if_else(is_zero, None, self.cells)
+        example = "".join(text.drop_null()[:1].to_pylist())
+        if not re.match(r"\[|\(.*,", example):  # to an accountant, `(5)` is negative
+            return self
+        if (whole := pc.match_substring_regex(text, r"^[\[(](\.?[^.])*\.?[\])]$")).false_count:
             raise self.error(pc.index(whole, False).as_py(), "not a whole array")  # numpy prints long ones with `...`
         if self.separator == ";" and (mixed := pc.match_substring_regex(self.cells, r"\d,\d* +[-\d]*,\d")).true_count:
             raise self.error(pc.index(mixed, True).as_py(), "ambiguous: write the numbers of arrays with points")
         depth = max(1, len(example) - len(example.lstrip("[")))
-        return self._replace(cells=_split(pc.utf8_trim(self.cells, "[](), \n"), depth))
+        return self._replace(cells=_split(pc.utf8_trim(text, "[](), \n"), depth))
 
     def _arrays(self) -> np.ndarray:
         filled, lengths = np.flatnonzero(~self.blank), pc.list_value_length(self.cells).drop_null().to_numpy()
@@ -154,13 +160,13 @@ class Column(NamedTuple):
     def _decimals(self) -> np.ndarray:
         """Between semicolons a comma is the usual decimal mark, and elsewhere a point is."""
         text, (usual, other) = self.cells, ",." if self.separator == ";" else ".,"
-        if other.encode() in bytes(text.buffers()[2] or b"") and (marked := pc.match_substring(text, other)).true_count:
+        if _has(text, other) and (marked := pc.match_substring(text, other)).true_count:
             grouped = pc.match_substring_regex(text, _GROUPED).true_count == marked.true_count
             if grouped or pc.match_substring(text, usual).true_count:
                 advice = "write numbers with one kind of decimal mark, and no thousands marks"
                 raise self.error(pc.index(marked, True).as_py(), f"ambiguous: {advice}")
         with suppress(pa.ArrowInvalid):
-            text = pc.replace_substring(text, ",", ".") if b"," in bytes(text.buffers()[2] or b"") else text
+            text = pc.replace_substring(text, ",", ".") if _has(text, ",") else text
             return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
         return self._each(number_in, "not a number")
 
@@ -171,6 +177,12 @@ class Column(NamedTuple):
         if None in values:
             raise self.error(pc.index(coded.indices, values.index(None)).as_py(), problem)
         return np.array(values).take(coded.indices.to_numpy())
+
+
+def _has(text: pa.Array, marks: str) -> bool:
+    """False if no cell has any of them. It spares a search in each cell."""
+    data = bytes(text.buffers()[2] or b"")
+    return any(mark in data for mark in marks.encode())
 
 
 def _split(text: pa.Array, depth: int) -> pa.Array:

@@ -134,7 +134,7 @@ def _members(sets: Column, vocabulary: Vocabulary, seen: set[str]) -> dict[str, 
                     vocabulary.check_names([field.name])
                     held[field.name] = column.truths()
             seen.update(name for name, where in held.items() if where.any())
-        elif is_list(cells):
+        elif is_list(cells) and not types.is_nested(cells.type.value_type):
             coded = cells.flatten().dictionary_encode(null_encoding="encode")
             rows = np.repeat(np.arange(len(cells)), pc.list_value_length(cells).fill_null(0).to_numpy())
             names, codes = coded.dictionary.to_pylist(), coded.indices.to_numpy()

@@ -25,7 +25,7 @@ def csv_rows(head: list[str], blocks: Iterator[str], path: str, wanted: Wanted) 
     """`head` has the first lines, and `blocks` the rest, a number of whole lines at a time."""
     at, separator, headings = _header(head, wanted)
     # If no cell must be filled, a blank row could be a position. In one column, it could be a lost reading.
-    is_ambiguous = all(key(heading) in wanted.may_be_blank for heading in headings)
+    is_optional, width = all(key(heading) in wanted.may_be_blank for heading in headings), len(headings)
     header, line, block = f"{path}, line {at}", at + 1, "".join(head[at:]) + next(blocks, "")
     count = skipped = 0
     while block:
@@ -37,7 +37,11 @@ def csv_rows(head: list[str], blocks: Iterator[str], path: str, wanted: Wanted) 
         for column in table.columns:
             if blank.any():
                 blank &= pc.equal(pc.ascii_trim_whitespace(column), "").fill_null(True).to_numpy(zero_copy_only=False)
-        filled, skipped = lines[~blank], skipped or (int(lines[blank][0]) if is_ambiguous and blank.any() else 0)
+        if not skipped and blank.any() and (is_optional or width == 1):
+            texts = dict(enumerate(block.split("\n"), line))
+            whole = (i for i in lines[blank].tolist() if texts[i].count(separator) == width - 1)
+            skipped = next((i for i in whole if texts[i] or is_optional), 0)
+        filled = lines[~blank]
         if skipped and (filled > skipped).any():
             raise LogError(
                 f"{path}, line {skipped}: this row has only blank cells, so it may or may not be a position: "
@@ -59,7 +63,8 @@ def _header(lines: list[str], wanted: Wanted) -> tuple[int, str, list[str]]:
             cells = [cell.strip().strip('"') for cell in next(_csv.reader([line], delimiter=separator))]
             names = [cell for cell in cells if cell[:1].isalpha() and number_in(cell) is None]
             has_index = not cells[0]  # which pandas leaves unnamed
-            counts = [len(own.intersection(map(key, cells))) for own in (keys, wanted.keys)] + [len(names) + has_index]
+            found = {key(cell) for cell in cells if not cell.startswith("[")}
+            counts = len(found & keys), len(found & wanted.keys), len(names) + has_index
             tier, count = next(((-tier, count) for tier, count in enumerate(counts) if count), (-3, 0))
             score = tier, count, -number, len(cells)
             best = max(best, (score, (number, separator, cells)))

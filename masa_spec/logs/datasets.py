@@ -54,6 +54,8 @@ def _after_reset(steps: Any) -> Any:
         return {key: _after_reset(value) for key, value in steps.items()}
     if isinstance(steps, tuple):
         return tuple(map(_after_reset, steps))
+    if isinstance(steps, list) and not all(np.shape(step) == np.shape(steps[0]) for step in steps):
+        return [None, *steps]
     steps = np.asarray(steps)
     return np.concatenate([np.full((1, *steps.shape[1:]), None if steps.dtype == object else 0, steps.dtype), steps])
 
@@ -64,7 +66,7 @@ def _aligned(infos: Mapping[str, Any], size: int) -> dict[str, Any]:
     for name, value in infos.items():
         if isinstance(value, Mapping):
             aligned[name] = _aligned(value, size)
-        elif (length := len(value) if hasattr(value, "__len__") else 1) == size - 1:
+        elif (length := row_count(value) if np.iterable(value) and not isinstance(value, str) else 1) == size - 1:
             aligned = {f"_{name}": np.arange(size) > 0} | aligned | {name: _after_reset(value)}
         else:
             aligned[name] = value if length == size else np.full(size, f"{length} entries for {size - 1} steps")

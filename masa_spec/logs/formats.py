@@ -46,7 +46,10 @@ def file_rows(path: Path, wanted: Wanted, progress: Progress) -> Iterator[Rows]:
 def frame_rows(frame: Any, wanted: Wanted) -> Iterator[Rows]:
     """Of a pandas DataFrame, or of anything that gives an Arrow stream, as Polars does."""
     if not hasattr(frame, "reset_index"):
-        return _numbered(pa.RecordBatchReader.from_stream(frame), "the table", [])
+        try:
+            return _numbered(pa.RecordBatchReader.from_stream(frame), "the table", [])
+        except pa.ArrowInvalid as error:
+            raise LogError(f"this {type(frame).__name__} is no table: {error}") from None
     frame = frame.reset_index(allow_duplicates=True)
     names = [".".join(map(str, name)).strip(".") if isinstance(name, tuple) else str(name) for name in frame.columns]
     read = [i for i, name in enumerate(names) if wanted.may_need(name)] or [0]
@@ -69,14 +72,12 @@ def _parquet(file: IO[bytes], path: Path, wanted: Wanted) -> Iterator[Rows]:
 
 def _npz(file: IO[bytes], path: Path, wanted: Wanted) -> Iterator[Rows]:
     with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
-        read = {name: np.asarray(arrays[name]) for name in filter(wanted.may_need, arrays.files)}
-        read = read or {name: np.asarray(arrays[name]) for name in arrays.files[:1]}
-    lengths = {name: len(array) if array.ndim else 1 for name, array in read.items()}
-    if len(set(lengths.values())) > 1:
-        found = listed(f"{name}: {length}" for name, length in lengths.items())
-        raise LogError(f"{path}: the arrays must have an item for each row, but their lengths are {found}")
-    table = pa.table({name: arrow_array(np.atleast_1d(array)) for name, array in read.items()})
-    return _numbered(table.to_batches(), str(path), arrays.files)
+        needed = [own for own in arrays.files if wanted.may_need(own)] or arrays.files[:1]
+        read = {own: arrow_array(np.atleast_1d(arrays[own])) for own in needed}
+    if len(set(map(len, read.values()))) > 1:
+        lengths = listed(f"{own}: {len(array)}" for own, array in read.items())
+        raise LogError(f"{path}: the arrays must have an item for each row, but their lengths are {lengths}")
+    return _numbered(pa.table(read).to_batches(), str(path), arrays.files)
 
 
 def _rows_at_once(rows: int, size: int) -> int:

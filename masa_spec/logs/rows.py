@@ -53,12 +53,20 @@ def arrow_array(values: Any, blank: np.ndarray | None = None) -> pa.Array:
         return pa.FixedSizeListArray.from_arrays(items, values.shape[1], mask=mask)
     with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
         return pa.array(values, mask=blank)
-    if all(value is None or isinstance(value, dict) for value in values):
-        names = list(dict.fromkeys(name for value in values for name in value or ()))
-        fields = [[(value or {}).get(name) for value in values] for name in names]
-        return arrow_array(dict(zip(names, fields, strict=True)), np.array([value is None for value in values]))
+    # A Tuple space's parts are fields too, and a reset's action may be 0 whatever its space.
+    mappings = [
+        dict(enumerate(x)) if _is_nested(x) else None if type(x) in (int, float) and not x else x for x in values
+    ]
+    if any(type(x) is dict for x in mappings) and all(x is None or type(x) is dict for x in mappings):
+        names = dict.fromkeys(name for x in mappings for name in x or ())
+        fields = {name: [(x or {}).get(name) for x in mappings] for name in names}
+        return arrow_array(fields, np.array([x is None for x in mappings]))
     texts = (value if isinstance(value, str) else json.dumps(value, default=_plain) for value in values)
     return pa.array([None if text == "null" else text.encode(errors="backslashreplace") for text in texts], pa.string())
+
+
+def _is_nested(value: Any) -> bool:
+    return type(value) is list and len({type(item) in (list, dict) for item in value}) > 1
 
 
 def _plain(value: Any) -> Any:

@@ -99,6 +99,20 @@ def test_data_frames(table):
     assert failures(ms.run_log(ms.compile(SPEC), table)) == FAILURES
 
 
+def test_readings_of_any_space(log, any_blocks):
+    rows = {"obs": [[1, [0, 0]], [1, [3, 0]]], "action": [0, [3, 1]]}
+    assert log("safety p: never (obs[1][0] > 2 & norm(action) > 2)", rows, "log.jsonl")["p"].failed
+    assert log("safety p: never (action.x > 2)", {"action": [0, {"x": 3}]}, "log.jsonl")["p"].failed
+    assert log("safety p: never (action[1] > 0)", {"action": [0, "[3 1]"]})["p"].failed
+
+
+def test_an_empty_line_is_no_position_but_a_blank_cell_may_be(log):
+    assert log("safety p: never (info.x > info.y)", "x,y\n0,1\n\n2,1\n")["p"].first_failure.position == 1
+    assert log("labels a safety p: never a", "a\n0\n\n1\n")["p"].first_failure.position == 1
+    with pytest.raises(ms.LabelError, match="line 3: this row has only blank cells"):
+        log("labels a safety p: never a", 'a\n0\n""\n1\n')
+
+
 def test_an_empty_table_is_refused():
     with pytest.raises(ms.LabelError, match="empty"):
         ms.run_log(ms.compile(SPEC), FRAME[:0])
@@ -136,6 +150,7 @@ def test_arrays_may_differ_in_length_from_row_to_row(log, any_blocks):
     [
         ("obs[3] > 1", "obs\n[0 0 0 0]\n[0 1 2 ... 7 8 9]\n", r"line 3\), which is not a whole array"),
         ("obs[1] > 1", "step;obs\n0;[0,5 1,5]\n", "ambiguous"),
+        ("info.v < 0", '[["a"]]\n', "a collection of strings"),
         ("info.v < 0", "v\n(5)\n", "not a number"),
         ("obs[0] > 1", "obs\n[0 0]\n[0 1\n", "not a whole array"),
         ("obs[1] > 1", "obs\n[0 0]\n[0]\n", r"line 3\), which is too short"),
@@ -194,6 +209,7 @@ def test_a_dataset_without_infos_is_refused_if_they_are_read(infos):
 
 def test_infos_without_the_resets_entry_start_at_position_one():
     data = [episode({"cost": np.array([0, 1, 0]), "done": np.ones(4), "deep": {"a": [0, 1, 0]}, "odd": [1]})]
+    data[0].infos |= {"pair": (np.zeros(3), np.zeros(3)), "contacts": [[1], [], [1, 2]]}
     for spec in ("label f = info.cost > 0", 'label f = info.get("cost", 0) > 0', "label f = info.deep.a"):
         assert ms.run_log(ms.compile(f"{spec} safety p: never f"), data)["p"].first_failure == ("0", 2)
     assert ms.run_log(ms.compile('labels "cost" safety p: never "cost"'), data)["p"].first_failure == ("0", 2)
