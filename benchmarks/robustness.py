@@ -123,9 +123,8 @@ def main() -> None:
         rows = [ratios for case in cases(kind) for ratios in measure(*case)]
         for peer in dict.fromkeys(peer for ratios in rows for peer in ratios):
             own = [ratios[peer] for ratios in rows if peer in ratios]
-            print(
-                f"{part}: {peer}'s time over ours is {geometric_mean(own):.2f} in geometric mean, and at least {min(own):.2f}"
-            )
+            mean = f"{geometric_mean(own):.2f} in geometric mean"
+            print(f"{part}: {peer}'s time over ours is {mean}, and at least {min(own):.2f}")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from masa_spec.robustness.normal_form import is_shift
 
 INPUT, TOP, MIN, UNTIL, SINCE, NEXT, PREVIOUS = range(7)
 # The fields of an instruction. An operand is twice its row, plus 1 if it is negated. A span of 0 has no bound.
+# A left operand of -1 is `true`.
 OPERATION, LEFT, RIGHT, SPAN, WEAK, MEMORY, DEPTH, VARIABLE, SIGN = range(9)
 WINDOW_CELLS = 3  # of a window's memory, before its two blocks
 
@@ -46,7 +47,9 @@ class RowCode:
         return self._rows[node]
 
     def _operands(self, node: Node) -> Sequence[Node]:
-        return () if node in self._rows or (node.op is not Op.NOT and self._is_input(node)) else node.args
+        if node in self._rows or (node.op is not Op.NOT and self._is_input(node)):
+            return ()
+        return node.args[1:] if _needs_no_left(node) else node.args
 
     def _known(self, node: Node) -> int:
         return 2 * self._rows[negation(node)] + 1 if node.op is Op.NOT else 2 * self._rows[node]
@@ -56,7 +59,7 @@ class RowCode:
             return self.emit(TOP)
         if self._is_input(node):
             return self.inputs.setdefault(node, self.emit(INPUT))
-        left, *others = map(self._known, node.args)
+        left, *others = (-1, self._known(node.args[1])) if _needs_no_left(node) else map(self._known, node.args)
         if node.op is Op.AND:
             for right in others:
                 left = 2 * self.emit(MIN, left, right)
@@ -66,3 +69,7 @@ class RowCode:
             return self.emit(NEXT if is_future else PREVIOUS, left, others[0], low, weak, 0 if is_future else low)
         span = 0 if high is None else high + 1
         return self.emit(UNTIL if is_future else SINCE, left, others[0], span, weak, WINDOW_CELLS + 2 * span)
+
+
+def _needs_no_left(node: Node) -> bool:
+    return node.op in (Op.UNTIL, Op.SINCE) and node.args[0] is TRUE

@@ -39,9 +39,10 @@ def _close_block(cells: Any, lefts: int, rights: int, span: int) -> None:
 
 @inlined
 def _slide(
-    cells: Any, a: int, b: int, sign_a: float, sign_b: float, out: int, count: int, step: int, at: int, span: int
-) -> None:
-    """A since, over `count` positions; an until is a since with a `step` of -1.
+    cells: Any, a: int, b: int, sign_a: float, sign_b: float, floor: float,
+    out: int, count: int, step: int, at: int, span: int,
+) -> None:  # fmt: skip
+    """A since, over `count` positions, or with a `step` of -1 an until. The left side is at least `floor`.
 
     A window is the newest block so far and a suffix of the one before, as in van Herk's running maximum.
     """
@@ -49,11 +50,12 @@ def _slide(
     lefts, rights = at + op.WINDOW_CELLS, at + op.WINDOW_CELLS + span
     for i in range(0 if span else count):
         t = i * step
-        reached = greatest(sign_b * cells[uint64(b + t)], least(sign_a * cells[uint64(a + t)], reached))
+        left, right = greatest(sign_a * cells[uint64(a + t)], floor), sign_b * cells[uint64(b + t)]
+        reached = greatest(right, least(left, reached))
         cells[uint64(out + t)] = reached
     for i in range(count if span else 0):
         t = i * step
-        left, right = sign_a * cells[uint64(a + t)], sign_b * cells[uint64(b + t)]
+        left, right = greatest(sign_a * cells[uint64(a + t)], floor), sign_b * cells[uint64(b + t)]
         reached, kept = greatest(right, least(left, reached)), least(left, kept)
         cells[uint64(lefts + offset)], cells[uint64(rights + offset)] = left, right
         offset += 1
@@ -91,6 +93,7 @@ def evaluate(
             base + i * stride,
         )
         sign_a, sign_b = sign_of(code[i, op.LEFT]), sign_of(code[i, op.RIGHT])
+        a, floor = (b, np.inf) if code[i, op.LEFT] < 0 else (a, -np.inf)
         beyond = np.inf if code[i, op.WEAK] else -np.inf
         if operation == op.MIN:
             for t in range(count):
@@ -98,14 +101,14 @@ def evaluate(
         elif operation == op.SINCE:
             if position == 0:
                 _open(cells, at, span, beyond)
-            _slide(cells, a, b, sign_a, sign_b, out, count, 1, at, span)
+            _slide(cells, a, b, sign_a, sign_b, floor, out, count, 1, at, span)
         elif operation == op.UNTIL:
             last = count - 1
             if cut and not span:
                 last = cut + code[i, op.DEPTH] - 1
                 beyond = code[i, op.SIGN] * (np.inf if assumed >> code[i, op.VARIABLE] & 1 else -np.inf)
             _open(cells, at, span, beyond)
-            _slide(cells, a + last, b + last, sign_a, sign_b, out + last, last + 1, -1, at, span)
+            _slide(cells, a + last, b + last, sign_a, sign_b, floor, out + last, last + 1, -1, at, span)
         elif operation == op.NEXT:
             for t in range(count):
                 cells[uint64(out + t)] = sign_b * cells[uint64(b + t + span)] if t + span < count else beyond
