@@ -12,7 +12,7 @@ try:
 except ImportError as error:
     raise MissingLibraryError("drawing needs matplotlib: pip install matplotlib") from error
 
-__all__ = ["COLOURS", "Figure", "as_svg", "blank", "patches", "save", "write"]
+__all__ = ["COLOURS", "Figure", "as_svg", "as_text", "blank", "panels_below", "patches", "save", "write"]
 
 COLOURS = ("#eceff1", "#a5d6a7", "#ef9a9a")  # of each verdict
 
@@ -34,6 +34,23 @@ def blank(left: float, right: float, bottom: float, top: float, scale: float = 1
     return figure, axes
 
 
+def panels_below(figure: Figure, count: int) -> list[Any]:
+    """Makes `figure` taller, and gives new axes that share the position."""
+    (width, height), step, panels = figure.get_size_inches(), 1.25, list[Any]()
+    whole_width, whole_height = max(width, 8.0), height + count * step + 0.3
+    figure.set_size_inches(whole_width, whole_height)
+    figure.axes[0].set_position((0, 1 - height / whole_height, width / whole_width, height / whole_height))
+    for row in reversed(range(count)):
+        box = 0.07, (0.4 + row * step) / whole_height, 0.72, 0.8 / whole_height
+        panels.append(figure.add_axes(box, sharex=panels[0] if panels else None))
+        panels[-1].tick_params(labelsize=7, labelbottom=row == 0)
+    panels[-1].set_xlabel("position", size=8)
+    return panels
+
+
+def as_text(text: str) -> str:
+    return "\n".join(map(printable, text.split("\n")))
+
+
 def write(axes: Any, x: float, y: float, text: str, **style: Any) -> None:
-    lines = "\n".join(map(printable, text.split("\n")))
-    axes.text(x, y, lines, **{"ha": "center", "va": "center", "size": 9, "parse_math": False} | style)
+    axes.text(x, y, as_text(text), **{"ha": "center", "va": "center", "size": 9, "parse_math": False} | style)

@@ -17,7 +17,9 @@ from masa_spec.automata.context import MAX_STATES
 from masa_spec.diagnostics import Issue, LabelError, MissingFileError, Source, SpecError, SpecWarning, UsageError
 from masa_spec.lowering.statements import Override, check
 from masa_spec.results import ByName
-from masa_spec.robustness.online_code import OnlineCode
+from masa_spec.robustness.online import EpisodeMargins
+from masa_spec.robustness.online_code import OnlineCode, for_reports
+from masa_spec.robustness.whole_episodes import WholeEpisodes
 from masa_spec.runtime.arrays import Array, arrays_for
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.dense_tables import DenseTables
@@ -39,7 +41,6 @@ from masa_spec.util.text import printable, shorten
 from masa_spec.util.threads import cached_property
 
 if TYPE_CHECKING:
-    from masa_spec.robustness.whole_episodes import WholeEpisodes
     from masa_spec.runtime.batch.in_place import KernelArguments
 
 _MOST_WARNINGS = 20
@@ -153,11 +154,7 @@ class Spec(Program):
 
     def monitor(self, robustness: bool = False) -> Monitor:
         """A monitor that has read nothing. With `robustness`, each `monitor[name]` has that too."""
-        margins = None
-        if robustness:
-            from masa_spec.robustness.online import EpisodeMargins  # which loads numba
-
-            margins = EpisodeMargins(self.online_code, self.vocabulary.with_margins)
+        margins = EpisodeMargins(self.online_code, self.vocabulary.with_margins) if robustness else None
         return (GatedMonitor if self.network.gates else Monitor)(self._lazy_dfa, margins)
 
     def run(self, trace: Iterable[Labels], signals: Any = None, terminated: bool = False) -> ByName[Status]:
@@ -295,9 +292,12 @@ class Spec(Program):
         return OnlineCode(self)
 
     @cached_property
-    def _whole_episodes(self) -> "WholeEpisodes":
-        from masa_spec.robustness.whole_episodes import WholeEpisodes  # which compiling must not wait for
+    def reported_code(self) -> OnlineCode | None:
+        """As `online_code`, for the properties whose robustness a report shows."""
+        return for_reports(self)
 
+    @cached_property
+    def _whole_episodes(self) -> WholeEpisodes:
         return WholeEpisodes(self, self._violations)
 
     def _violations(self, labels: Array, lengths: Array, terminated: Array) -> Array:

@@ -2,13 +2,23 @@
 
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
+from masa_spec.analysis import curves
 from masa_spec.analysis.timeline import Cause, Timeline
 from masa_spec.automata.rewriting import conjuncts
+from masa_spec.diagnostics import UsageError
 from masa_spec.ir.missing import hidden_label, is_hidden
 from masa_spec.ir.nodes import FALSE, TRUE, Node, Op, always, conjunction, disjunction, label, make, negation, postorder
 from masa_spec.ir.properties import Verdict
+from masa_spec.runtime.arrays import NUMPY
+from masa_spec.runtime.batch.inputs import stacked
+from masa_spec.runtime.batch.padded import PaddedEpisodes, map_readings
+from masa_spec.runtime.predicates.array_reader import Position
+from masa_spec.runtime.predicates.recalling import Consecutive
 from masa_spec.runtime.rules import RuleProperty
 from masa_spec.runtime.scalar.episodes import Recording, run_episode
 from masa_spec.runtime.vocabulary import Labels
@@ -22,13 +32,42 @@ _MARKER = '"marker'  # no spec can write this name
 
 
 def explain(
-    spec: SpecLike, trace: Iterable[Labels], signals: Sequence[Any] | None = None, terminated: bool = False
+    spec: SpecLike,
+    trace: Iterable[Labels] | None = None,
+    signals: Sequence[Any] | None = None,
+    terminated: bool = False,
+    *,
+    obs: Any = None,
+    info: Any = None,
+    action: Any = None,
+    reward: Any = None,
+    labels: Any = None,
 ) -> Timeline:
-    """Runs one whole episode, and finds the cause of each violation. `signals` has a mapping for each position."""
-    spec = as_spec(spec)
+    """Runs one whole episode, and finds the cause of each violation. `signals` has a mapping for each position.
+
+    In place of a `trace` of label sets, it takes readings, as `observe_batch` does but with no axis for the episode.
+    """
+    spec, readings = as_spec(spec), Position(obs, info, action, reward, None, None, labels)
+    has_readings = any(part is not None for part in readings)
+    if has_readings == (trace is not None) or (has_readings and signals is not None):
+        raise UsageError("explain takes either a `trace`, with any `signals`, or readings such as `obs=`")
+    if trace is None:
+        return explain_recording(spec, _recorded(spec, readings, terminated))
     monitor, read = spec.monitor(), []
     run_episode(monitor, trace, signals, terminated, lambda: read.append((monitor.labels, monitor.signals)))
     return explain_recording(spec, Recording([labels for labels, _ in read], [own for _, own in read], terminated))
+
+
+def _recorded(spec: Spec, readings: Position, terminated: bool) -> Recording:
+    vocabulary, one = spec.vocabulary.with_sides, map_readings(lambda array: np.asarray(array)[None], readings)
+    position, first, _ = PaddedEpisodes(vocabulary, one._replace(terminated=terminated), None).rows(slice(None))
+    with NUMPY.wide():
+        columns, signals = vocabulary.predicates.for_arrays(NUMPY).read(
+            position, len(first), first, None, " at position {}".format, Consecutive(NUMPY), nan_is_absent=True
+        )
+    names = vocabulary.alphabet.labels
+    rows = stacked([(columns | position.labels)[name] for name in names], first.shape, NUMPY)
+    return Recording.of_rows(names, rows, signals, terminated)
 
 
 def explain_recording(spec: Spec, recording: Recording) -> Timeline:
@@ -50,7 +89,12 @@ def explain_recording(spec: Spec, recording: Recording) -> Timeline:
     shown = [labels - spec.vocabulary.hidden for labels in episode]
     hidden = (labels & spec.vocabulary.hidden for labels in episode[: spec.module.warm_up])
     missing = [[name for name in spec.labels if hidden_label(name) in own] for own in hidden]
-    return Timeline(spec.labels, shown, verdicts, {name: causes[name] for name in in_order}, spec.expectations, missing)
+    found = Timeline(
+        spec.labels, shown, verdicts, {name: causes[name] for name in in_order}, spec.expectations, missing
+    )
+    if not curves.has_numbers(spec, recording):
+        return found
+    return replace(found, signals=curves.signal_curves(spec, recording), margins=curves.margin_curves(spec, recording))
 
 
 def _cause(rule: RuleProperty, recording: Recording, ended: bool) -> Cause:

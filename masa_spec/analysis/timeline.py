@@ -1,10 +1,11 @@
 """What `explain` gives, as a table and as a picture."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any, NamedTuple
 
+from masa_spec.analysis import curves
 from masa_spec.diagnostics import UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.automaton import Automaton
@@ -28,7 +29,8 @@ class Cause(NamedTuple):
 class Timeline:
     """An episode's labels, each property's verdict at each position, and the cause of each violation.
 
-    `missing` has the labels that are missing at each of the first positions.
+    `missing` has the labels that are missing at each of the first positions. An episode of readings also has the
+    `signals` that its labels compare, and the `margins` after each position.
     """
 
     labels: tuple[str, ...]
@@ -37,6 +39,8 @@ class Timeline:
     causes: dict[str, Cause]
     expectations: tuple[str, ...] = ()
     missing: Sequence[Sequence[str]] = ()
+    signals: Sequence[curves.SignalCurve] = ()
+    margins: dict[str, list[float]] = field(default_factory=dict)
 
     def shown_positions(self) -> list[int]:
         """All of a short episode; of a long one, its ends and what lies around each cause."""
@@ -58,7 +62,10 @@ class Timeline:
         reasons = [f"{name} is violated at position {c.violated_at}: {c.reason}." for name, c in self.causes.items()]
         reasons += [f"{name} bounds an expectation, which one episode cannot decide." for name in self.expectations]
         notes = [f"Missing at position {at}: {listed(names)}." for at, names in enumerate(self.missing) if names]
-        return "\n".join([*aligned(rows), "", *map(printable, notes + (reasons or ["Every property is satisfied."]))])
+        numbers = [*aligned(curves.as_rows(self.signals, self.margins)), ""] if self.signals or self.margins else []
+        return "\n".join(
+            [*aligned(rows), "", *numbers, *map(printable, notes + (reasons or ["Every property is satisfied."]))]
+        )
 
     def figure(self) -> Any:
         """The timeline as a matplotlib figure."""
@@ -85,6 +92,10 @@ class Timeline:
                 colour = COLOURS[self.verdicts[name][at]] if name in self.verdicts else on
                 axes.add_patch(patches.Rectangle((x + 0.05, -row), 0.9, 0.9, color=colour))
                 write(axes, x + 0.5, 0.42 - row, marks.get(at, ""))
+        if self.signals or self.margins:
+            curves.plot(
+                figure, self.signals, self.margins, {name: own.violated_at for name, own in self.causes.items()}
+            )
         return figure
 
     def _repr_svg_(self) -> str:

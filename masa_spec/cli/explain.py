@@ -43,7 +43,9 @@ def explain(
         causes = {prop: cause._asdict() for prop, cause in timeline.causes.items()}
         verdicts = {prop: [verdict.name for verdict in column] for prop, column in timeline.verdicts.items()}
         labels = list(map(sorted, timeline.trace))
-        print_json({"episode": name, "labels": labels, "verdicts": verdicts, "causes": causes})
+        print_json(
+            {"episode": name, "labels": labels, "verdicts": verdicts, "causes": causes, "margins": timeline.margins}
+        )
     else:
         print(f"Episode {printable(name)}:\n{timeline}")
     return not timeline.causes

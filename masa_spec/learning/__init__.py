@@ -2,8 +2,9 @@
 
 from masa_spec.learning.counterfactuals import Counterfactuals, Transition
 from masa_spec.learning.lagrangian import Lagrangian
+from masa_spec.learning.margin_reward import RobustnessReward
 from masa_spec.learning.risks import NoSafePolicyError
 from masa_spec.learning.shaping import Shaping
 from masa_spec.learning.shield import Shield
 
-__all__ = ["Counterfactuals", "Lagrangian", "NoSafePolicyError", "Shaping", "Shield", "Transition"]
+__all__ = ["Counterfactuals", "Lagrangian", "NoSafePolicyError", "RobustnessReward", "Shaping", "Shield", "Transition"]

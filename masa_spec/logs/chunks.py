@@ -14,6 +14,7 @@ from masa_spec.logs.rows import LogError
 from masa_spec.runtime.arrays import NUMPY, first_true
 from masa_spec.runtime.predicates.array_reader import Columns, Position, Where
 from masa_spec.runtime.predicates.recalling import Recall
+from masa_spec.runtime.vocabulary import Vocabulary
 from masa_spec.spec import Spec
 from masa_spec.util.text import listed
 
@@ -60,7 +61,8 @@ def as_position(wanted: Wanted, positions: Positions) -> tuple[Position, Where]:
         parent = sources
         for step in keys:
             parent = parent.setdefault(step, {})
-        parent[last] = values[:, None] if values.ndim == 1 and any(own.vector for own in inputs) else values
+        is_one_item = path == ("obs", ()) and values.ndim == 1 and any(own.vector for own in inputs)
+        parent[last] = values[:, None] if is_one_item else values
         if default is not None and path.source == "info":
             parent[f"_{last}"] = ~blank
         elif default is not None:
@@ -74,9 +76,11 @@ def as_position(wanted: Wanted, positions: Positions) -> tuple[Position, Where]:
     return Position(**sources, terminated=positions.terminated, truncated=positions.truncated), where
 
 
-def labelled(spec: Spec, position: Position, first: np.ndarray, where: Where, recall: Recall) -> tuple[Any, Columns]:
+def labelled(
+    vocabulary: Vocabulary, position: Position, first: np.ndarray, where: Where, recall: Recall
+) -> tuple[Any, Columns]:
     """A column for each label, and the signals."""
-    vocabulary, reader = spec.vocabulary, spec.vocabulary.predicates.for_arrays(NUMPY)
+    reader = vocabulary.predicates.for_arrays(NUMPY)
     labels = np.empty((len(first), len(vocabulary.alphabet.labels)), bool)
     with NUMPY.wide():  # not the reader's `fill`, whose `prev` starts anew with each call
         defined, signals = reader.read(position, len(first), first, None, where, recall, nan_is_absent=True)

@@ -13,6 +13,7 @@ from masa_spec.diagnostics import MissingFileError, UsageError
 from masa_spec.logs.chunks import Chunk, chunks, labelled
 from masa_spec.logs.datasets import dataset_rows, load_dataset
 from masa_spec.logs.formats import Progress, file_rows, frame_rows
+from masa_spec.logs.log_margins import LogMargins
 from masa_spec.logs.naming import UNITS
 from masa_spec.logs.positions import PositionReader
 from masa_spec.logs.resampling import Resampler
@@ -25,6 +26,7 @@ from masa_spec.runtime.batch.in_place import InPlaceBatch
 from masa_spec.runtime.labelling import LabelFn
 from masa_spec.runtime.predicates.recalling import Consecutive
 from masa_spec.runtime.scalar.episodes import Recording
+from masa_spec.runtime.vocabulary import Vocabulary
 from masa_spec.spec import Spec, SpecLike, as_spec
 from masa_spec.util.text import closest, counted, listed, shorten
 
@@ -118,7 +120,10 @@ def run_log(
     source = Log(spec, log, label_fn, batch_label_fn, episode_column, time_column, time_unit, progress)
     totals, held = {name: Totals(spec, spec[name]) for name in spec.names}, set[str]()
     episodes = positions = longest = 0
-    for chunk, labels, _, batch in _monitored(spec, source):
+    margins = spec.reported_code and LogMargins(spec.reported_code)
+    for chunk, labels, signals, batch in _monitored(spec, source, spec.vocabulary.with_margins):
+        if margins is not None:
+            margins.add(chunk, labels, signals, batch)
         column = spec.vocabulary.alphabet.column
         held.update([name for name in spec.labels_read if name not in held and labels[:, column[name]].any()])
         if not (count := int(chunk.last.sum())):
@@ -132,17 +137,20 @@ def run_log(
             on_episodes(names, ended.status().properties)
     if not episodes:
         raise LogError("the log is empty")
-    report = LogReport({name: own.result(longest, 1 - confidence) for name, own in totals.items()})
+    summaries = {} if margins is None else margins.summaries()
+    report = LogReport({name: own.result(longest, 1 - confidence, summaries.get(name)) for name, own in totals.items()})
     report.episodes, report.positions, report.confidence = episodes, positions, confidence
     report.notes = [*source.notes(held), *(note for name in report for note in _notes_on(spec[name], report, longest))]
     return report
 
 
-def _monitored(spec: Spec, log: Log) -> Iterator[tuple[Chunk, np.ndarray, dict[str, Any], InPlaceBatch]]:
+def _monitored(
+    spec: Spec, log: Log, vocabulary: Vocabulary
+) -> Iterator[tuple[Chunk, np.ndarray, dict[str, Any], InPlaceBatch]]:
     """Each chunk, with its labels and signals, and its episodes as they stand after it."""
     recall, batch = Consecutive(NUMPY), None
     for chunk in log:
-        labels, signals = labelled(spec, chunk.position, chunk.first, chunk.where, recall)
+        labels, signals = labelled(vocabulary, chunk.position, chunk.first, chunk.where, recall)
         previous, batch = batch, InPlaceBatch(spec.kernel_arguments, len(chunk.names), consecutive=True)
         if previous is not None:
             batch.continue_from(previous.sliced(slice(-1, None)))
@@ -152,6 +160,8 @@ def _monitored(spec: Spec, log: Log) -> Iterator[tuple[Chunk, np.ndarray, dict[s
 
 def _notes_on(prop: Any, report: LogReport, longest: int) -> Iterator[str]:
     found = report[prop.name]
+    if found.robustness is not None:
+        yield f"{prop.name}: {found.robustness.described('episode')}."
     if found.interval is None:
         return
     interval = "the {:g}% interval is [{:.4g}, {:.4g}]".format(100 * report.confidence, *found.interval)
@@ -185,12 +195,14 @@ def logged_episode(spec: Spec, log: os.PathLike[str], name: str | None, **option
 
     run_log(spec, log, on_episodes=note, **options)
     name = name or first.get(True) or first[False]
-    names, trace, values = np.array(spec.vocabulary.alphabet.labels, object), [], []
-    for chunk, labels, signals, _ in _monitored(spec, Log(spec, log, **options)):
+    pieces = []
+    for chunk, labels, signals, _ in _monitored(spec, Log(spec, log, **options), spec.vocabulary.with_sides):
         if name in chunk.names:
-            rows = range(*chunk.spans[:, (episode := chunk.names.index(name))])
-            trace += [frozenset(names[labels[row]]) for row in rows]
-            values += [{signal: float(signals[signal][row]) for signal in spec.signals_read} for row in rows]
+            rows = slice(*chunk.spans[:, (episode := chunk.names.index(name))])
+            pieces.append((labels[rows], {signal: column[rows] for signal, column in signals.items()}))
             if chunk.last[episode]:
-                return name, Recording(trace, values, bool(chunk.terminated[episode]))
+                labels = np.concat([own for own, _ in pieces])
+                signals = {signal: np.concat([own[signal] for _, own in pieces]) for signal in signals}
+                names, terminated = spec.vocabulary.alphabet.labels, bool(chunk.terminated[episode])
+                return name, Recording.of_rows(names, labels, signals, terminated)
     raise UsageError(f"the log has no episode {name}")

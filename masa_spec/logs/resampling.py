@@ -60,7 +60,7 @@ class Resampler:
         """Between two samples, what a rule sees may change once, and a cost may not peak."""
         is_partial = np.any([cells.blank for cells in rows.readings.values()], axis=0) & ~sampled
         position, where = as_position(self._wanted, rows)
-        labels, signals = labelled(self._spec, position, rows.first | is_partial, where, Consecutive(NUMPY))
+        labels, signals = labelled(self._spec.vocabulary, position, rows.first | is_partial, where, Consecutive(NUMPY))
         sample = np.cumsum(sampled) - sampled
         for rule in self._spec.all_rules:
             own = labels[:, [self._spec.vocabulary.alphabet.column[name] for name in self._order]]

@@ -9,6 +9,7 @@ import numpy as np
 
 from masa_spec.diagnostics import LabelError
 from masa_spec.results import Result
+from masa_spec.robustness.summary import MarginSummary
 from masa_spec.runtime.batch.in_place import InPlaceBatch
 from masa_spec.runtime.interface import Property
 from masa_spec.spec import Spec
@@ -32,6 +33,7 @@ class LogResult(Result):
     mean_value: float | None
     interval: tuple[float, float] | None
     undecided: int
+    robustness: MarginSummary | None
 
 
 class Totals:
@@ -63,7 +65,7 @@ class Totals:
         self._undecided += int(undecided.sum())
         self._cost += float(batch.cum_costs[row].sum())
 
-    def result(self, longest: int, alpha: float) -> LogResult:
+    def result(self, longest: int, alpha: float, margins: MarginSummary | None) -> LogResult:
         """No episode has more positions than the `longest`. An interval is wrong with probability at most `alpha`."""
         prop, count, interval = self._prop, self._episodes, None
         holds: bool | None = not self._failed
@@ -79,4 +81,4 @@ class Totals:
             holds = prop.bound.decide(*interval)
         mean = None if self._budget is None else float(self._value / count)
         found = self._failed, self._first, self._cost / count, mean, interval, self._undecided
-        return LogResult(prop.kind, holds, prop.is_query, *found)
+        return LogResult(prop.kind, holds, prop.is_query, *found, margins)

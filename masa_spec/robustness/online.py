@@ -1,22 +1,23 @@
 """Robustness after each position, beside a monitor or a batch of them."""
 
 import math
-from collections.abc import Mapping
-from typing import Any, Self
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
 from masa_spec.diagnostics import UsageError
 from masa_spec.robustness.online_code import RUNNING, TERMINATED, OnlineCode
-from masa_spec.robustness.online_loops import advance, advance_spans
 from masa_spec.robustness.whole_episodes import margin_of
 from masa_spec.runtime.arrays import NUMPY
-from masa_spec.runtime.batch.in_place import InPlaceBatch
 from masa_spec.runtime.labelling import Labeller
 from masa_spec.runtime.predicates.array_reader import Columns
 from masa_spec.runtime.predicates.margins import margin_signal
 from masa_spec.runtime.scalar.monitor import Monitor
 from masa_spec.runtime.vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from masa_spec.runtime.batch.in_place import InPlaceBatch
 
 _LONGEST_FOLLOWED = 500  # past this, working a buffer out at each position of a log would take most of the time
 
@@ -27,10 +28,11 @@ class EpisodeMargins:
     def __init__(self, code: OnlineCode, vocabulary: Vocabulary) -> None:
         self._online, self.labeller, (self._code, self._table) = code, Labeller(vocabulary, None), code.tables
         self._cells, self._results, declared = _blank(code, 1)[0], code.results, set(vocabulary.declared)
-        self._view: Any = memoryview(self._cells)  # three times as quick as the array, for one number
+        self._bind()
         self._defined = [(at, margin_signal(name)) for name, at in code.inputs.items() if name not in declared]
         self._declared = [(at, name) for name, at in code.inputs.items() if name in declared]
         self._peaks = {budget.name: 0.0 for budget in code.program.budgets if budget.aggregate.is_peak}
+        self.names: Collection[str] = frozenset(code.program.names)
         self.signals: Mapping[str, float] | None = None
 
     def check_label_sets_suffice(self) -> None:
@@ -49,7 +51,8 @@ class EpisodeMargins:
                 view[at] = math.inf if name in monitor.labels else -math.inf
             for name, peak in self._peaks.items():
                 self._peaks[name] = max(peak, monitor.value(name)) if monitor.position else monitor.value(name)
-        advance(self._code, self._table, self._cells, monitor.position, TERMINATED if terminated else RUNNING)
+        if self._results:
+            self._kernel(self._code, self._table, self._cells, monitor.position, TERMINATED if terminated else RUNNING)
 
     def of(self, monitor: Monitor, name: str) -> float:
         if monitor.position < 0:
@@ -69,12 +72,19 @@ class EpisodeMargins:
         return twin
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"_view": None, "_cells": self._cells.copy(), "_peaks": self._peaks.copy()}
+        return vars(self) | {"_view": None, "_kernel": None, "_cells": self._cells.copy(), "_peaks": self._peaks.copy()}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         for name, value in state.items():
             setattr(self, name, value)
-        self._view = memoryview(self._cells)
+        self._bind()
+
+    def _bind(self) -> None:
+        self._view: Any = memoryview(self._cells)  # three times as quick as the array, for one number
+        if self._results:
+            from masa_spec.robustness.row_loops import advance  # which loads numba
+
+            self._kernel = advance
 
 
 class BatchMargins:
@@ -88,9 +98,13 @@ class BatchMargins:
         )
         self._results = np.zeros((2, len(code.results), size))
 
-    def advance(self, batch: InPlaceBatch, labels: np.ndarray, signals: Columns, spans: Any, terminated: Any) -> None:
+    def advance(self, batch: "InPlaceBatch", labels: np.ndarray, signals: Columns, spans: Any, terminated: Any) -> None:
         """Once `batch` has read the same."""
+        from masa_spec.robustness.row_loops import advance_spans  # which loads numba
+
         code, rows = self._online, len(labels)
+        if not code.results:
+            return
         column = code.program.vocabulary.alphabet.column
         columns = {name: labels[:, column[name]] for name in code.inputs}
         margins = np.array([margin_of(NUMPY, name, columns, signals) for name in code.inputs]).reshape(-1, rows)
@@ -102,7 +116,7 @@ class BatchMargins:
             *code.tables, self._memory, self._inputs, margins, spans, batch.read, ends, self._throughout, self._results
         )
 
-    def values(self, batch: InPlaceBatch) -> dict[str, np.ndarray]:
+    def values(self, batch: "InPlaceBatch") -> dict[str, np.ndarray]:
         program = self._online.program
         found = dict(zip(self._online.results, self._results[0].copy(), strict=True))
         found |= {

@@ -86,8 +86,15 @@ class OnlineCode:
         return OnlineCode, (self.program,)
 
 
-def is_followed(rule: RuleProperty) -> bool:
-    """Whether a monitor can give its robustness."""
+def for_reports(program: Program) -> OnlineCode | None:
+    """For the budgets, and for the rules that compare numbers and that a monitor can follow. None if there are none."""
+    defined = program.module.definitions.keys()
+    left_out = {rule.name for rule in program.rules if defined.isdisjoint(rule.labels) or not _is_followed(rule)}
+    names = [name for name in program.names if name not in left_out]
+    return OnlineCode(Program(program.compiled, names)) if names else None
+
+
+def _is_followed(rule: RuleProperty) -> bool:
     try:
         _past_forms(rule)
     except UsageError:

@@ -2,7 +2,10 @@
 
 import random
 from collections.abc import Callable, Hashable
+from contextlib import suppress
 from dataclasses import dataclass, field
+from functools import partial
+from itertools import cycle, product
 from typing import Any, NamedTuple
 
 import gymnasium as gym
@@ -11,16 +14,19 @@ import numpy as np
 from masa_spec.analysis.explaining import explain_recording
 from masa_spec.analysis.timeline import Timeline
 from masa_spec.diagnostics import LabelError, UsageError
+from masa_spec.robustness.online_code import OnlineCode
 from masa_spec.runtime.info import EPISODE_SPEC, LABELS
 from masa_spec.runtime.labelling import LabelFn
 from masa_spec.runtime.scalar.episodes import Recording
 from masa_spec.spec import Spec, SpecLike, as_spec
+from masa_spec.testing.optimising import can_optimise, minimise_margin
 from masa_spec.testing.shrinking import shrunk
 from masa_spec.wrappers.making import check_max_steps, make_single
 from masa_spec.wrappers.single import MonitoredEnv
 from masa_spec.wrappers.stack import time_limits
 
 _FAR = 1e6
+_PIECES = (4, 8, 16, 32)
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,10 @@ class Counterexample:
         return explain_recording(*self._read)
 
 
+class _SearchOver(Exception):
+    """Stops the optimiser."""
+
+
 class _Start(NamedTuple):
     seed: int
     actions: list[Any]
@@ -63,7 +73,8 @@ def falsify(
     `max_steps` is a time limit, by default the environment's own or 200. A violation that needs no cut comes first.
 
     The search keeps a short way to each situation that it has seen, and goes on from those that are nearest to a
-    violation, or least tried. The environment must repeat itself, given its seed and the actions.
+    violation, or least tried. Where actions are continuous and a property has a margin, an optimiser also drives that
+    down. The environment must repeat itself, given its seed and the actions.
     """
     if not (effort >= 1 and (max_steps is None or max_steps >= 1)):
         raise UsageError(f"max_steps={max_steps} and effort={effort} must be at least 1")
@@ -87,6 +98,7 @@ class _Search:
         env.action_space.seed(seed)
         env.abandonment.is_due = False  # the search drops episodes on purpose
         self.spec, self.space = env.masa_spec, env.action_space
+        self.found: tuple[int, list[Any]] | None = None
         self.distances = {rule.name: rule.distance_to_violation() for rule in self.spec.all_rules}
         self.known: dict[Hashable, _Start] = {}
         self.situations: list[Hashable] = []
@@ -96,13 +108,45 @@ class _Search:
         self.fails_if_cut: tuple[int, list[Any]] | None = None
 
     def run(self, effort: int) -> Counterexample | None:
-        while self.steps < effort:
-            start = self._pick()
-            if (actions := self._explore(start)) is not None:
-                return self._shrink(start.seed, actions, cut=False)
+        if can_optimise(self.space) and self.spec.reported_code is not None:
+            self._wander(effort // 10)  # which finds what is easy sooner
+            self._optimise(effort * 7 // 10, self.spec.reported_code)
+        self._wander(effort)
+        if self.found is not None:
+            return self._shrink(*self.found, cut=False)
         if typo := self.spec.vocabulary.spelling.doubt(self.spec.labels_read, self.seen):
             raise LabelError(typo)
         return self.fails_if_cut and self._shrink(*self.fails_if_cut, cut=True)
+
+    def _wander(self, effort: int) -> None:
+        while self.found is None and self.steps < effort:
+            start = self._pick()
+            if (actions := self._explore(start)) is not None:
+                self.found = start.seed, actions
+
+    def _optimise(self, effort: int, code: OnlineCode) -> None:
+        """One property at a time, since a small margin that nothing moves would hide the others'."""
+        self.env.keep_margins(code, self.spec.vocabulary.with_margins)
+        names = [name for name in code.program.names if name not in self.spec.expectations]
+        with suppress(_SearchOver):
+            for pieces, name in cycle(product(_PIECES, names)):
+                seed = self.rng.randrange(2**31)
+                play = partial(self._margin_of, name, seed, effort)
+                minimise_margin(play, self.space, self.max_steps, min(pieces, self.max_steps), seed)
+
+    def _margin_of(self, name: str, seed: int, effort: int, actions: list[Any]) -> float:
+        if self.found is not None or self.steps >= effort:
+            raise _SearchOver
+        monitor, info = self.env.monitor, self.env.reset(seed=seed)[1]
+        while not monitor.violated and EPISODE_SPEC not in info and monitor.position < len(actions):
+            info = self.env.step(actions[monitor.position])[4]
+            self.seen |= info[LABELS]
+        self.steps += monitor.position + 1
+        if monitor.violated:
+            self.found = seed, actions[: monitor.position]
+        elif self.fails_if_cut is None and self._cut(info):
+            self.fails_if_cut = seed, actions
+        return monitor[name].robustness
 
     def _pick(self) -> _Start:
         if not self.known or self.rng.random() < 0.1:
@@ -174,13 +218,13 @@ class _Search:
     def _replay(self, seed: int, actions: list[Any], cut: bool) -> Counterexample | None:
         info = self.env.reset(seed=seed)[1]
         monitor, terminated = self.env.monitor, False
-        trace, read = [info[LABELS]], [(monitor.labels, monitor.signals)]
+        trace, read = [info[LABELS]], [(monitor.labels, (monitor.margins or monitor).signals)]
         for action in actions:
             if self.env.monitor.violated or EPISODE_SPEC in info:
                 break
             _, _, terminated, _, info = self.env.step(action)
             trace.append(info[LABELS])
-            read.append((monitor.labels, monitor.signals))
+            read.append((monitor.labels, (monitor.margins or monitor).signals))
         cut = cut and self._cut(info)
         violated = tuple(name for name in self.spec.names if name in self.env.monitor.violated_at)
         recording = Recording([labels for labels, _ in read], [signals for _, signals in read], bool(terminated))
@@ -198,7 +242,10 @@ class _Search:
             found = filter(None, (self._replay(other, actions, cut) for other in (*range(20), seed)))
             best = min(found, key=lambda example: len(example.actions))
             seed, actions = best.seed, best.actions
-        return best
+        if (code := self.spec.reported_code) is None:
+            return best
+        self.env.keep_margins(code, self.spec.vocabulary.with_sides)  # for `explain`
+        return self._replay(seed, actions, cut) or best
 
     def _plainer(self, action: Any) -> list[Any]:
         if isinstance(self.space, gym.spaces.Discrete):

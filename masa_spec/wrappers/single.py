@@ -6,11 +6,13 @@ import gymnasium as gym
 import numpy as np
 
 from masa_spec.diagnostics import MasaError
+from masa_spec.robustness.online import EpisodeMargins
+from masa_spec.robustness.online_code import OnlineCode
 from masa_spec.runtime.info import COST, COSTS, ENV_COST, ROBUSTNESS, VIOLATED, Info
 from masa_spec.runtime.labelling import LabelFn, LabelFunction, Labeller
 from masa_spec.runtime.scalar.lazy_dfa import LazyTransition
 from masa_spec.runtime.scalar.monitor import Monitor
-from masa_spec.runtime.vocabulary import NO_LABELS
+from masa_spec.runtime.vocabulary import NO_LABELS, Vocabulary
 from masa_spec.spec import Spec
 from masa_spec.wrappers.abandoning import AbandonmentWarning
 from masa_spec.wrappers.augmenting import COMPACT, StateView, augmenter_for
@@ -82,6 +84,11 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
     def supplied_signals(self) -> dict[str, Any]:
         """The declared signals of the latest position."""
         return self._labeller.signals
+
+    def keep_margins(self, code: OnlineCode, vocabulary: Vocabulary) -> None:
+        """From the next reset on, the monitor has the robustness that `code` gives, and `info` stays as it is."""
+        self.monitor.margins, self._is_plain = EpisodeMargins(code, vocabulary), False
+        self._labeller = Labeller(vocabulary, self._labeller.function)
 
     def __getstate__(self) -> Info:
         # Generated code does not pickle, and the next reset finds it again. Nor need the inner `info`.
@@ -227,7 +234,7 @@ class MonitoredEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
             info[COST] = sum([costs[name] for name in self.options.cost], 0.0)
         if COST in inner:
             info[ENV_COST] = inner[COST]
-        if (margins := monitor.margins) is not None:
+        if self.options.robustness and (margins := monitor.margins) is not None:
             info[ROBUSTNESS] = {name: margins.of(monitor, name) for name in costs}
         if transition.ended:
             info |= monitor.summary()

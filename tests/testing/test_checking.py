@@ -36,7 +36,7 @@ def test_check_monitor_on_other_kinds_and_other_labels():
 
 def test_a_stop_iteration_does_not_end_a_search():
     actions = iter([0] * 45)
-    with pytest.raises(RuntimeError):
+    with pytest.raises(StopIteration):
         ms.evaluate(NEVER_A, lambda: Script([], []), lambda obs: next(actions))
     with pytest.raises(RuntimeError):
         testing.check_monitor(lambda trace: next(actions), NEVER_A, "p")

@@ -11,6 +11,7 @@ from masa_spec.compat.masa_constraints import Constraint
 from masa_spec.diagnostics import LabelError
 from masa_spec.ir.properties import Bound
 from masa_spec.results import Result
+from masa_spec.robustness.summary import MarginSummary, median_margin
 from masa_spec.runtime.interface import Property
 from masa_spec.util.intervals import Interval, bounded_mean, clopper_pearson
 
@@ -38,6 +39,7 @@ class Estimate(Result):
     undecided: int
     more_episodes: int | None
     seeds: tuple[int, ...]
+    robustness: MarginSummary | None
 
     @property
     def observed(self) -> str:
@@ -87,7 +89,17 @@ def estimate(prop: Property | Constraint, episodes: Sequence[Episode], horizon: 
         undecided=int(open_),
         more_episodes=_more_episodes(bound, evidence, total) if bound is not None and holds is None else 0,
         seeds=tuple(episode.seed for episode, ok in zip(episodes, satisfied + undecided, strict=True) if not ok),
+        robustness=_margins(prop.name, episodes),
     )
+
+
+def _margins(name: str, episodes: Sequence[Episode]) -> MarginSummary | None:
+    margins = np.array([episode.outcomes[name].robustness for episode in episodes], float)
+    if np.isnan(margins).any():  # the property has none
+        return None
+    closest = episodes[int(margins.argmin())]
+    position = closest.outcomes[name].robustness_at
+    return MarginSummary(float(margins.min()), median_margin(margins), closest.seed, position)
 
 
 def _mean(sample: np.ndarray, bounds: Interval, alpha: float) -> Callable[[float], Interval]:

@@ -47,7 +47,7 @@ class Report(Results[Estimate]):
 
     @property
     def notes(self) -> list[str]:
-        """What is missing, and what to do about it."""
+        """The margins; and what is missing, and what to do about it."""
         notes = []
         if self.cut:
             notes.append(f"{self.cut} episodes were cut at {self.max_steps} steps; `max_steps` changes that.")
@@ -105,6 +105,8 @@ class Report(Results[Estimate]):
         return f"`{label}` never held in these episodes" + (f", and undeclared `{twin}` did." if twin else ".")
 
     def _notes_on(self, found: Estimate) -> Iterator[str]:
+        if found.robustness is not None:
+            yield found.robustness.described("seed")
         if found.undecided:
             yield (
                 f"{found.undecided} episodes were cut off before they decided it, which widens its interval. "

@@ -57,6 +57,10 @@ class EpisodeRunner:
             raise UsageError("this environment has two monitors: put all properties in one spec, or give `spec`")
         self.env, self.monitored = env, found[0]
         self._monitor = self.monitored.monitor if isinstance(self.monitored, MonitoredEnv) else None
+        if isinstance(self.monitored, MonitoredEnv) and not self.monitored.options.robustness:
+            spec = self.monitored.masa_spec
+            if spec.reported_code is not None:
+                self.monitored.keep_margins(spec.reported_code, spec.vocabulary.with_margins)
 
     @property
     def spec(self) -> Spec | None:
@@ -138,4 +142,7 @@ class EpisodeRunner:
         for name in spec.names:
             undecided, at = name in pending and not terminated, monitor.violated_at.get(name)
             outcomes[name] = Outcome(at is None, undecided, monitor.cum_cost(name), monitor.value(name), at)
+            if (margins := monitor.margins) is not None and name in margins.names:
+                margin, reached_at = margins.of(monitor, name), margins.settled_at(name)
+                outcomes[name] = outcomes[name]._replace(robustness=margin, robustness_at=reached_at)
         return outcomes

@@ -14,6 +14,8 @@ class Outcome(NamedTuple):
     cost: float
     value: float
     violated_at: int | None = None
+    robustness: float | None = None
+    robustness_at: int | None = None  # where it was reached
 
 
 class Episode(NamedTuple):

@@ -28,7 +28,7 @@ class PaddedEpisodes:
 
     def __init__(self, vocabulary: Vocabulary, readings: Position, lengths: Any, arrays: Arrays = NUMPY) -> None:
         self._vocabulary, self._arrays = vocabulary, arrays
-        self._readings = _mapped(self._as_array, readings._replace(terminated=None, truncated=None))
+        self._readings = map_readings(self._as_array, readings._replace(terminated=None, truncated=None))
         leaves = (leaf for leaf in inputs.leaves(self._readings) if leaf is not None)
         shape: tuple[int, ...] = next((tuple(leaf.shape[:2]) for leaf in leaves), ())
         if len(shape) < 2 or 0 in shape:
@@ -49,7 +49,7 @@ class PaddedEpisodes:
         def flat(array: Array) -> Array | None:
             return xp.reshape(array[chunk], (rows, *array.shape[2:])) if array.shape[:2] == shape else None
 
-        position = _mapped(flat, self._readings)
+        position = map_readings(flat, self._readings)
         position = position._replace(labels=inputs.supplied_columns(self._vocabulary, position.labels, (rows,), arrays))
         at, last = arrays.array(np.arange(self.positions, dtype=np.int32)), arrays.cast(lengths, xp.int32)[:, None] - 1
         if not sources.isdisjoint(("terminated", "truncated")):
@@ -105,11 +105,11 @@ def checked_terminations(terminated: Any, episodes: int, arrays: Arrays = NUMPY)
     return arrays.xp.asarray(inputs.truths(what, terminated, (episodes,), arrays), copy=True)
 
 
-def _mapped(function: Callable[[Any], Any], value: Any) -> Any:
+def map_readings(function: Callable[[Any], Any], value: Any) -> Any:
     """On each array, through the mappings and tuples of a space."""
     if isinstance(value, Mapping):
-        return {key: _mapped(function, item) for key, item in value.items()}
+        return {key: map_readings(function, item) for key, item in value.items()}
     if isinstance(value, tuple):
-        items = [_mapped(function, item) for item in value]
+        items = [map_readings(function, item) for item in value]
         return Position(*items) if isinstance(value, Position) else tuple(items)
     return None if value is None else function(value)

@@ -1,7 +1,8 @@
 """Steps a monitor through a whole episode of label sets."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from itertools import compress
+from typing import Any, NamedTuple, Self
 
 from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime.scalar.monitor import Monitor
@@ -10,11 +11,18 @@ from masa_spec.util.text import shorten
 
 
 class Recording(NamedTuple):
-    """An episode as a monitor read it: with its hidden labels, and the signals that budgets need."""
+    """An episode as a monitor read it: with its hidden labels, the signals that budgets need, and perhaps margins."""
 
     trace: Trace
     signals: Sequence[Any] | None = None
     terminated: bool = False
+
+    @classmethod
+    def of_rows(cls, names: Sequence[str], labels: Any, signals: Mapping[str, Any], terminated: bool) -> Self:
+        """From a row of `labels` for each position, with a column for each of `names`."""
+        trace = [frozenset(compress(names, row)) for row in labels.tolist()]
+        columns = {name: column.tolist() for name, column in signals.items()}
+        return cls(trace, _by_position(columns, len(trace)) if columns else None, terminated)
 
     def replay(self, monitor: Monitor, ends: bool = True) -> Iterator[int]:
         """Yields each position once it is read. Unless it `ends`, the episode is left running."""

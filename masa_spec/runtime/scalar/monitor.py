@@ -1,6 +1,6 @@
 """Runs a spec over one episode at a time."""
 
-from collections.abc import Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from typing import Any, Protocol, Self
 
 from masa_spec.diagnostics import LabelError, UsageError
@@ -26,6 +26,7 @@ class MarginTracker(Protocol):
     """What gives a monitor's robustness."""
 
     labeller: Labeller
+    names: Collection[str]  # of the properties that it follows
     signals: Signals | None
 
     def check_label_sets_suffice(self) -> None: ...
@@ -118,7 +119,7 @@ class Monitor:
         program, latest, margins = self._program, self.latest, self.margins
         prop = (type(name) is str and program.properties.get(name)) or program[name]
         index, violated_at = program.index[name], self.violated_at.get(name)
-        margin = None if margins is None else margins.of(self, name)
+        margin = None if margins is None or name not in margins.names else margins.of(self, name)
         if type(prop) is RuleProperty:
             state = latest.targets[index]
             verdict, satisfied = state.verdict, state.satisfied
