@@ -94,8 +94,13 @@ class Columns:
         with_unit = (heading for heading in self.names if key(re.sub(r"[(\[]\D.*", "", heading)) == key(name))
         return next((f"is it `{heading}`?" for heading in with_unit if key(heading) != key(name)), "")
 
+    def twin(self, name: str) -> str | None:
+        """A column for which `name` may be a slip."""
+        free = (heading for heading in self.names if key(heading) not in self._wanted.keys)
+        return closest(name, [heading for heading in free if not heading[-1:].isdigit()])
+
     def missing(self, name: str, purpose: str, row: int = 0) -> LogError:
-        nearest = closest(name, [heading for heading in self.names if not heading[-1:].isdigit()])
+        nearest = self.twin(name)
         hint = self.lookalike(name) or (f"is it `{nearest}`?" if nearest else f"the columns are {listed(self.names)}")
         return LogError(f"{self.rows.heading(row)}: there is no column `{name}` for {purpose}; {hint}")
 

@@ -1,6 +1,8 @@
 """Reads CSV as columns of text, from under whichever line is its header."""
 
+import re
 from collections.abc import Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -71,22 +73,26 @@ def _header(lines: list[str], wanted: Wanted) -> tuple[int, str, list[str]]:
     return best[1]
 
 
-def _parsed(block: str, headings: list[str], separator: str, path: str, line: int) -> tuple[Any, np.ndarray]:
-    """The rows, blank ones too, and the line on which each begins."""
-    data, width = block.encode(), len(headings)
-    try:
+def _by_arrow(block: str, headings: list[str], separator: str) -> Any:
+    data, as_text = block.encode(), dict.fromkeys(headings, pa.string())
+    with suppress(pa.ArrowInvalid):
         table = csv.read_csv(
             pa.py_buffer(data),
             csv.ReadOptions(column_names=headings, block_size=len(data) + 1, use_threads=False),
             csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
-            csv.ConvertOptions(
-                column_types=dict.fromkeys(headings, pa.string()), null_values=[""], strings_can_be_null=True
-            ),
-        ).combine_chunks()
-        if len(table) == block.count("\n", 0, -1) + 1:
-            return table.to_batches()[0], np.arange(line, line + len(table))
-    except pa.ArrowInvalid:
-        pass
+            csv.ConvertOptions(column_types=as_text, null_values=[""], strings_can_be_null=True),
+        )
+        return table.combine_chunks().to_batches()[0]
+    return None
+
+
+def _parsed(block: str, headings: list[str], separator: str, path: str, line: int) -> tuple[Any, np.ndarray]:
+    """The rows, blank ones too, and the line on which each begins."""
+    table, width = _by_arrow(block, headings, separator), len(headings)
+    if table is None:  # blank rows come in any width
+        table = _by_arrow(re.sub(rf"(?m)^[ \t{separator}]+$", "", block), headings, separator)
+    if table is not None and len(table) == block.count("\n", 0, -1) + 1:
+        return table, np.arange(line, line + len(table))
     # Arrow tells no lines, where a row has another width or a cell has several lines.
     reader, rows, lines = _csv.reader((f"{text}\n" for text in block.split("\n")), delimiter=separator), [], [line]
     for cells in reader:

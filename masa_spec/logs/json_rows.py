@@ -12,21 +12,32 @@ from pyarrow.json import ReadOptions, read_json
 from masa_spec.logs.rows import LogError, Rows, arrow_array
 from masa_spec.util.text import shorten
 
+_SMALL = 1 << 15  # characters
+
 
 def json_rows(blocks: Iterable[str], path: str) -> Iterator[Rows]:
-    """Each block is a number of whole lines."""
-    line = 1
+    """Each block is a number of whole lines. Every key takes a cell in every row, so while keys vary, few are read."""
+    line, size = 1, _SMALL
     for block in blocks:
-        count = block.count("\n", 0, -1) + 1
-        numbers, table = np.arange(line, line + count), _by_arrow(block)
-        if table is None or len(table) != count:
-            lines = {number: text for number, text in enumerate(block.split("\n"), line) if text.strip()}
-            numbers = np.array(list(lines))
-            if lines and (table is None or len(table) != len(lines)):
-                table = _by_python([_record(text, f" ({path}, line {number})") for number, text in lines.items()])
-        if len(numbers):
-            yield Rows(table, f"{path}, line", numbers, None)
-        line += count
+        while block:
+            end = block.find("\n", size) + 1 or len(block)
+            count = block.count("\n", 0, end - 1) + 1
+            if (rows := _rows(block[:end], np.arange(line, line + count), path)) is not None:
+                size = min(4 * size, 1 << 30) if rows.table.get_total_buffer_size() < 32 * end else _SMALL
+                yield rows
+            line, block = line + count, block[end:]
+
+
+def _rows(text: str, numbers: np.ndarray, path: str) -> Rows | None:
+    if text.isspace():
+        return None
+    table = _by_arrow(text)
+    if table is None or len(table) != len(numbers):
+        lines = {number: line for number, line in enumerate(text.split("\n"), numbers[0]) if line.strip()}
+        numbers = np.array(list(lines))
+        if table is None or len(table) != len(lines):
+            table = _by_python([_record(line, f" ({path}, line {number})") for number, line in lines.items()])
+    return Rows(table, f"{path}, line", numbers, None)
 
 
 def _by_arrow(block: str) -> Any:

@@ -80,8 +80,8 @@ class PositionReader:
         if self._clocks.unread:
             yield f"No numbers or ISO times were in {listed(sorted(self._clocks.unread))}, so gaps would go unseen."
         for path, inputs in self.wanted.inputs.items():
-            if path not in self._found and default_of(inputs) is not None:
-                yield f"The log never has `{path}`, so its default was used."
+            if path not in self._found:
+                yield f"The log never has `{path}`{'' if default_of(inputs) is None else ', so its default was used'}."
 
     def _positions(self, columns: Columns, now: dict[Reading, Cells], after: dict[Reading, Cells]) -> Positions:
         rows, split = columns.rows, self._splitter(columns)
@@ -125,8 +125,8 @@ class PositionReader:
         if cells is None:
             name = spellings(path)[{"info": -1, SUPPLIED: 2}.get(path.source, 0)]
             is_optional = inputs is not None and default_of(inputs) is not None and not columns.lookalike(name)
-            may_wait = columns.rows.header is None and (first.all() or path in self._found)
-            if not is_optional and not may_wait:
+            may_wait = columns.rows.header is None and (first.all() or path in self._found or not columns.twin(name))
+            if not is_optional and (not may_wait or columns.lookalike(name)):
                 purpose = inputs[0].owner if inputs else f"the label `{name}`"
                 raise columns.missing(name, purpose, int(first.argmin()) if inputs else 0)
         if cells is None or (inputs and cells.blank.all()):

@@ -41,32 +41,31 @@ def key(name: str) -> str:
 
 def arrow_array(values: Any, blank: np.ndarray | None = None) -> pa.Array:
     """From a list, a numpy array of any shape, or a mapping of those. Values of mixed types become text."""
+    nulls = None if blank is None else pa.array(blank)
     if isinstance(values, Mapping):
         names = [name for name in values if not (str(name).startswith("_") and name[1:] in values)]
         masks = [~np.asarray(values[f"_{name}"]) if f"_{name}" in values else None for name in names]  # Gymnasium's
         fields = [arrow_array(values[name], mask) for name, mask in zip(names, masks, strict=True)]
-        return pa.StructArray.from_arrays(
-            fields, list(map(str, names)), mask=None if blank is None else pa.array(blank)
-        )
+        return pa.StructArray.from_arrays(fields, list(map(str, names)), mask=nulls)
     if isinstance(values, np.ndarray) and values.ndim > 1 and values.size:
-        items, mask = arrow_array(values.reshape(-1, *values.shape[2:])), None if blank is None else pa.array(blank)
-        return pa.FixedSizeListArray.from_arrays(items, values.shape[1], mask=mask)
+        items = arrow_array(values.reshape(-1, *values.shape[2:]))
+        return pa.FixedSizeListArray.from_arrays(items, values.shape[1], mask=nulls)
     with suppress(pa.ArrowException, ValueError, TypeError, OverflowError):
         return pa.array(values, mask=blank)
-    # A Tuple space's parts are fields too, and a reset's action may be 0 whatever its space.
-    mappings = [
-        dict(enumerate(x)) if _is_nested(x) else None if type(x) in (int, float) and not x else x for x in values
-    ]
+    mappings = list(map(_as_mapping, values))
     if any(type(x) is dict for x in mappings) and all(x is None or type(x) is dict for x in mappings):
-        names = dict.fromkeys(name for x in mappings for name in x or ())
-        fields = {name: [(x or {}).get(name) for x in mappings] for name in names}
-        return arrow_array(fields, np.array([x is None for x in mappings]))
+        keys = dict.fromkeys(name for x in mappings for name in x or ())
+        columns = {name: [(x or {}).get(name) for x in mappings] for name in keys}
+        return arrow_array(columns, np.array([x is None for x in mappings]))
     texts = (value if isinstance(value, str) else json.dumps(value, default=_plain) for value in values)
     return pa.array([None if text == "null" else text.encode(errors="backslashreplace") for text in texts], pa.string())
 
 
-def _is_nested(value: Any) -> bool:
-    return type(value) is list and len({type(item) in (list, dict) for item in value}) > 1
+def _as_mapping(value: Any) -> Any:
+    """A Tuple space's unlike parts are fields too, and a reset's action may be 0 whatever its space."""
+    if type(value) is list and len({type(item) in (list, dict) for item in value}) > 1:
+        return dict(enumerate(value))
+    return None if type(value) in (int, float) and not value else value
 
 
 def _plain(value: Any) -> Any:

@@ -114,8 +114,8 @@ class Splitter:
             changes = pc.not_equal(column.cells[1:], column.cells[:-1]) if not column.blank.all() else column.cells[1:]
             first[1:] |= changes.cast("bool").fill_null(True).to_numpy(zero_copy_only=False)
         rows = np.flatnonzero(first)
-        for row, *parts in zip(rows.tolist(), *(column.cells.take(rows).to_pylist() for column in naming), strict=True):
-            name = "/".join([_name(part, where, row) for part in parts])
+        parts = [_names(column, rows) for column in naming] or [[""] * len(rows)]
+        for row, name in zip(rows.tolist(), map("/".join, zip(*parts, strict=True)), strict=True):
             if name != self._name:
                 self._begin(name, where, row)
             elif not flagged[row]:
@@ -128,7 +128,7 @@ class Splitter:
     def _begin(self, name: str, where: Where, row: int) -> None:
         """A damaged name would split an episode."""
         number = int(name) if name.isdecimal() and len(name) < 19 else None
-        if self._name is not None and name.isdecimal() != self._name.isdecimal() and " " in name + self._name:
+        if self._name is not None and " " in name + self._name and name.isdecimal() != self._name.isdecimal():
             raise LogError(f"episode `{shorten(name)}`{where(row)} follows `{shorten(self._name)}`: one is no number")
         if name in self._recent or name in self._older or (number is not None and number in self._counted):
             raise LogError(f"episode {shorten(name)} comes back{where(row)}: sort the log by episode")
@@ -141,13 +141,15 @@ class Splitter:
         self._name, self._parts = name, 0
 
 
-def _name(cell: object, where: Where, row: int) -> str:
-    if cell is None:
-        raise _unnamed(where(row))
-    name = str(cell).removesuffix(".0")
-    if not name.isdecimal() and (_NO_NAME.fullmatch(name) or (isinstance(cell, float) and abs(cell) > 2**53)):
-        raise LogError(f"the episode is {name}{where(row)}, which tells it from no other")
-    return name
+def _names(column: Column, rows: np.ndarray) -> list[str]:
+    cells = column.cells.take(rows).to_pylist()
+    names = [str(cell).removesuffix(".0") for cell in cells]
+    for i in (i for i, name in enumerate(names) if not name.isdecimal()):
+        if cells[i] is None:
+            raise _unnamed(column.where(rows[i]))
+        if _NO_NAME.fullmatch(names[i]) or (isinstance(cells[i], float) and abs(cells[i]) > 2**53):
+            raise LogError(f"the episode is {names[i]}{column.where(rows[i])}, which tells it from no other")
+    return names
 
 
 def _unnamed(place: str) -> LogError:

@@ -177,6 +177,13 @@ def test_nan_behind_a_guard(log, any_blocks, name, nothing):
     assert log("safety p: never (info.z_valid & info.z < -50)", rows, name)["p"].first_failure.position == 2
 
 
+def test_a_key_may_first_come_late(log, any_blocks):
+    lines = '{"z_valid": 0}\n' * 3 + '{"z_valid": 1, "z": -75}\n'
+    assert log("safety p: never (info.z_valid & info.z < -50)", lines, "log.jsonl")["p"].first_failure.position == 3
+    with pytest.raises(ms.LabelError, match="is it `z_valid`"):
+        log("safety p: never info.z_vlid", lines, "log.jsonl")
+
+
 def test_the_index_of_pandas_is_a_column_of_the_header(log):
     assert log("budget p: sum(1) <= 2", pd.DataFrame({"speed": [0.5, 1.5, 2.5]}).to_csv()).positions == 3
 
