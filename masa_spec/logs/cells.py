@@ -16,7 +16,7 @@ from masa_spec.runtime.predicates.array_reader import Where
 from masa_spec.util.text import shorten
 
 _WORDS = {"true": 1.0, "yes": 1.0, "false": 0.0, "no": 0.0}
-_BLANKS = pa.array(["", "NA", "na", "N/A", "n/a", "<NA>", "None", "none", "NONE", "NULL", "null"])
+_BLANKS = pa.array(["NA", "na", "N/A", "n/a", "<NA>", "None", "none", "NONE", "NULL", "null"])
 _GROUPED = r"^[-+]?[1-9]\d{0,2}[,.]\d{3}$"  # the mark could be a decimal one, or for thousands
 
 
@@ -35,6 +35,11 @@ def number_in(text: str) -> float | None:
         return None
 
 
+def _truth(text: str) -> bool | None:
+    value = None if "," in text and re.match(_GROUPED, text) else number_in(text)
+    return value == 1 if value in (0, 1) else None
+
+
 def is_list(cells: pa.Array) -> bool:
     return types.is_list(cells.type) or types.is_large_list(cells.type) or types.is_fixed_size_list(cells.type)
 
@@ -45,9 +50,15 @@ def plain(cells: pa.Array) -> pa.Array:
     cells = cells.cast(pa.dictionary(pa.int32(), pa.string())).dictionary_decode() if _is_coded_text(cells) else cells
     if "string" not in str(cells.type) or types.is_nested(cells.type):
         return cells
-    cells = pc.ascii_trim_whitespace(cells.cast(pa.string()))
-    blank = pc.is_in(cells, _BLANKS)
-    return pc.if_else(blank, None, cells) if blank.true_count else cells
+    cells = trimmed(cells.cast(pa.string()))
+    return pc.if_else(pc.is_in(cells, _BLANKS), None, cells) if _has(cells, "nN") else cells
+
+
+def trimmed(text: pa.Array) -> pa.Array:
+    """Null where nothing is left."""
+    text = pc.ascii_trim_whitespace(text) if _has(text, " \t\n") else text
+    is_empty = np.diff(_offsets(text)) == 0
+    return pc.if_else(is_empty, None, text) if is_empty.any() else text
 
 
 def _is_coded_text(cells: pa.Array) -> bool:
@@ -62,6 +73,8 @@ class Column(NamedTuple):
 
     @property
     def blank(self) -> np.ndarray:
+        if not self.cells.null_count:
+            return np.zeros(len(self.cells), bool)
         return self.cells.is_null().to_numpy(zero_copy_only=False)
 
     def error(self, row: Any, problem: str, kind: type[LogError] = LogError) -> Any:
@@ -71,12 +84,14 @@ class Column(NamedTuple):
     def truths(self) -> np.ndarray:
         """A blank is false."""
         if types.is_boolean(self.cells.type):
-            return self.cells.fill_null(False).to_numpy(zero_copy_only=False)
+            return (self.cells.fill_null(False) if self.cells.null_count else self.cells).to_numpy(zero_copy_only=False)
         if types.is_string(self.cells.type):
-            values = self._each(lambda text: None if "," in text and re.match(_GROUPED, text) else number_in(text))
-        else:
-            values = self.numbers().reshape(len(self.cells), -1)
-            values = values[:, 0] if values.shape[1] == 1 else np.full(len(values), np.nan)
+            with suppress(pa.ArrowInvalid):
+                self.cells[:64].cast(pa.bool_())  # a cast that fails takes long, so a few cells are tried first
+                return self._replace(cells=self.cells.cast(pa.bool_())).truths()
+            return self._each(_truth, False, "not true or false")
+        values = self.numbers().reshape(len(self.cells), -1)
+        values = values[:, 0] if values.shape[1] == 1 else np.full(len(values), np.nan)
         true = values == 1
         if (odd := ~true & (values != 0) & ~self.blank).any():
             raise self.error(odd.argmax(), "not true or false")
@@ -168,20 +183,26 @@ class Column(NamedTuple):
         with suppress(pa.ArrowInvalid):
             text = pc.replace_substring(text, ",", ".") if _has(text, ",") else text
             return text.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        return self._each(number_in, "not a number")
+        return self._each(number_in, math.nan, "not a number")
 
-    def _each(self, convert: Callable[[str], float | None], problem: str = "not true or false") -> np.ndarray:
+    def _each(self, convert: Callable[[str], float | None], blank: float, problem: str) -> np.ndarray:
         """Python looks at each different text just once."""
         coded = self.cells.dictionary_encode(null_encoding="encode")
-        values = [math.nan if text is None else convert(text) for text in coded.dictionary.to_pylist()]
+        values = [blank if text is None else convert(text) for text in coded.dictionary.to_pylist()]
         if None in values:
             raise self.error(pc.index(coded.indices, values.index(None)).as_py(), problem)
         return np.array(values).take(coded.indices.to_numpy())
 
 
+def _offsets(text: pa.Array) -> np.ndarray:
+    """Where each cell starts among the bytes, and then where the last stops."""
+    return np.frombuffer(text.buffers()[1], np.int32, len(text) + 1, 4 * text.offset) if len(text) else np.zeros(1, int)
+
+
 def _has(text: pa.Array, marks: str) -> bool:
     """False if no cell has any of them. It spares a search in each cell."""
-    data = bytes(text.buffers()[2] or b"")
+    offsets = _offsets(text)
+    data = bytes(memoryview(text.buffers()[2] or b"")[offsets[0] : offsets[-1]])
     return any(mark in data for mark in marks.encode())
 
 

@@ -65,7 +65,7 @@ class Clocks:
                 f"the {'step' if kind == 'step' else f'column `{name}`'} goes back{column.where(row)}, within one "
                 "episode: sort the log, add an `episode` that tells them apart or, if it counts nothing, rename it"
             )
-        if kind == "step" and (np.abs(intervals - 1) > 0).any():
+        if kind == "step" and ((intervals > 1) | (intervals < 1)).any():
             is_whole = (values % 1 == 0) & (intervals % 1 == 0)  # a `timestep` of 0.02 is a duration
             if (row := first_true(is_whole & (intervals != 1))) is not None:
                 raise LogError(
@@ -76,8 +76,9 @@ class Clocks:
             self._check_even(column, name, intervals)
 
     def _check_even(self, column: Column, name: str, intervals: np.ndarray) -> None:
-        positive, problem = intervals[intervals > 0], ""
-        usual = positive[0] if positive.min() == positive.max() else np.quantile(positive, 0.25, method="lower")
+        usual, problem = np.fmax.reduce(intervals), ""
+        if (intervals < usual).any():
+            usual = np.quantile(intervals[intervals > 0], 0.25, method="lower")
         usual = self._usual[key(name)] = min(usual, self._usual.get(key(name), math.inf))
         period, is_time = float(self._period or 0), role(name) == "clock" or (key(name) == "t" and usual != 1)
         if (row := first_true(intervals > _GAP * usual)) is not None:

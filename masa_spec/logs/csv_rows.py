@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from pyarrow import csv
 
-from masa_spec.logs.cells import number_in
+from masa_spec.logs.cells import number_in, trimmed
 from masa_spec.logs.naming import Wanted
 from masa_spec.logs.rows import LogError, Rows, key
 from masa_spec.util.cpython_internals import private_csv_module
@@ -34,16 +33,17 @@ def csv_rows(head: list[str], blocks: Iterator[str], path: str, wanted: Wanted) 
         more = islice(blocks, _LONGEST_CELL)
         while '"' in block and block.count('"') % 2 and (rest := next(more, "")):  # a cell spans the blocks
             block += rest
-        table, lines = _parsed(block, headings, separator, path, line)
+        table, starts = _parsed(block, headings, separator, path, line)
+        lines = starts[:-1]
         blank = np.ones(len(table), bool)
         for column in table.columns:
             if blank.any():
-                blank &= pc.equal(pc.ascii_trim_whitespace(column), "").fill_null(True).to_numpy(zero_copy_only=False)
+                blank &= trimmed(column).is_null().to_numpy(zero_copy_only=False)
         if not skipped and blank.any() and (is_optional or width == 1):
             texts = dict(enumerate(block.split("\n"), line))
             whole = (i for i in lines[blank].tolist() if texts[i].count(separator) == width - 1)
             skipped = next((i for i in whole if texts[i] or is_optional), 0)
-        filled = lines[~blank]
+        filled = lines[~blank] if blank.any() else lines
         if skipped and (filled > skipped).any():
             raise LogError(
                 f"{path}, line {skipped}: this row has only blank cells, so it may or may not be a position: "
@@ -51,7 +51,7 @@ def csv_rows(head: list[str], blocks: Iterator[str], path: str, wanted: Wanted) 
             )
         if len(filled):
             yield Rows(table.filter(~blank) if blank.any() else table, f"{path}, line", filled, header, separator)
-        line, block, count = line + block.count("\n"), next(blocks, ""), count + len(filled)
+        line, block, count = int(starts[-1]), next(blocks, ""), count + len(filled)
     if not count:
         raise LogError(f"{path}, line {at + 1}: the log is empty: there is no row under its header")
 
@@ -80,21 +80,25 @@ def _by_arrow(block: str, headings: list[str], separator: str) -> Any:
             pa.py_buffer(data),
             csv.ReadOptions(column_names=headings, block_size=len(data) + 1, use_threads=False),
             csv.ParseOptions(delimiter=separator, newlines_in_values=True, ignore_empty_lines=False),
-            csv.ConvertOptions(column_types=as_text, null_values=[""], strings_can_be_null=True),
+            csv.ConvertOptions(check_utf8=False, column_types=as_text, null_values=[""], strings_can_be_null=True),
         )
         return table.combine_chunks().to_batches()[0]
     return None
 
 
 def _parsed(block: str, headings: list[str], separator: str, path: str, line: int) -> tuple[Any, np.ndarray]:
-    """The rows, blank ones too, and the line on which each begins."""
+    """The rows, blank ones too, and the line on which each begins, and then that of the next block."""
     table, width = _by_arrow(block, headings, separator), len(headings)
     if table is None:  # blank rows come in any width
         table = _by_arrow(re.sub(rf"(?m)^[ \t{separator}]+$", "", block), headings, separator)
-    if table is not None and len(table) == block.count("\n", 0, -1) + 1:
-        return table, np.arange(line, line + len(table))
+    if table is not None and ('"' not in block or len(table) == block.count("\n", 0, -1) + 1):
+        return table, np.arange(line, line + len(table) + 1)
     # Arrow tells no lines, where a row has another width or a cell has several lines.
-    reader, rows, lines = _csv.reader((f"{text}\n" for text in block.split("\n")), delimiter=separator), [], [line]
+    reader, rows, lines = (
+        _csv.reader((f"{text}\n" for text in block.removesuffix("\n").split("\n")), delimiter=separator),
+        [],
+        [line],
+    )
     for cells in reader:
         if reader.line_num > lines[-1] - line + 1 and any(
             text.count(separator) >= width - 1 and text.strip() and not cell.startswith("[")
@@ -107,4 +111,4 @@ def _parsed(block: str, headings: list[str], separator: str, path: str, line: in
         rows.append(cells if len(cells) == width else [""] * width)
         lines.append(line + reader.line_num)
     table = pa.record_batch([pa.array(column) for column in zip(*rows, strict=True)], headings)
-    return table, np.array(lines[:-1])
+    return table, np.array(lines)

@@ -21,7 +21,7 @@ from masa_spec.util.text import listed
 
 Progress = Callable[[int], object]
 
-_BLOCK = 1 << 20  # characters of text
+_BLOCK, _PIECE = 1 << 21, 1 << 16  # characters of text
 _LINES_SEARCHED = 100  # for a header
 _ROWS, _BYTES = 1 << 16, 1 << 24  # the most of a table that is read at once
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
@@ -90,9 +90,14 @@ def _numbered(batches: Iterable[pa.RecordBatch], name: str, headings: list[str])
     for batch in batches:
         unread = [heading for heading in headings if heading not in batch.schema.names]
         batch = pa.record_batch(batch.columns + [pa.nulls(len(batch))] * len(unread), batch.schema.names + unread)
-        step = _rows_at_once(len(batch), batch.nbytes)
+        step = _rows_at_once(len(batch), batch.get_total_buffer_size())
         for part in (batch.slice(start, step) for start in range(0, len(batch), step)):
             yield Rows(part, f"{name}, row", np.arange(done, done := done + len(part)) + 1, name)
+
+
+def _block(text: IO[str]) -> str:
+    """Whole lines. They are decoded in pieces that fit the processor's cache."""
+    return "".join([*(text.read(min(_BLOCK, _PIECE)) for _ in range(0, _BLOCK, _PIECE)), text.readline()])
 
 
 def _text(file: Any, path: Path, wanted: Wanted) -> Iterator[Rows]:
@@ -102,7 +107,7 @@ def _text(file: Any, path: Path, wanted: Wanted) -> Iterator[Rows]:
         file, suffix = unpack(file), Path(path.stem).suffix.lower()
     # Bytes that are not UTF-8 matter only in the cells that are read.
     with io.TextIOWrapper(file, encoding="utf-8-sig", errors="backslashreplace") as text:
-        head, blocks = list(islice(text, _LINES_SEARCHED)), iter(lambda: text.read(_BLOCK) + text.readline(), "")
+        head, blocks = list(islice(text, _LINES_SEARCHED)), iter(partial(_block, text), "")
         start = "".join(head)
         if "\0" in start:
             raise LogError(f"{path} is not UTF-8 text: save it so or, if it has another format, name it for that")

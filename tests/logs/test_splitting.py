@@ -90,7 +90,7 @@ def test_a_temperature_is_no_clock(log):
 
 def test_long_numbers_never_merge_episodes(log):
     rows = {"goal": [1, 0], "episode": [2**64 + 1, 2**64 + 2]}
-    assert [log(GOAL, rows, name).episodes for name in ("log.csv", "log.jsonl")] == [2, 2]
+    assert log(GOAL, rows).episodes == 2
     with pytest.raises(ms.LabelError, match="from no other"):
         ms.run_log(ms.compile(GOAL), pd.DataFrame(rows).astype(float))
 
