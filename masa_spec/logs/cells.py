@@ -51,14 +51,19 @@ def plain(cells: pa.Array) -> pa.Array:
     if "string" not in str(cells.type) or types.is_nested(cells.type):
         return cells
     cells = trimmed(cells.cast(pa.string()))
-    return pc.if_else(pc.is_in(cells, _BLANKS), None, cells) if _has(cells, "nN") else cells
+    return _blanked(cells, pc.is_in(cells, _BLANKS)) if _has(cells, "nN") else cells
 
 
 def trimmed(text: pa.Array) -> pa.Array:
     """Null where nothing is left."""
     text = pc.ascii_trim_whitespace(text) if _has(text, " \t\n") else text
-    is_empty = np.diff(_offsets(text)) == 0
-    return pc.if_else(is_empty, None, text) if is_empty.any() else text
+    return _blanked(text, np.diff(_offsets(text)) == 0)
+
+
+def _blanked(text: pa.Array, where: Any) -> pa.Array:
+    """Not by `if_else`, which garbles a slice of text in pyarrow 18."""
+    where = np.asarray(where)
+    return text.take(pa.array(np.arange(len(text)), mask=where)) if where.any() else text
 
 
 def _is_coded_text(cells: pa.Array) -> bool:
@@ -142,7 +147,7 @@ class Column(NamedTuple):
         if not types.is_string(self.cells.type) or not _has(self.cells, "[("):
             return self
         is_zero = pc.is_in(self.cells, pa.array(["0", "0.0"]))  # as a reset's action may be
-        text = pc.if_else(is_zero, None, self.cells)
+        text = _blanked(self.cells, is_zero)
         example = "".join(text.drop_null()[:1].to_pylist())
         if not re.match(r"\[|\(.*,", example):  # to an accountant, `(5)` is negative
             return self
