@@ -14,7 +14,7 @@ from masa_spec.ir.nodes import Reading
 from masa_spec.ir.predicates import SUPPLIED
 from masa_spec.logs.cells import Column, is_list, plain
 from masa_spec.logs.naming import NOW, Wanted, spellings
-from masa_spec.logs.rows import LogError, Rows, key
+from masa_spec.logs.rows import LogError, LogRows, key
 from masa_spec.runtime.vocabulary import Vocabulary
 from masa_spec.util.text import closest, listed
 
@@ -27,7 +27,7 @@ class Cells(NamedTuple):
 class Columns:
     """Each field of a struct is a column too, such as `info.speed`. `forms` may add a `next_` to the names."""
 
-    def __init__(self, rows: Rows, wanted: Wanted) -> None:
+    def __init__(self, rows: LogRows, wanted: Wanted) -> None:
         self.rows, self._wanted, self._found = rows, wanted, dict[Any, Column | None]()
         self.all = list(_flattened(zip(rows.table.schema.names, rows.table.columns, strict=True)))
         self.names = [name for name, _ in self.all]

@@ -12,7 +12,7 @@ from pyarrow import csv
 
 from masa_spec.logs.cells import number_in, trimmed
 from masa_spec.logs.naming import Wanted
-from masa_spec.logs.rows import LogError, Rows, key
+from masa_spec.logs.rows import LogError, LogRows, key
 from masa_spec.util.cpython_internals import private_csv_module
 
 _SEPARATORS = ",;\t|"
@@ -22,7 +22,7 @@ _csv = private_csv_module()
 _csv.field_size_limit(1 << 30)
 
 
-def csv_rows(head: list[str], blocks: Iterator[str], path: str, wanted: Wanted) -> Iterator[Rows]:
+def csv_rows(head: list[str], blocks: Iterator[str], path: str, wanted: Wanted) -> Iterator[LogRows]:
     """`head` has the first lines, and `blocks` the rest, a number of whole lines at a time."""
     at, separator, headings = _header(head, wanted)
     # If no cell must be filled, a blank row could be a position. In one column, it could be a lost reading.
@@ -50,7 +50,7 @@ def csv_rows(head: list[str], blocks: Iterator[str], path: str, wanted: Wanted) 
                 "delete it if it is none, or add a `step` column"
             )
         if len(filled):
-            yield Rows(table.filter(~blank) if blank.any() else table, f"{path}, line", filled, header, separator)
+            yield LogRows(table.filter(~blank) if blank.any() else table, f"{path}, line", filled, header, separator)
         line, block, count = int(starts[-1]), next(blocks, ""), count + len(filled)
     if not count:
         raise LogError(f"{path}, line {at + 1}: the log is empty: there is no row under its header")

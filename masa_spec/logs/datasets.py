@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from masa_spec.diagnostics import MissingLibraryError
-from masa_spec.logs.rows import LogError, Rows, arrow_array
+from masa_spec.logs.rows import LogError, LogRows, arrow_array
 from masa_spec.runtime.batch.batch_labelling import BatchLabeller
 from masa_spec.runtime.predicates.array_reader import Position, row_count
 from masa_spec.runtime.vocabulary import Vocabulary
@@ -25,7 +25,7 @@ def load_dataset(folder: Path) -> Any:
         raise LogError(f"{folder} cannot be read as a Minari dataset: {error!r}") from None
 
 
-def dataset_rows(dataset: Iterable[Any], vocabulary: Vocabulary, labeller: BatchLabeller) -> Iterator[Rows]:
+def dataset_rows(dataset: Iterable[Any], vocabulary: Vocabulary, labeller: BatchLabeller) -> Iterator[LogRows]:
     """If the `labeller` has a function, what that gives is the column `labels`."""
     function = labeller.each or labeller.whole
     reads_info = "info" in vocabulary.predicates.sources or (function is not None and "info" in function.extras)
@@ -39,7 +39,7 @@ def dataset_rows(dataset: Iterable[Any], vocabulary: Vocabulary, labeller: Batch
             raise LogError(f"`info` is read, but episode {name} has no infos: collect it with `record_infos=True`")
         steps = (episode.actions, episode.rewards, episode.terminations, episode.truncations)
         position = Position(episode.observations, _aligned(episode.infos or {}, size), *map(_after_reset, steps))
-        rows = Rows(None, f"episode {name}, position", np.arange(size), f"episode {name}", episode=name)
+        rows = LogRows(None, f"episode {name}, position", np.arange(size), f"episode {name}", episode=name)
         if function is not None:
             labels, columns = labeller.supplied(position, rows.numbers == 0, None, rows.where)
             held = {label: labels[:, vocabulary.alphabet.column[label]] for label in vocabulary.declared}

@@ -16,7 +16,7 @@ import pyarrow as pa
 from masa_spec.logs.csv_rows import csv_rows
 from masa_spec.logs.json_rows import json_rows
 from masa_spec.logs.naming import Wanted
-from masa_spec.logs.rows import LogError, Rows, arrow_array
+from masa_spec.logs.rows import LogError, LogRows, arrow_array
 from masa_spec.util.text import listed
 
 Progress = Callable[[int], object]
@@ -27,7 +27,7 @@ _ROWS, _BYTES = 1 << 16, 1 << 24  # the most of a table that is read at once
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 
 
-def file_rows(path: Path, wanted: Wanted, progress: Progress) -> Iterator[Rows]:
+def file_rows(path: Path, wanted: Wanted, progress: Progress) -> Iterator[LogRows]:
     """`progress` is told how many more bytes have been read."""
     read = {".parquet": _parquet, ".pq": _parquet, ".npz": _npz}.get(path.suffix.lower(), _text)
     try:
@@ -43,7 +43,7 @@ def file_rows(path: Path, wanted: Wanted, progress: Progress) -> Iterator[Rows]:
         raise LogError(f"{path} cannot be read: {error}") from None
 
 
-def frame_rows(frame: Any, wanted: Wanted) -> Iterator[Rows]:
+def frame_rows(frame: Any, wanted: Wanted) -> Iterator[LogRows]:
     """Of a pandas DataFrame, or of anything that gives an Arrow stream, as Polars does."""
     if not hasattr(frame, "reset_index"):
         try:
@@ -57,7 +57,7 @@ def frame_rows(frame: Any, wanted: Wanted) -> Iterator[Rows]:
     return _numbered(table.to_batches(), "the table", names)
 
 
-def _parquet(file: IO[bytes], path: Path, wanted: Wanted) -> Iterator[Rows]:
+def _parquet(file: IO[bytes], path: Path, wanted: Wanted) -> Iterator[LogRows]:
     from pyarrow import parquet
 
     reader = parquet.ParquetFile(path, buffer_size=_BLOCK, pre_buffer=False)
@@ -70,7 +70,7 @@ def _parquet(file: IO[bytes], path: Path, wanted: Wanted) -> Iterator[Rows]:
         yield rows
 
 
-def _npz(file: IO[bytes], path: Path, wanted: Wanted) -> Iterator[Rows]:
+def _npz(file: IO[bytes], path: Path, wanted: Wanted) -> Iterator[LogRows]:
     with np.lib.npyio.NpzFile(file, allow_pickle=False) as arrays:
         needed = [own for own in arrays.files if wanted.may_need(own)] or arrays.files[:1]
         read = {own: arrow_array(np.atleast_1d(arrays[own])) for own in needed}
@@ -84,7 +84,7 @@ def _rows_at_once(rows: int, size: int) -> int:
     return min(_ROWS, 1 + _BYTES * rows // max(size, 1))
 
 
-def _numbered(batches: Iterable[pa.RecordBatch], name: str, headings: list[str]) -> Iterator[Rows]:
+def _numbered(batches: Iterable[pa.RecordBatch], name: str, headings: list[str]) -> Iterator[LogRows]:
     """The `headings` of columns that were not read stay, as blank columns, for messages."""
     done = 0
     for batch in batches:
@@ -92,7 +92,7 @@ def _numbered(batches: Iterable[pa.RecordBatch], name: str, headings: list[str])
         batch = pa.record_batch(batch.columns + [pa.nulls(len(batch))] * len(unread), batch.schema.names + unread)
         step = _rows_at_once(len(batch), batch.get_total_buffer_size())
         for part in (batch.slice(start, step) for start in range(0, len(batch), step)):
-            yield Rows(part, f"{name}, row", np.arange(done, done := done + len(part)) + 1, name)
+            yield LogRows(part, f"{name}, row", np.arange(done, done := done + len(part)) + 1, name)
 
 
 def _block(text: IO[str]) -> str:
@@ -100,7 +100,7 @@ def _block(text: IO[str]) -> str:
     return "".join([*(text.read(min(_BLOCK, _PIECE)) for _ in range(0, _BLOCK, _PIECE)), text.readline()])
 
 
-def _text(file: Any, path: Path, wanted: Wanted) -> Iterator[Rows]:
+def _text(file: Any, path: Path, wanted: Wanted) -> Iterator[LogRows]:
     suffix = path.suffix.lower()
     unpack = lzma.open if suffix == ".xz" else partial(pa.input_stream, compression=_CODECS.get(suffix))
     if suffix in (*_CODECS, ".xz"):

@@ -9,13 +9,13 @@ import numpy as np
 import pyarrow as pa
 from pyarrow.json import ReadOptions, read_json
 
-from masa_spec.logs.rows import LogError, Rows, arrow_array
+from masa_spec.logs.rows import LogError, LogRows, arrow_array
 from masa_spec.util.text import shorten
 
 _SMALL = 1 << 15  # characters
 
 
-def json_rows(blocks: Iterable[str], path: str) -> Iterator[Rows]:
+def json_rows(blocks: Iterable[str], path: str) -> Iterator[LogRows]:
     """Each block is a number of whole lines. Every key takes a cell in every row, so while keys vary, few are read."""
     line, size = 1, _SMALL
     for block in blocks:
@@ -28,7 +28,7 @@ def json_rows(blocks: Iterable[str], path: str) -> Iterator[Rows]:
             line, block = line + count, block[end:]
 
 
-def _rows(text: str, numbers: np.ndarray, path: str) -> Rows | None:
+def _rows(text: str, numbers: np.ndarray, path: str) -> LogRows | None:
     if text.isspace():
         return None
     table = _by_arrow(text)
@@ -37,7 +37,7 @@ def _rows(text: str, numbers: np.ndarray, path: str) -> Rows | None:
         numbers = np.array(list(lines))
         if table is None or len(table) != len(lines):
             table = _by_python([_record(line, f" ({path}, line {number})") for number, line in lines.items()])
-    return Rows(table, f"{path}, line", numbers, None)
+    return LogRows(table, f"{path}, line", numbers, None)
 
 
 def _by_arrow(block: str) -> Any:

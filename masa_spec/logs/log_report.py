@@ -14,11 +14,11 @@ from masa_spec.logs.chunks import Chunk, chunks, labelled
 from masa_spec.logs.datasets import dataset_rows, load_dataset
 from masa_spec.logs.formats import Progress, file_rows, frame_rows
 from masa_spec.logs.log_margins import LogMargins
+from masa_spec.logs.log_totals import LogResult, Totals
 from masa_spec.logs.naming import UNITS
 from masa_spec.logs.positions import PositionReader
 from masa_spec.logs.resampling import Resampler
-from masa_spec.logs.rows import LogError, Rows
-from masa_spec.logs.totals import LogResult, Totals
+from masa_spec.logs.rows import LogError, LogRows
 from masa_spec.results import Results
 from masa_spec.runtime.arrays import NUMPY
 from masa_spec.runtime.batch.batch_labelling import BatchLabeller
@@ -78,7 +78,7 @@ class Log:
             twin = closest(label, sorted(seen - spec.vocabulary.spelling.known), cutoff=0.75)
             yield f"`{label}` never held in these episodes" + (f", and undeclared `{twin}` did." if twin else ".")
 
-    def _opened(self, source: Any, progress: Progress) -> Iterator[Rows]:
+    def _opened(self, source: Any, progress: Progress) -> Iterator[LogRows]:
         if is_path := isinstance(source, str | os.PathLike):
             path = Path(os.fsdecode(source))
             if folders := [folder for folder in (path / "data", path) if (folder / "metadata.json").is_file()]:

@@ -8,12 +8,12 @@ import numpy as np
 
 from masa_spec.ir.nodes import Reading
 from masa_spec.ir.predicates import SUPPLIED
+from masa_spec.logs.boundaries import EpisodeSplitter
 from masa_spec.logs.cells import RaggedError
 from masa_spec.logs.clocks import Clocks, seconds
 from masa_spec.logs.columns import Cells, Columns
 from masa_spec.logs.naming import NEXT, NOW, Wanted, are_transitions, default_of, spellings
-from masa_spec.logs.rows import LogError, Rows, key
-from masa_spec.logs.splitting import Splitter
+from masa_spec.logs.rows import LogError, LogRows, key
 from masa_spec.runtime.arrays import first_true
 from masa_spec.spec import Spec
 from masa_spec.util.text import listed
@@ -52,12 +52,12 @@ class PositionReader:
     def __init__(self, spec: Spec, episode_column: str | None, time_column: str | None, time_unit: str | None) -> None:
         self.wanted, self.seen = Wanted(spec.vocabulary, episode_column, time_column), set[str]()
         self._vocabulary, self._time_column, self._time_unit = spec.vocabulary, time_column, time_unit
-        self._splitter, self._clocks = Splitter(spec, episode_column), Clocks(spec, time_column is not None)
+        self._splitter, self._clocks = EpisodeSplitter(spec, episode_column), Clocks(spec, time_column is not None)
         self._transitions: bool | None = None
         self._episode, self._is_dataset, self._found = "", False, set[Reading]()
         self._shapes, self._latest = dict[Reading, tuple[int, ...]](), dict[Reading, np.ndarray]()
 
-    def read(self, batches: Iterable[Rows]) -> Iterator[Positions]:
+    def read(self, batches: Iterable[LogRows]) -> Iterator[Positions]:
         for rows in batches:
             columns = Columns(rows, self.wanted)
             if self._transitions is None:

@@ -18,7 +18,7 @@ class LogError(LabelError):
     """A log cannot be read, or does not fit the spec."""
 
 
-class Rows(NamedTuple):
+class LogRows(NamedTuple):
     table: pa.RecordBatch
     place: str  # such as "log.csv, line"
     numbers: np.ndarray  # what follows that, for each row

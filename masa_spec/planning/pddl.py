@@ -9,7 +9,7 @@ from unified_planning.io import PDDLReader
 from unified_planning.model import Problem
 
 from masa_spec.diagnostics import MissingFileError
-from masa_spec.planning.brackets import Group, parse, words_of
+from masa_spec.planning.brackets import Form, parse, words_of
 from masa_spec.planning.dialect import make_strict, sections
 from masa_spec.planning.errors import ProblemError
 from masa_spec.planning.simulator import planning_lock
@@ -34,7 +34,7 @@ def read_pddl(domain: str | os.PathLike[str], problem: str | os.PathLike[str]) -
     return result
 
 
-def _tree(path: str | os.PathLike[str]) -> Group:
+def _tree(path: str | os.PathLike[str]) -> Form:
     try:
         text = Path(path).read_text(encoding="utf-8-sig", errors="replace")  # comments come in any encoding
     except FileNotFoundError:
@@ -46,7 +46,7 @@ def _tree(path: str | os.PathLike[str]) -> Group:
     return parse(text, os.fspath(path))
 
 
-def _read(*trees: Group) -> Problem | Exception:
+def _read(*trees: Form) -> Problem | Exception:
     """With a word to a line, the reader's line numbers tell which word it means."""
     try:
         return PDDLReader().parse_problem_string(*("\n".join(words_of(tree)) for tree in trees))
@@ -54,7 +54,7 @@ def _read(*trees: Group) -> Problem | Exception:
         return error
 
 
-def _explained(error: Exception, *trees: Group) -> ProblemError:
+def _explained(error: Exception, *trees: Form) -> ProblemError:
     """The fault is in the last of the files."""
     reason = " ".join(str(error).split()).replace("( ", "(").replace(" )", ")")
     if found := _PLACE.search(reason):
@@ -69,7 +69,7 @@ def _explained(error: Exception, *trees: Group) -> ProblemError:
     return ProblemError(f"{place}: {shorten(reason, 400)}")
 
 
-def _culprit(*trees: Group) -> Group:
+def _culprit(*trees: Form) -> Form:
     """For an error that has no line: the first action or initial fact that brings it on, or else the goal."""
     file = trees[-1]
     holder = next(iter(sections(file, ":init")), file)

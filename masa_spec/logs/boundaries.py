@@ -29,7 +29,7 @@ class Split(NamedTuple):
     names: list[str]
 
 
-class Splitter:
+class EpisodeSplitter:
     """Takes one batch of rows after another, in bounded memory. `named_by` and `flagged_by` are the columns used."""
 
     def __init__(self, spec: Spec, episode_column: str | None) -> None:
