@@ -32,4 +32,5 @@ from .runtime.status import Status as Status
 from .spec import Spec as Spec
 from .spec import compile as compile
 from .spec import load as load
+from .tasks import Tasks as Tasks
 from .wrappers.attaching import attach as attach

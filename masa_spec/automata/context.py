@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from masa_spec.automata.alphabet import Alphabet
 from masa_spec.automata.bdd import Bdd, TooLarge
 from masa_spec.automata.gates import OUTPUTS, Buffer, Gate
-from masa_spec.automata.growth import Bounds, Forecast
+from masa_spec.automata.growth import Forecast, TimeBounds
 from masa_spec.diagnostics import Issue
 from masa_spec.ir.missing import is_hidden
 from masa_spec.ir.nodes import Node, label, labels_in
@@ -36,7 +36,7 @@ class BuildContext:
         self.has_automaton, self.gates, self.derived = True, dict[Gate, tuple[str, ...]](), list[str]()
         self._patient = patient
 
-    def forecast(self, bdd: Bdd, bounds: Bounds) -> Forecast:
+    def forecast(self, bdd: Bdd, bounds: TimeBounds) -> Forecast:
         return Forecast(bdd, bounds, max(self.max_states, MAX_STATES), self._patient)
 
     def outputs_of(self, gate: Gate) -> list[Node]:

@@ -12,7 +12,7 @@ _FIRST_LEVELS = 3  # which say little about the rest
 _LEVELS_TO_TRUST = 6
 
 
-class Bounds(NamedTuple):
+class TimeBounds(NamedTuple):
     """A formula's longest delay and bound, its greatest sum of nested bounds, and the two ends of each of them."""
 
     delay: int = 0
@@ -21,7 +21,7 @@ class Bounds(NamedTuple):
     intervals: Sequence[tuple[int, int]] = ()
 
 
-def bounds_of(*formulas: Node) -> Bounds:
+def bounds_of(*formulas: Node) -> TimeBounds:
     delay, nested, intervals = 0, dict[Node, int](), []
     for node in temporal_parts(*formulas):
         nested[node] = max([nested[arg] for arg in node.args]) if node.temporal else 0
@@ -31,7 +31,7 @@ def bounds_of(*formulas: Node) -> Bounds:
             nested[node] += high or low
             if high is not None:  # else only the earliest position matters, so it takes a counter and not a line
                 delay = max(delay, low)
-    return Bounds(delay, max([high for _, high in intervals], default=0), max(nested.values()), intervals)
+    return TimeBounds(delay, max([high for _, high in intervals], default=0), max(nested.values()), intervals)
 
 
 class Forecast:
@@ -40,7 +40,7 @@ class Forecast:
     keeps doubling, with no bound near to stop it.
     """
 
-    def __init__(self, bdd: Bdd, bounds: Bounds, limit: int, patient: bool) -> None:
+    def __init__(self, bdd: Bdd, bounds: TimeBounds, limit: int, patient: bool) -> None:
         self._bdd, self._limit, self._patient = bdd, limit, patient
         self._delay, self._bound, self._nested, self._intervals = bounds
         self._depth, self._width, self._doublings = 0, 1, 0

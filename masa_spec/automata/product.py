@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from masa_spec.automata.bdd import Bdd
 from masa_spec.automata.context import BuildContext
-from masa_spec.automata.growth import Bounds, Forecast
+from masa_spec.automata.growth import Forecast, TimeBounds
 from masa_spec.automata.minimise import minimise
 from masa_spec.automata.symbolic_dfa import SymbolicDFA, explore
 from masa_spec.automata.verdicts import decide
@@ -48,7 +48,7 @@ class Product:
             read = sorted({*slots[left].level, *slots[right].level})
             labels = [context.order[level] for level in read]
             bdd, care = context.new_manager(labels, work)
-            early_care, forecast = context.feasible_early(labels, bdd), context.forecast(bdd, Bounds(longest=bound))
+            early_care, forecast = context.feasible_early(labels, bdd), context.forecast(bdd, TimeBounds(longest=bound))
             dfa, pairs = _pair_up(slots[left], slots[right], bdd, care, early_care, context, forecast)
             rename: Sequence[int] = range(len(dfa))
             if len(self.joins) < len(components) - 2:

@@ -57,6 +57,15 @@ class SymbolicDFA:
             at = self.high[at] if letter & bits[self.level[at]] else self.low[at]
         return ~at
 
+    def as_arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`level`, `low` and `high`, by reference: a state tests no label, and leads to itself."""
+        themselves = list(range(-len(self), 0))
+        return (
+            np.array(self.level + [-1] * len(self)),
+            np.array(self.low + themselves),
+            np.array(self.high + themselves),
+        )
+
     def parents(self) -> list[tuple[int, ...]]:
         """For each reference, the nodes that point to it and the states whose root it is."""
         nodes, size = np.arange(len(self.level)), len(self.level) + len(self.roots)

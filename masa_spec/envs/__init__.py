@@ -12,10 +12,13 @@ BUNDLED = {
     "colour_grid_world": "ColourGridWorld",
     "colour_bomb_grid_world": "ColourBombGridWorld",
     "cont_cartpole": "ContCartPole",
+    "letter_world": "LetterWorld",
 }
-
+_TIME_LIMITS = {"letter_world": 75}
 for _module, _name in BUNDLED.items():
-    gym.register(f"masa_spec/{_name}-v0", entry_point=f"masa_spec.envs.{_module}:{_name}")
+    gym.register(
+        f"masa_spec/{_name}-v0", f"masa_spec.envs.{_module}:{_name}", max_episode_steps=_TIME_LIMITS.get(_module)
+    )
 
 
 def make(name: str, **options: Any) -> gym.Env:

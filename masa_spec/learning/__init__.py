@@ -6,5 +6,16 @@ from masa_spec.learning.margin_reward import RobustnessReward
 from masa_spec.learning.risks import NoSafePolicyError
 from masa_spec.learning.shaping import Shaping
 from masa_spec.learning.shield import Shield
+from masa_spec.learning.task_families import avoidance_tasks, partial_order_tasks
 
-__all__ = ["Counterfactuals", "Lagrangian", "NoSafePolicyError", "RobustnessReward", "Shaping", "Shield", "Transition"]
+__all__ = [
+    "Counterfactuals",
+    "Lagrangian",
+    "NoSafePolicyError",
+    "RobustnessReward",
+    "Shaping",
+    "Shield",
+    "Transition",
+    "avoidance_tasks",
+    "partial_order_tasks",
+]

@@ -1,7 +1,7 @@
 """`check`: lowers a whole spec, statement by statement, and collects every error."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from fractions import Fraction
 from itertools import islice
@@ -60,10 +60,10 @@ class Analysis:
     module: Module | None
 
 
-def check(source: Source, consts: Mapping[str, Override] | None = None) -> Analysis:
-    """Never raises, whatever the text. `consts` replace the values of `const` statements."""
+def check(source: Source, consts: Mapping[str, Override] | None = None, more: Sequence[Source] = ()) -> Analysis:
+    """Never raises, whatever the text. `consts` replace the values of `const`s. `more` has a statement each."""
     lowering = _Lowering(source, consts or {})
-    statements = parse(source, lowering.imported)
+    statements = parse(source, lowering.imported, more)
     module = lowering.module(statements)
     errors = [issue.diagnostic() for issue in {issue.args: issue for issue in lowering.issues}.values()]
     return Analysis(statements, lowering.scope.symbols, errors, None if errors else module)

@@ -58,7 +58,7 @@ class OnlineCode:
     """
 
     def __init__(self, program: Program) -> None:
-        self.program, layout, wanted = program, op.Layout(), dict[Node, int]()
+        self.program, layout, wanted = program, op.CodeLayout(), dict[Node, int]()
         formulas = [_past_forms(rule) for rule in program.rules]
         for pair in formulas:
             for when, formula in zip((RUNNING, TERMINATED), pair, strict=True):
@@ -141,7 +141,7 @@ def _inputs(residue: Node) -> list[Node]:
     return [node for node in parts if node not in future and node.op is not Op.NOT]
 
 
-def _residue(root: Node, layout: op.Layout, sources: dict[Node, int], output: int, when: int) -> Residue:
+def _residue(root: Node, layout: op.CodeLayout, sources: dict[Node, int], output: int, when: int) -> Residue:
     root = _signed(root)
     future, first = future_parts(root), len(layout.instructions)
     code = op.RowCode(layout, lambda node: node not in future)

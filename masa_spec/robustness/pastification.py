@@ -13,7 +13,7 @@ _FIRST = negation(since(TRUE, TRUE, 1, 1))
 
 def pastified(formula: Node) -> Node:
     """From and to the normal form."""
-    return trampoline(_Rewriter(formula).ever(_FIRST, formula))
+    return trampoline(_Pastifier(formula).ever(_FIRST, formula))
 
 
 def future_parts(*roots: Node) -> set[Node]:
@@ -24,7 +24,7 @@ def future_parts(*roots: Node) -> set[Node]:
     return found
 
 
-class _Rewriter:
+class _Pastifier:
     def __init__(self, formula: Node) -> None:
         self._future, self._done = future_parts(formula), dict[tuple[Node, Node], Node]()
 

@@ -12,7 +12,7 @@ OPERATION, LEFT, RIGHT, SPAN, WEAK, MEMORY, DEPTH, VARIABLE, SIGN = range(9)
 WINDOW_CELLS = 3  # of a window's memory, before its two blocks
 
 
-class Layout:
+class CodeLayout:
     """What several pieces of code share: one list of instructions, and the places in one array of floats."""
 
     def __init__(self) -> None:
@@ -26,7 +26,7 @@ class Layout:
 class RowCode:
     """`inputs` has the row of each node that is not worked out here."""
 
-    def __init__(self, layout: Layout, is_input: Callable[[Node], bool]) -> None:
+    def __init__(self, layout: CodeLayout, is_input: Callable[[Node], bool]) -> None:
         self._layout, self._is_input, self.instructions = layout, is_input, layout.instructions
         self.inputs: dict[Node, int] = {}
         self._rows: dict[Node, int] = {}

@@ -90,7 +90,7 @@ class WholeEpisodes:
     def _in_loops(self, _: Arrays, count: int) -> Callable[..., np.ndarray]:
         from masa_spec.robustness.row_loops import whole_episodes  # which loads numba
 
-        layout = row_code.Layout()
+        layout = row_code.CodeLayout()
         code = row_code.RowCode(layout, lambda node: node.op is Op.LABEL)
         outputs = np.array([code.operand(formula) for formula in self._formulas[:count]])
         instructions, rows = np.array(code.instructions), np.array(list(code.inputs.values()), int)

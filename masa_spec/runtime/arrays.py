@@ -80,6 +80,10 @@ class Arrays:
             np.put_along_axis(rows, columns[..., None], values[..., None], axis=-1)
         return rows
 
+    def is_traced(self, array: Array) -> bool:
+        """Whether its values are not known yet, as under `jax.jit`."""
+        return False
+
     def refuse(self, mask: Array, error: Callable[[int, Any], Exception], values: Array) -> None:
         """Raises `error(row, values[row])` for the first row that is marked, if any is."""
         if np.count_nonzero(mask):
@@ -175,9 +179,12 @@ class JaxArrays(Arrays):
             rows = self.xp.put_along_axis(rows, columns[..., None], values[..., None], axis=-1, inplace=False)
         return rows
 
+    def is_traced(self, array: Array) -> bool:
+        return isinstance(array, self.jax.core.Tracer)
+
     def refuse(self, mask: Array, error: Callable[[int, Any], Exception], values: Array) -> None:
         jax, xp, size = self.jax, self.xp, np.dtype(self.real).itemsize // 4
-        if not isinstance(mask, jax.core.Tracer):
+        if not self.is_traced(mask):
             return super().refuse(np.asarray(mask), error, jax.lax.stop_gradient(values))
 
         @jax.custom_batching.custom_vmap

@@ -16,6 +16,8 @@ ENV_COST = "env_cost"  # if the environment has a cost of its own
 EPISODE_SPEC = "episode_spec"
 EPISODE_VALUES = "episode_values"  # for expectations whose value is not just their total
 
+TASK, TASK_REWARD, IS_SUCCESS = "task", "task_reward", "is_success"  # with a set of tasks
+
 TEAM = "team"
 #: Those of the team's monitor that each agent gets under `TEAM`.
 TEAM_KEYS = (LABELS, COST, COSTS, VIOLATED, EPISODE_SPEC)

@@ -1,6 +1,7 @@
 """Parses a spec one statement at a time, so that an error in one hides none in the others."""
 
 import os
+from collections.abc import Sequence
 from functools import cache
 from importlib.resources import files
 
@@ -28,13 +29,15 @@ def too_deep(span: Span) -> Issue:
     return Issue("limit", span, f"this is nested past the limit of {MAX_NESTING} deep", hint)
 
 
-def parse(source: Source, imported: list[Source] | None = None) -> list[Statement]:
-    """The statements of a text, with those of each imported file in its place.
+def parse(source: Source, imported: list[Source] | None = None, more: Sequence[Source] = ()) -> list[Statement]:
+    """The statements of a text, with those of each imported file in its place, and then those of `more` texts.
 
     It never raises: what cannot be read becomes an `Unreadable` statement. Those files are added to `imported`.
     """
     parser = _Parser([] if imported is None else imported)
     parser.read(source, Span(source, 0, 1))
+    for other in more:
+        parser.read_alone(other)
     return parser.statements
 
 
@@ -62,6 +65,14 @@ class _Parser:
         while start < len(tokens) and self._failures < MAX_ISSUES:
             start = self._statement(tokens, start)
         self._open.pop()
+
+    def read_alone(self, source: Source) -> None:
+        """A text that has a limit on its size to itself, and that must be one statement."""
+        before, self._bytes = len(self.statements), 0
+        self.read(source, Span(source, 0, 1))
+        if len(self.statements) > before + 1 and not self._failures:
+            whole = Span(source, 0, len(source.text))
+            self._fail(Issue("syntax", whole, "this is more than one formula", "give each as a text of its own"), ())
 
     def _statement(self, tokens: list[Word], start: int) -> int:
         """Gives where the next one starts."""

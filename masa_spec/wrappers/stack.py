@@ -11,6 +11,7 @@ import gymnasium as gym
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.labelling import LabelFunction
 from masa_spec.spec import Spec
+from masa_spec.tasks import Tasks
 from masa_spec.wrappers.gymnasium_internals import max_episode_steps, member_class_names
 
 _RESCALERS = {"obs": ("NormalizeObservation", "RescaleObservation"), "reward": ("NormalizeReward", "ClipReward")}
@@ -25,7 +26,7 @@ _KEEP_DYNAMICS = {
 _MARKS = ("rescales", "hides_labels", "masa_spec")
 
 
-def check_raw_readings(env: Any, spec: Spec | None, label_fn: LabelFunction | None) -> None:
+def check_raw_readings(env: Any, spec: Spec | Tasks | None, label_fn: LabelFunction | None) -> None:
     """A threshold on a normalised number means something else, and may never be crossed."""
     read = set(spec.vocabulary.predicates.sources if spec else ())
     if label_fn is not None and label_fn.takes_obs:
@@ -37,7 +38,7 @@ def check_raw_readings(env: Any, spec: Spec | None, label_fn: LabelFunction | No
                 raise UsageError(f"the labels would read `{source}` after {kinds[0]} has changed it: {advice}")
 
 
-def check_labels_survive(env: Any, spec: Spec) -> None:
+def check_labels_survive(env: Any, spec: Spec | Tasks) -> None:
     """An inner spec that only defines labels replaces the environment's `info["labels"]` with its own."""
     for inner in (marks["masa_spec"] for _, marks in _described(env) if marks.get("hides_labels")):
         if lost := [name for name in spec.vocabulary.declared if name not in inner.labels]:
@@ -47,7 +48,7 @@ def check_labels_survive(env: Any, spec: Spec) -> None:
             )
 
 
-def check_period(env: Any, spec: Spec) -> None:
+def check_period(env: Any, spec: Spec | Tasks) -> None:
     """With another length of step, every duration in the spec would mean something else."""
     if spec.module.period is None:
         return

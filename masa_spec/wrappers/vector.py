@@ -1,7 +1,9 @@
 """`attach` for a Gymnasium vector environment."""
 
 import copy
-from typing import Any
+from collections.abc import Callable
+from functools import partial
+from typing import Any, Protocol
 
 import gymnasium as gym
 import numpy as np
@@ -12,7 +14,9 @@ from masa_spec.runtime.batch.batch_labelling import BatchLabeller
 from masa_spec.runtime.info import COST, COSTS, ENV_COST, VIOLATED, Info, mask_of
 from masa_spec.runtime.labelling import LabelFn
 from masa_spec.runtime.predicates.array_reader import Position
+from masa_spec.runtime.vocabulary import Vocabulary
 from masa_spec.spec import Spec
+from masa_spec.tasks import Tasks
 from masa_spec.wrappers import vector_infos
 from masa_spec.wrappers.abandoning import AbandonmentWarning
 from masa_spec.wrappers.gymnasium_internals import before_batching_info
@@ -23,47 +27,53 @@ from masa_spec.wrappers.stack import check_labels_survive, check_period, check_r
 from masa_spec.wrappers.vector_monitor import VectorMonitor
 
 
-class MonitoredVectorEnv(gym.vector.VectorWrapper):
-    """Made by `attach`. This follows the autoreset mode, and leaves the monitoring to `VectorMonitor`.
+class Members(Protocol):
+    """What follows the members' episodes. `space` is a member's new observation space, if that changes."""
 
-    `monitor[name]` has a property's fields as arrays, and `masa_spec` is the spec.
+    space: gym.Space | None
+
+    @property
+    def ended(self) -> np.ndarray: ...
+    def start(self, obs: Any, infos: Info, rows: np.ndarray) -> Info: ...
+    def arrive(self, position: Position, fresh: np.ndarray) -> tuple[Info, Any, Any, np.ndarray | None]: ...
+    def observe(self, obs: Any) -> Any: ...
+    def failing_if_ended(self, rows: np.ndarray) -> list[str]: ...
+
+
+class AttachedVectorEnv(gym.vector.VectorWrapper):
+    """Follows the autoreset mode, and leaves the episodes to the `Members` that `follow` makes.
+
+    `stopper` names what may end an episode unknown to the environment, if anything may.
     """
 
     def __init__(
-        self,
-        env: gym.vector.VectorEnv,
-        spec: Spec,
-        label_fn: LabelFn | None = None,
-        obs_type: str | None = None,
-        batch_label_fn: LabelFn | None = None,
-        **options: Any,
-    ) -> None:
+        self, env: gym.vector.VectorEnv, spec: Spec | Tasks, vocabulary: Vocabulary, label_fn: LabelFn | None,
+        batch_label_fn: LabelFn | None, stopper: str, follow: Callable[[BatchLabeller], Members],
+    ) -> None:  # fmt: skip
         super().__init__(env)
         base: Any = env.unwrapped
-        self.masa_spec, self.options = spec, Options(spec, options)
         self._mode = _autoreset_mode(env)
-        if any(isinstance(layer, MonitoredVectorEnv) for layer in wrapper_chain(env)):
+        if any(isinstance(layer, AttachedVectorEnv) for layer in wrapper_chain(env)):
             raise UsageError("this vector environment has a spec already: put all the properties in one")
         if unfit := [name for layer in wrapper_chain(env) if (name := type(layer).__name__) in _GO_OUTSIDE]:
             raise UsageError(f"monitors read numpy arrays and batched infos: attach first, and put {unfit[0]} outside")
         self._native = not isinstance(base, SyncVectorEnv | AsyncVectorEnv)
-        if self._native and self.options.terminates:
-            raise UsageError(_CANNOT_RESET_ONE.format("the terminate_on options"))
-        if self.options.terminates:
-            _check_partial_resets(env)
+        if self._native and stopper:
+            raise UsageError(_CANNOT_RESET_ONE.format(stopper))
+        if stopper:
+            _check_partial_resets(env, stopper)
         self._obs = Splitter(env.single_observation_space, self.num_envs)
         self._actions = Splitter(env.single_action_space, self.num_envs)
         members = base.envs if isinstance(base, SyncVectorEnv) and self._mode is not AutoresetMode.SAME_STEP else None
         layouts = {"obs": self._obs, "action": self._actions}
-        labeller = BatchLabeller(self.options.vocabulary, label_fn, batch_label_fn, env, members, layouts)
-        self._monitors = VectorMonitor(env, spec, labeller, obs_type, self.options)
+        labeller = BatchLabeller(vocabulary, label_fn, batch_label_fn, env, members, layouts)
+        self._monitors = follow(labeller)
         check_period(env, spec)
         check_raw_readings(env, spec, labeller.each or labeller.whole)
         if label_fn is None and batch_label_fn is None:
             check_labels_survive(env, spec)
-        self.monitor = self._monitors.batch
-        if self._monitors.augmenter is not None:
-            self.single_observation_space = self._monitors.augmenter.space
+        if self._monitors.space is not None:
+            self.single_observation_space = self._monitors.space
             self.observation_space = gym.vector.utils.batch_space(self.single_observation_space, self.num_envs)
         self._seen = Splitter(self.single_observation_space, self.num_envs)
         self._abandonment = AbandonmentWarning()
@@ -82,7 +92,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
             raise NoEpisodeError
         rows = ~self._nobody if mask is None else np.array(mask)
         if self._running and self._abandonment.is_due:
-            self._abandonment.warn(self.monitor.failing_if_ended(rows))
+            self._abandonment.warn(self._monitors.failing_if_ended(rows))
         self._running = False
         obs, infos = self.env.reset(seed=seed, options=copy.copy(options))  # which takes the mask out of its options
         added = self._monitors.start(obs, infos, rows)
@@ -102,7 +112,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
             result = self._arrive_and_reset(position)
         else:
             added, rewards, terminated, self._stopped = self._monitors.arrive(position, self._finished)
-            self._finished = self.monitor.ended
+            self._finished = self._monitors.ended
             obs, infos = self._monitors.observe(position.obs), _with(position.info, added)
             result = obs, rewards, terminated, position.truncated, infos
         self._running = True
@@ -153,7 +163,7 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
             reported = vector_infos.joined(vector_infos.only(infos, ~done), ending)
             position = position._replace(obs=arrived, info=reported)
         added, rewards, terminated, stopped = monitors.arrive(position, self._nobody)
-        seen, reported, done = monitors.observe(position.obs), _with(position.info, added), self.monitor.ended
+        seen, reported, done = monitors.observe(position.obs), _with(position.info, added), self._monitors.ended
         if not done.any():
             return seen, rewards, terminated, position.truncated, reported
         final = {"final_obs": self._seen.boxed(seen, done), "final_info": vector_infos.only(reported, done)}
@@ -163,6 +173,27 @@ class MonitoredVectorEnv(gym.vector.VectorWrapper):
         infos = vector_infos.joined(vector_infos.only(reported, ~done), started)
         infos |= final | {"_final_obs": done.copy(), "_final_info": done.copy()}
         return monitors.observe(obs), rewards, terminated, position.truncated, infos
+
+
+class MonitoredVectorEnv(AttachedVectorEnv):
+    """Made by `attach`. `monitor[name]` has a property's fields as arrays, and `masa_spec` is the spec."""
+
+    _monitors: VectorMonitor
+
+    def __init__(
+        self,
+        env: gym.vector.VectorEnv,
+        spec: Spec,
+        label_fn: LabelFn | None = None,
+        obs_type: str | None = None,
+        batch_label_fn: LabelFn | None = None,
+        **options: Any,
+    ) -> None:
+        self.masa_spec, self.options = spec, Options(spec, options)
+        follow = partial(VectorMonitor, env, spec, obs_type=obs_type, options=self.options)
+        stopper = "the terminate_on options" if self.options.terminates else ""
+        super().__init__(env, spec, self.options.vocabulary, label_fn, batch_label_fn, stopper, follow)
+        self.monitor = self._monitors.batch
 
 
 def _autoreset_mode(env: gym.vector.VectorEnv) -> AutoresetMode:
@@ -177,13 +208,13 @@ def _autoreset_mode(env: gym.vector.VectorEnv) -> AutoresetMode:
     return AutoresetMode(mode)
 
 
-def _check_partial_resets(env: gym.vector.VectorEnv) -> None:
+def _check_partial_resets(env: gym.vector.VectorEnv, stopper: str) -> None:
     """Gymnasium's own wrappers take the reset of one member for a reset of all."""
     for layer in wrapper_chain(env):
         if isinstance(layer, gym.vector.VectorWrapper) and not is_stateless(layer):
             name = type(layer).__name__
             raise UsageError(
-                f"the terminate_on options reset members behind {name}'s back, which would corrupt what it keeps: "
+                f"{stopper} reset members behind {name}'s back, which would corrupt what it keeps: "
                 f"attach first, and put {name} outside"
             )
 

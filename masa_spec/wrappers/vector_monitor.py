@@ -23,7 +23,7 @@ def _spans(rows: np.ndarray) -> np.ndarray:
     return np.stack([np.arange(len(rows)), np.arange(len(rows)) + rows])
 
 
-def _in_environment(row: int) -> str:
+def in_environment(row: int) -> str:
     return f" (in environment {row})"
 
 
@@ -35,6 +35,8 @@ class VectorMonitor:
         self.augmenter: Augmenter | CompactView | None = None
         if obs_type is not None:
             self.augmenter = CompactView(spec, space) if obs_type == COMPACT else augmenter_for(spec, obs_type, space)
+        self.space = None if self.augmenter is None else self.augmenter.space
+        self.failing_if_ended = self.batch.failing_if_ended
         self._rewards, self._infos = VectorRewardModifier(options, self.batch), InfoWriter(self.batch, options.cost)
         # A budget that counts a deadline must know whether an option ends the episode before it is charged.
         self._reads_again = options.terminates and any(
@@ -43,12 +45,16 @@ class VectorMonitor:
         self._margins = BatchMargins(spec.online_code, env.num_envs) if options.robustness else None
         self._nobody = np.zeros(env.num_envs, bool)
 
+    @property
+    def ended(self) -> np.ndarray:
+        return self.batch.ended
+
     def start(self, obs: Any, infos: Info, rows: np.ndarray) -> Info:
         """Reads position 0 in the marked environments, and gives the infos of just those."""
         position = Position(obs, infos, None, None, self._nobody, self._nobody)
-        labels, signals = self._labeller(position, rows, rows, _in_environment)
+        labels, signals = self._labeller(position, rows, rows, in_environment)
         spans, ended = _spans(rows), self.batch.ended & ~rows
-        costs = self.batch.advance(labels, signals, spans, rows, self._nobody, self._nobody, _in_environment)
+        costs = self.batch.advance(labels, signals, spans, rows, self._nobody, self._nobody, in_environment)
         self.batch.ended = ended
         self._rewards.start(costs, rows)
         added = self._infos(labels, costs, self._nobody)
@@ -63,9 +69,9 @@ class VectorMonitor:
         """
         batch, rewards, terminated, stopped = self.batch, position.reward, position.terminated, None
         last = np.logical_or(terminated, position.truncated)
-        labels, signals = self._labeller(position, fresh, None, _in_environment)
+        labels, signals = self._labeller(position, fresh, None, in_environment)
         saved = batch.saved() if self._reads_again else None
-        costs = batch.advance(labels, signals, None, fresh, last, np.asarray(terminated, bool), _in_environment)
+        costs = batch.advance(labels, signals, None, fresh, last, np.asarray(terminated, bool), in_environment)
         if (
             self._options.terminates
             and (decided := self._rewards.ends_episode() & ~fresh & np.logical_not(terminated)).any()
@@ -74,11 +80,11 @@ class VectorMonitor:
             terminated, last = terminated | decided, last | decided
             if saved is None:
                 costs += batch.advance(
-                    labels, signals, _spans(self._nobody), self._nobody, last, decided, _in_environment
+                    labels, signals, _spans(self._nobody), self._nobody, last, decided, in_environment
                 )
             else:
                 batch.restore(saved)
-                costs = batch.advance(labels, signals, None, fresh, last, np.asarray(terminated, bool), _in_environment)
+                costs = batch.advance(labels, signals, None, fresh, last, np.asarray(terminated, bool), in_environment)
         if self._options.pays:
             rewards = self._rewards.modified(rewards, costs, fresh)
         added = self._infos(labels, costs, last)

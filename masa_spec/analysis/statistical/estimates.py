@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from masa_spec.analysis.statistical.samples import Episode
+from masa_spec.analysis.statistical.task_outcomes import TaskSuccess
 from masa_spec.compat.masa_constraints import Constraint
 from masa_spec.diagnostics import LabelError
 from masa_spec.ir.properties import Bound
@@ -54,7 +55,9 @@ class Estimate(Result):
         return self.holds is not None if self.claim else self.holds is False
 
 
-def estimate(prop: Property | Constraint, episodes: Sequence[Episode], horizon: int, alpha: float) -> Estimate:
+def estimate(
+    prop: Property | Constraint | TaskSuccess, episodes: Sequence[Episode], horizon: int, alpha: float
+) -> Estimate:
     """Each interval is wrong with probability at most `alpha`. No episode has more than `horizon` steps."""
     bound, total = prop.bound, len(episodes)
     satisfied, undecided, costs, values = np.array([e.outcomes[prop.name][:4] for e in episodes], dtype=float).T

@@ -15,18 +15,20 @@ from masa_spec.analysis.statistical.report import Report
 from masa_spec.analysis.statistical.rollouts import Progress, RolloutWorker, episode_seeds, no_progress
 from masa_spec.analysis.statistical.runner import Setup
 from masa_spec.analysis.statistical.samples import Sample
+from masa_spec.analysis.statistical.task_outcomes import failing_tasks
 from masa_spec.analysis.statistical.workers import Pool
 from masa_spec.arguments import whole_number
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.labelling import LabelFn
 from masa_spec.spec import SpecLike, as_spec
+from masa_spec.tasks import Tasks
 from masa_spec.util.text import shorten
 
 _FIRST_ANALYSIS = 32
 
 
 def evaluate(
-    spec: SpecLike | None,
+    spec: SpecLike | Tasks | None,
     env: str | Callable[[], gym.Env],
     policy: Any = None,
     *,
@@ -61,7 +63,7 @@ def evaluate(
     for name, given in (("label_fn", label_fn), ("obs_type", obs_type)):
         if spec is None and given is not None:
             raise UsageError(f"with spec=None, the environment has its monitor already: give {name} to attach instead")
-    spec = None if spec is None else as_spec(spec)
+    spec = spec if spec is None or isinstance(spec, Tasks) else as_spec(spec)
     setup = Setup(spec, env, _as_policy(policy, deterministic), label_fn, obs_type, max_steps, num_envs)
     sample = Sample()
     with RolloutWorker(setup) as worker, Parallel(n_jobs=n_jobs, return_as="list") as parallel:
@@ -82,6 +84,7 @@ def evaluate(
         estimates |= {name: replace(e, holds=None, more_episodes=None) for name, e in estimates.items() if e.holds}
     report = Report(estimates)
     report.spec, report.provenance = worker.first.spec, described
+    report.failing_tasks = [] if worker.first.tasks is None else failing_tasks(worker.first.tasks.names, played)
     report.records, report.failures = played, sample.failures
     report.seed, report.num_envs, report.stop_early = seeds[0], num_envs, bool(stop_early)
     report.episodes, report.confidence, report.max_steps = len(played), float(confidence), int(horizon)

@@ -7,15 +7,17 @@ from typing import Any
 
 from masa_spec.analysis.statistical.estimates import Estimate
 from masa_spec.analysis.statistical.samples import Episode, FailedEpisode
+from masa_spec.analysis.statistical.task_outcomes import FailingTask
 from masa_spec.results import Results
 from masa_spec.spec import Spec
 from masa_spec.util.json_text import json_text
-from masa_spec.util.text import closest, counted, printable
+from masa_spec.util.text import closest, counted, printable, shorten
 
 _SUMMARY = (
     "episodes", "mean_return", "confidence", "max_steps", "longest", "cut", "unseen", "undeclared", "typo", "seed",
     "num_envs", "stop_early",
 )  # fmt: skip
+_TASKS_SHOWN = 5
 
 
 class Report(Results[Estimate]):
@@ -26,6 +28,7 @@ class Report(Results[Estimate]):
     `typo` says which two of them look like one label; nothing is then reported as true.
 
     `records` has every episode, `failures` the worst for each property, and `provenance` says what was evaluated.
+    A set of tasks is one property, `tasks`, and `failing_tasks` has those that failed, the worst first.
     """
 
     episodes: int
@@ -44,6 +47,12 @@ class Report(Results[Estimate]):
     records: list[Episode]
     failures: dict[str, FailedEpisode]
     provenance: dict[str, Any]
+    failing_tasks: list[FailingTask]
+
+    @property
+    def success_rate(self) -> float:
+        """The share of the episodes that satisfied every property, or met their task."""
+        return sum(all(own.satisfied for own in record.outcomes.values()) for record in self.records) / self.episodes
 
     @property
     def notes(self) -> list[str]:
@@ -59,6 +68,10 @@ class Report(Results[Estimate]):
             notes.append("The agent takes action masks, and played without any: the environment gives none.")
         for name, found in self.items():
             notes += [f"{name}: {note}." for note in self._notes_on(found)]
+        for task, formula, failed, played, seed in self.failing_tasks[:_TASKS_SHOWN]:
+            notes.append(
+                f"Task {task}, `{shorten(formula)}`, failed in {failed} of {played} episodes, as with seed {seed}."
+            )
         return notes
 
     def answer(self, name: str) -> str:
@@ -79,6 +92,7 @@ class Report(Results[Estimate]):
                 "notes": self.notes,
                 **{name: getattr(self, name) for name in _SUMMARY},
                 **self.provenance,
+                "failing_tasks": [own._asdict() for own in self.failing_tasks],
                 "records": [_record(episode) for episode in self.records],
             }
         )
@@ -93,7 +107,9 @@ class Report(Results[Estimate]):
         rows = []
         for name, found in self.items():
             interval = "interval [{:.4g}, {:.4g}]".format(*found.interval)
-            if found.mean_value is None:
+            if self.records[0].task is not None:
+                rows.append(f"{name}: a success rate of {found.observed}, {interval}")
+            elif found.mean_value is None:
                 rows.append(f"{name}: {self.answer(name)}, {interval}, mean cost {found.mean_cost:.4g}")
             else:
                 rows.append(f"{name}: {self.answer(name)}, mean {found.mean_value:.4g}, {interval}")
@@ -140,5 +156,6 @@ def _record(episode: Episode) -> dict[str, Any]:
         "return": episode.reward,
         "length": episode.steps,
         "terminated": episode.terminated,
+        **({} if episode.task is None else {"task": episode.task}),
         "outcomes": {name: outcome._asdict() for name, outcome in episode.outcomes.items()},
     }

@@ -8,6 +8,7 @@ import gymnasium as gym
 
 from masa_spec.analysis.statistical.agents import Agent
 from masa_spec.analysis.statistical.samples import Episode, FailedEpisode, Outcome, Sample
+from masa_spec.analysis.statistical.task_outcomes import TaskSuccess
 from masa_spec.compat.constraint_env import ConstraintEnv
 from masa_spec.compat.masa_constraints import Constraint
 from masa_spec.diagnostics import LabelError, UsageError
@@ -18,9 +19,12 @@ from masa_spec.runtime.labelling import LabelFn
 from masa_spec.runtime.scalar.episodes import Recording
 from masa_spec.runtime.spelling import Spelling
 from masa_spec.spec import Spec
+from masa_spec.tasks import Tasks
+from masa_spec.wrappers.attaching import attach
 from masa_spec.wrappers.making import check_max_steps, make_single
 from masa_spec.wrappers.single import MonitoredEnv
 from masa_spec.wrappers.stack import time_limits, wrapper_chain
+from masa_spec.wrappers.task_env import TaskEnv
 
 DEFAULT_MAX_STEPS = 1000
 
@@ -29,7 +33,7 @@ DEFAULT_MAX_STEPS = 1000
 class Setup:
     """All that a worker needs. With no `spec`, the environment brings its own monitor."""
 
-    spec: Spec | None
+    spec: Spec | Tasks | None
     env: str | Callable[[], gym.Env]
     policy: Agent | Callable[..., Any] | None
     label_fn: LabelFn | None
@@ -49,8 +53,8 @@ class EpisodeRunner:
         self._cuts = self.horizon not in limits
         if setup.spec is not None:
             limited = gym.wrappers.TimeLimit(env, self.horizon) if self._cuts else env
-            env = MonitoredEnv(limited, setup.spec, setup.label_fn, setup.obs_type)
-        found = [layer for layer in wrapper_chain(env) if isinstance(layer, MonitoredEnv | ConstraintEnv)]
+            env = attach(limited, setup.spec, setup.label_fn, setup.obs_type)
+        found = [layer for layer in wrapper_chain(env) if isinstance(layer, MonitoredEnv | ConstraintEnv | TaskEnv)]
         if not found:
             raise UsageError("with spec=None, the factory's environment must come from attach or make_env")
         if setup.spec is None and found[1:]:
@@ -66,11 +70,18 @@ class EpisodeRunner:
     def spec(self) -> Spec | None:
         return self.monitored.masa_spec if isinstance(self.monitored, MonitoredEnv) else None
 
-    def subject(self) -> tuple[Sequence[Property | Constraint], Sequence[str], Spelling]:
+    @property
+    def tasks(self) -> Tasks | None:
+        return self.monitored.tasks if isinstance(self.monitored, TaskEnv) else None
+
+    def subject(self) -> tuple[Sequence[Property | Constraint | TaskSuccess], Sequence[str], Spelling]:
         """The properties, the named labels that they read, and the spelling of all that are declared or defined."""
         if isinstance(self.monitored, ConstraintEnv):
             constraint = self.monitored.constraint
             return [constraint], constraint.labels, Spelling(constraint.labels)
+        if isinstance(self.monitored, TaskEnv):
+            vocabulary = self.monitored.tasks.vocabulary
+            return [TaskSuccess()], vocabulary.declared, vocabulary.spelling
         spec = self.monitored.masa_spec
         return (
             list(spec.properties.values()),
@@ -111,6 +122,8 @@ class EpisodeRunner:
         saw_termination = terminated and self._monitor is not None and self._monitor.ended
         cut, outcomes = self._cuts and not terminated and self.steps == self.horizon, self._outcomes(terminated)
         episode = Episode(self.seed, self.steps, self._return, terminated, cut, outcomes, frozenset(self._seen))
+        if isinstance(self.monitored, TaskEnv):
+            episode = episode._replace(task=self.monitored.task)
         if failed := self._failed(outcomes):
             trace, signals = map(list, zip(*self._read, strict=True))
             for name in failed:
@@ -132,6 +145,9 @@ class EpisodeRunner:
             metrics = self.info["constraint"]["episode"]
             cost = float(metrics.get("cum_cost", metrics.get("cum_unsafe", metrics.get("violated"))))
             return {self.monitored.constraint.name: Outcome(bool(metrics["satisfied"]), False, cost, cost)}
+        if isinstance(self.monitored, TaskEnv):
+            is_met = self.monitored.is_success
+            return {TaskSuccess.name: Outcome(is_met, False, float(not is_met), float(not is_met))}
         monitor, spec = self.monitored.monitor, self.monitored.masa_spec
         # Only the environment's own end is a state that it stays in.
         terminated &= not any(layer.stopped for layer in wrapper_chain(self.env) if isinstance(layer, MonitoredEnv))

@@ -26,6 +26,7 @@ class Episode(NamedTuple):
     cut: bool  # by `max_steps`, rather than by the environment
     outcomes: dict[str, Outcome]
     labels: frozenset[str]  # all that held at some position
+    task: int | None = None  # its index in a set of tasks
 
 
 class FailedEpisode(NamedTuple):

@@ -89,10 +89,7 @@ class DenseTables:
         return DenseTables, (self.program,)
 
     def _add(self, rule: int, dfa: SymbolicDFA, columns: Sequence[int], starts_satisfied: bool) -> None:
-        count = len(dfa)
-        # Indexed by reference: a state tests no label, and leads to itself.
-        level = np.array(dfa.level + [-1] * count)
-        low, high = (np.array(children + list(range(-count, 0))) for children in (dfa.low, dfa.high))
+        count, (level, low, high) = len(dfa), dfa.as_arrays()
         unread, references = sorted(set(dfa.level)), np.array(dfa.roots)
         stages: list[list[int]] = []
         blocks = []

@@ -1,0 +1,1 @@
+"""Many tasks over one vocabulary, as one table."""
