@@ -9,7 +9,7 @@ import numpy as np
 from masa_spec.ir.missing import hidden_label
 from masa_spec.ir.nodes import Node, Op
 from masa_spec.robustness.online import EpisodeMargins
-from masa_spec.runtime.predicates.margins import margin_signal, side_signal, sides_of
+from masa_spec.runtime.predicates.margins import margin_signal, measured_labels, side_signal, sides_of
 from masa_spec.runtime.scalar.episodes import Recording
 from masa_spec.spec import Spec
 from masa_spec.util.text import shorten
@@ -28,8 +28,8 @@ class SignalCurve(NamedTuple):
 
 def has_numbers(spec: Spec, recording: Recording) -> bool:
     """Whether the episode was read `with_sides`."""
-    first = recording.signals[0] if recording.signals else None
-    return bool(first) and any(margin_signal(name) in first for name in spec.module.definitions)  # type: ignore[operator]
+    first = (recording.signals or [None])[0] or ()
+    return any(margin_signal(name) in first for name in measured_labels(spec.module))
 
 
 def signal_curves(spec: Spec, recording: Recording) -> list[SignalCurve]:
@@ -40,7 +40,7 @@ def signal_curves(spec: Spec, recording: Recording) -> list[SignalCurve]:
         return [math.nan if hidden_label(label) in labels else signals[signal] for labels, signals in rows]
 
     curves: dict[Node, SignalCurve] = {}
-    for label in filter(spec.module.definitions.__contains__, spec.labels_read):
+    for label in filter(measured_labels(spec.module).__contains__, spec.labels_read):
         definition = spec.module.definitions[label]
         if not (sides := sides_of(definition)):
             zeros = [0.0] * len(recording.trace)

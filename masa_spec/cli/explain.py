@@ -9,11 +9,12 @@ from masa_spec.automata.context import MAX_STATES
 from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
 from masa_spec.cli.output import print_json, print_table
+from masa_spec.cli.run import EpisodeColumn, TimeColumn, TimeUnit
 from masa_spec.diagnostics import SpecError, UsageError
 from masa_spec.spec import Spec
 from masa_spec.util.text import listed, printable
 
-Log = Annotated[Path | None, typer.Argument(help="A CSV or JSON Lines file of recorded episodes.")]
+Log = Annotated[Path | None, typer.Argument(help="Recorded episodes, as `run` takes them.")]
 EpisodeName = Annotated[str | None, typer.Option(help="Which episode of the log. Default: the first that fails.")]
 Output = Annotated[Path | None, typer.Option("--output", "-o", help="An .svg or .png file. Default: FILE.svg.")]
 Properties = Annotated[list[str] | None, typer.Option("--property", metavar="NAME", help="Only this property.")]
@@ -23,6 +24,9 @@ def explain(
     file: SpecFile,
     log: Log = None,
     episode: EpisodeName = None,
+    episode_column: EpisodeColumn = None,
+    time_column: TimeColumn = None,
+    time_unit: TimeUnit = None,
     properties: Properties = None,
     const: Consts = None,
     max_states: MaxStates = MAX_STATES,
@@ -38,7 +42,7 @@ def explain(
             rows = ([name, *(text or "(none)" for text in found.values())] for name, found in examples.items())
             print_table(["property", "satisfied by", "violated by"], rows)
         return True
-    name, timeline = _timeline(spec, log, episode)
+    name, timeline = _timeline(spec, log, episode, episode_column, time_column, time_unit)
     if as_json:
         causes = {prop: cause._asdict() for prop, cause in timeline.causes.items()}
         verdicts = {prop: [verdict.name for verdict in column] for prop, column in timeline.verdicts.items()}
@@ -56,6 +60,9 @@ def draw(
     log: Log = None,
     output: Output = None,
     episode: EpisodeName = None,
+    episode_column: EpisodeColumn = None,
+    time_column: TimeColumn = None,
+    time_unit: TimeUnit = None,
     properties: Properties = None,
     const: Consts = None,
     max_states: MaxStates = MAX_STATES,
@@ -70,7 +77,7 @@ def draw(
     from matplotlib import rc_context
 
     if log is not None:
-        subjects = {output: _timeline(spec, log, episode)[1]}
+        subjects = {output: _timeline(spec, log, episode, episode_column, time_column, time_unit)[1]}
     elif rules := spec.rules:
         # A property's name may hold anything, so only a plain one goes into a file's name.
         names = [rule.name if rule.name.isidentifier() else str(i) for i, rule in enumerate(rules)]
@@ -89,11 +96,12 @@ def _selected(spec: Spec, names: list[str] | None) -> Spec:
     return spec.select(*names) if names else spec
 
 
-def _timeline(spec: Spec, log: Path, episode: str | None) -> tuple[str, Any]:
+def _timeline(spec: Spec, log: Path, episode: str | None, *columns: str | None) -> tuple[str, Any]:
     from masa_spec.analysis.explaining import explain_recording
     from masa_spec.logs.log_report import logged_episode
 
-    name, recording = logged_episode(spec, log, episode)
+    options = dict(zip(("episode_column", "time_column", "time_unit"), columns, strict=True))
+    name, recording = logged_episode(spec, log, episode, **options)
     return name, explain_recording(spec, recording)
 
 

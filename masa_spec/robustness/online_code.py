@@ -15,6 +15,7 @@ from masa_spec.ir.nodes import Node, Op, connected_by, make, postorder
 from masa_spec.robustness import row_code as op
 from masa_spec.robustness.normal_form import normal_form
 from masa_spec.robustness.pastification import future_parts, pastified
+from masa_spec.runtime.predicates.margins import measured_labels
 from masa_spec.runtime.program import Program
 from masa_spec.runtime.rules import RuleProperty
 
@@ -88,8 +89,8 @@ class OnlineCode:
 
 def for_reports(program: Program) -> OnlineCode | None:
     """For the budgets, and for the rules that compare numbers and that a monitor can follow. None if there are none."""
-    defined = program.module.definitions.keys()
-    left_out = {rule.name for rule in program.rules if defined.isdisjoint(rule.labels) or not _is_followed(rule)}
+    measured = measured_labels(program.module)
+    left_out = {rule.name for rule in program.rules if measured.isdisjoint(rule.labels) or not _is_followed(rule)}
     names = [name for name in program.names if name not in left_out]
     return OnlineCode(Program(program.compiled, names)) if names else None
 

@@ -16,7 +16,7 @@ from masa_spec.wrappers.single import NoEpisodeError, Step
 from masa_spec.wrappers.stack import check_labels_survive, check_period, check_raw_readings, refuse_recomputed_rewards
 from masa_spec.wrappers.task_choice import GOAL, Sampler, TaskChooser, goal_space, split_options
 
-_MOST_NUMBERS = 2_000_000  # in the cached features
+_CAPACITY = 50_000  # of the cache, in units of roughly 100 bytes
 
 
 class _Node(dict[frozenset[str], "_Node"]):
@@ -53,6 +53,7 @@ class TaskEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self.observation_space = goal_space(tasks, env.observation_space, obs_type)
         self._labeller, self._chooser = Labeller(tasks.vocabulary, function), TaskChooser(tasks, sample)
         self._engine, self._nodes = tasks.engine(NUMPY), dict[tuple[int, ...], _Node]()
+        self._features, self._columns, self._room = dict[int, np.ndarray](), dict[frozenset[str], int](), _CAPACITY
         self._previous: Previous = None
         self._running, self._warm_up = False, tasks.module.warm_up
 
@@ -118,24 +119,36 @@ class TaskEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         return 1.0 if rank == WON else -1.0
 
     def _following(self, labels: frozenset[str]) -> _Node:
-        early, engine = self._position if self._position < self._warm_up else None, self._engine
-        column = self.tasks.letter_list.places[self.tasks.vocabulary.letter(labels, early)]
-        entries = [engine.moves.item((entry >> RANK_BITS) * engine.width + column) for entry in self._node.entries]
-        node = self._node_at(tuple(entries))
-        if early is None and len(self._node) < engine.width + 100:  # under `labels ...` there is no end of label sets
-            self._node[labels] = node
+        is_steady = self._position >= self._warm_up
+        if (column := self._columns.get(labels)) is None:
+            letter = self.tasks.vocabulary.letter(labels, None if is_steady else self._position)
+            column = self.tasks.letter_list.places[letter]
+        move, width = self._engine.moves.item, self._engine.width
+        node = self._node_at(tuple([move((entry >> RANK_BITS) * width + column) for entry in self._node.entries]))
+        if is_steady:
+            self._columns[labels], self._node[labels] = column, node
+            self._room -= 1
         return node
 
     def _node_at(self, entries: tuple[int, ...]) -> _Node:
+        if self._room < 0:
+            self._forget()
         if (node := self._nodes.get(entries)) is None:
-            if len(self._nodes) * (100 + 3 * self._engine.width) > _MOST_NUMBERS:
-                for old in self._nodes.values():
-                    old.clear()
-                self._nodes.clear()
-            node = self._nodes[entries] = _Node()
+            node, progress = self._nodes.setdefault(entries, _Node()), 0
             node.entries, node.rank = entries, max([entry & UNKNOWN for entry in entries])
-            node.features = self._engine.features(np.array(entries) >> RANK_BITS)
+            for entry in entries:  # a whole row as one integer, which is five times as quick as numpy
+                progress |= int.from_bytes(self._engine.progress[entry >> RANK_BITS])
+            if progress not in self._features:
+                self._features[progress] = self._engine.features(np.array(entries) >> RANK_BITS)
+                self._room -= 2 + self._engine.width // 8
+            node.features = self._features[progress]
+            self._room -= 4
         return node
+
+    def _forget(self) -> None:
+        for node in self._nodes.values():
+            node.clear()
+        self._nodes, self._features, self._columns, self._room = {}, {}, {}, _CAPACITY
 
     @staticmethod
     def _node_alone(node: _Node) -> _Node:

@@ -80,7 +80,10 @@ class ArrayReader:
         self, labels: np.ndarray, position: Position, first: Any, active: Any, where: Where,
         recall: Recall | None, nan_is_absent: bool = False,
     ) -> Columns:  # fmt: skip
-        """As `read` for numpy, but by compiled code, into the columns of `labels`. It gives the signals."""
+        """As `read` for numpy, but by compiled code, into the columns of `labels`. It gives the signals.
+
+        `Consecutive` rows must start at a position 0, since nothing is carried over from the call before.
+        """
         rows, obs = len(labels), position.obs
         if len(self._not_in_obs) == len(self.inputs):
             obs = np.zeros((rows, 1))

@@ -5,7 +5,8 @@ from collections.abc import Collection, Mapping
 
 from masa_spec.ir.missing import Missing, hidden_label
 from masa_spec.ir.monotone import expanded
-from masa_spec.ir.nodes import TRUE, Node, Op, call, constant, constant_value, is_reduction, make
+from masa_spec.ir.nodes import TRUE, Node, Op, call, constant, constant_value, is_reduction, make, postorder
+from masa_spec.ir.properties import Module
 from masa_spec.util.recursion import Recursion, trampoline
 
 _INFINITY, _MINUS_INFINITY = (make(Op.LINEAR, (), ((), end)) for end in (math.inf, -math.inf))
@@ -27,6 +28,17 @@ def sides_of(definition: Node) -> tuple[Node, ...]:
         return ()
     left, right = definition.args[:2]
     return (left, right) if constant_value(left) is None else (right, left)
+
+
+def measured_labels(module: Module) -> set[str]:
+    """The defined labels whose margin can be finite: those that hold a comparison, and not only bare readings."""
+    found, inequalities = set[str](), set(module.inequalities)
+    for name, definition in module.definitions.items():
+        for node in postorder([definition], lambda node: () if node.op is Op.SIGNAL else node.args):
+            is_comparison = node.op is Op.COMPARE and (node.value != "!=" or node in inequalities)
+            if is_comparison or (node.op is Op.LABEL and node.value in found):
+                found.add(name)
+    return found
 
 
 class Margins:

@@ -6,7 +6,7 @@ conjuncts gets one automaton, which is then copied for every choice of labels. A
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -18,7 +18,7 @@ from masa_spec.automata.context import BuildContext
 from masa_spec.automata.decompose import conjunct_dfa, prepared
 from masa_spec.automata.rewriting import conjuncts
 from masa_spec.diagnostics import Issue, Source, Span, SpecError, UsageError
-from masa_spec.ir.nodes import Node, Op, label, labels_in, substituted
+from masa_spec.ir.nodes import Node, Op, conjunction, label, labels_in, substituted
 from masa_spec.ir.properties import Module, Rule
 from masa_spec.lowering.statements import check
 from masa_spec.runtime.rules import RuleProperty
@@ -29,10 +29,20 @@ from masa_spec.syntax.keywords import written
 
 # In such a text, a word that is a label's name can mean nothing else.
 _PLAIN = re.compile(r"(?!.*\b(?:forall|exists|obs|info|action)\b)[\w\s!&|()<>=\[\]:,-]*", re.S | re.A)
+_PUNCTUATION, _PART = re.compile(r"([()&])"), r"\s*(?:F\s*\(\)|\(\)|F\s+\w+)\s*"
+_CONJUNCTION = re.compile(f"{_PART}(?:&{_PART})+")  # with what stands in parentheses left out
+_FRESH = "\N{EMPTY SET}"  # starts the name of a fresh label
 _MOST_LABELS = 60  # in one conjunct of a template, so that their values fit in a number
 _STATES_A_COPY, _MOST_STATES = 500, 25_000
 
 Template = tuple[str, ...]  # the text between the labels
+
+
+class Filled(NamedTuple):
+    """A template's formula, and the labels to fill it with."""
+
+    template: Node
+    names: list[str]
 
 
 class Compiled(NamedTuple):
@@ -66,10 +76,10 @@ def from_texts(header: Source, formulas: Sequence[str], max_states: int) -> Comp
         starts = _copied(table, vocabulary, templated, max_states)
         table.analyse()
         starts = {index: own for index, own in starts.items() if not own[1:] or table.can_stay_apart(own)}
-        rules = dict(zip(others, module.properties, strict=False))
+        rules = dict(zip(others, _rules(module), strict=False))
         for index in sorted(templated.keys() - starts.keys()):
-            rules[index] = _instance(index, formulas[index], *templated[index])
-        starts |= {i: _added(table, RuleProperty(rule, vocabulary, max_states)) for i, rule in rules.items()}  # type: ignore[arg-type]
+            rules[index] = _instance(index, formulas[index], templated[index])
+        starts |= {i: _added(table, RuleProperty(rule, vocabulary, max_states)) for i, rule in rules.items()}
     except Issue as issue:
         raise issue.as_error() from None
     if rules:
@@ -89,55 +99,79 @@ def _module(header: Source, tasks: Sequence[Source]) -> Module:
 
 
 def _fresh(place: int) -> str:
-    return f"?{place}"
+    return f"{_FRESH}{place}"
 
 
-def _templated(header: Source, bare: Module, formulas: Sequence[str]) -> dict[int, tuple[Node, list[str]]]:
-    """By index, the formula of each one's template and the labels to fill it with."""
+def _templated(header: Source, bare: Module, formulas: Sequence[str]) -> dict[int, list[Filled]]:
+    """By index, the parts of each formula that has templates."""
+    if any(name.startswith(_FRESH) for name in bare.labels):
+        return {}
     names = [name for name in bare.labels if written(name) == name and name not in bare.missing]
     pattern = re.compile(rf"\b({'|'.join(map(re.escape, names)) or '(?!)'})\b")
-    uses: dict[Template, dict[int, list[str]]] = defaultdict(dict)
-    for index, formula in enumerate(formulas):
-        if _PLAIN.fullmatch(formula):
-            parts = pattern.split(formula)
-            uses[tuple(parts[::2])][index] = parts[1::2]
-    fresh = [f'"{_fresh(place)}"' for place in range(max(map(len, uses), default=1))]
-    texts = ("".join(map(str.__add__, template, [*fresh[: len(template) - 1], ""])) for template in uses)
+    plain = (index for index, formula in enumerate(formulas) if _PLAIN.fullmatch(formula))
+    split = {index: list(map(pattern.split, _parts(formulas[index]))) for index in plain}
+    lowered = _lowered(header, list(dict.fromkeys(tuple(part[::2]) for parts in split.values() for part in parts)))
+    with_all = (index for index, parts in split.items() if all(tuple(part[::2]) in lowered for part in parts))
+    return {index: [Filled(lowered[tuple(part[::2])], part[1::2]) for part in split[index]] for index in with_all}
+
+
+def _parts(formula: str) -> list[str]:
+    """Splits a conjunction of groups and of `F`s, since its parts have far fewer templates than the whole."""
+    parts, outline, depth = [""], "", 0
+    for piece in _PUNCTUATION.split(formula):
+        depth -= piece == ")"
+        outline += "" if depth else piece
+        if piece == "&" and not depth:
+            parts.append("")
+        else:
+            parts[-1] += piece
+        depth += piece == "("
+    return [part.strip() for part in parts] if _CONJUNCTION.fullmatch(outline) else [formula]
+
+
+def _lowered(header: Source, templates: list[Template]) -> dict[Template, Node]:
+    """Leaves out what is better lowered as it stands: for its readings, or so that an error is in the user's words."""
+    fresh = [f'"{_fresh(place)}"' for place in range(max(map(len, templates), default=1))]
+    texts = ("".join(map(str.__add__, template, [*fresh[: len(template) - 1], ""])) for template in templates)
     declaration = Source(f"labels {', '.join(fresh)}", imported_at=(1 << 60, 0))
     module = check(header, more=[declaration, *(_as_task(i, text) for i, text in enumerate(texts))]).module
-    found: dict[int, tuple[Node, list[str]]] = {}
-    # With an error, the formulas are lowered as they stand, so that it shows in the user's own words.
-    for rule, filled in zip(module.properties, uses.values(), strict=True) if module else ():
-        assert isinstance(rule, Rule) and module is not None
-        if module.inline.isdisjoint(read := labels_in(rule.formula)) and module.missing.keys().isdisjoint(read):
-            found |= {index: (rule.formula, own) for index, own in filled.items()}
-    return found
+    if module is None:
+        return {}
+    unfit = module.inline.union(module.missing)
+    formulas = zip(templates, (rule.formula for rule in _rules(module)), strict=True)
+    return {template: formula for template, formula in formulas if unfit.isdisjoint(labels_in(formula))}
+
+
+def _rules(module: Module) -> list[Rule]:
+    return [rule for rule in module.properties if isinstance(rule, Rule)]
 
 
 def _renamed(formula: Node, names: dict[str, str]) -> Node:
     return substituted(formula, lambda node: label(names.get(node.value, node.value)) if node.op is Op.LABEL else None)
 
 
-def _instance(index: int, text: str, template: Node, names: Iterable[str]) -> Rule:
-    source, formula = _as_task(index, text), _renamed(template, {_fresh(i): name for i, name in enumerate(names)})
-    return Rule(f"#{index}", "task", Span(source, 0, len(source.text)), formula, finite=True)
+def _instance(index: int, text: str, parts: list[Filled]) -> Rule:
+    source = _as_task(index, text)
+    filled = (_renamed(template, {_fresh(i): name for i, name in enumerate(names)}) for template, names in parts)
+    return Rule(f"#{index}", "task", Span(source, 0, len(source.text)), conjunction(filled), finite=True)
 
 
 def _copied(
-    table: TaskTable, vocabulary: Vocabulary, templated: dict[int, tuple[Node, list[str]]], max_states: int
+    table: TaskTable, vocabulary: Vocabulary, templated: dict[int, list[Filled]], max_states: int
 ) -> dict[int, list[int]]:
     """The starts of each formula whose template's automata are small."""
-    column, parts = vocabulary.alphabet.column, dict[Node, list[tuple[Node, list[int]]]]()
+    column, parts = vocabulary.alphabet.column, dict[Node, list[tuple[Node, list[int | str]]]]()
     # Each conjunct's distinct choices of labels, and then their starts.
     copies: dict[Node, dict[tuple[int, ...], int]] = defaultdict(dict)
-    wanted: dict[int, list[tuple[Node, tuple[int, ...]]]] = {}
-    for index, (template, names) in templated.items():
-        if template not in parts:
-            parts[template] = [_standardised(conjunct, len(names), column) for conjunct in conjuncts(template)]
-        columns = [*map(column.__getitem__, names), *column.values()]
-        wanted[index] = [(conjunct, tuple([columns[at] for at in places])) for conjunct, places in parts[template]]
-        for conjunct, choice in wanted[index]:
-            copies[conjunct][choice] = -1
+    wanted: dict[int, list[tuple[Node, tuple[int, ...]]]] = defaultdict(list)
+    for index, filled in templated.items():
+        for template, names in filled:
+            if template not in parts:
+                parts[template] = [_standardised(conjunct) for conjunct in conjuncts(template)]
+            for conjunct, places in parts[template]:
+                choice = tuple([column[names[at] if isinstance(at, int) else at] for at in places])
+                wanted[index].append((conjunct, choice))
+                copies[conjunct][choice] = -1
     free = vocabulary.with_free_labels(map(str, range(_MOST_LABELS))).alphabet
     for conjunct, choices in copies.items():
         with suppress(TooLarge):
@@ -151,10 +185,10 @@ def _copied(
     return {index: own for index, own in starts.items() if min(own) >= 0}
 
 
-def _standardised(conjunct: Node, filled: int, column: dict[str, int]) -> tuple[Node, list[int]]:
-    """With its labels numbered from 0; and the place of each among the `filled` ones, followed by the spec's own."""
+def _standardised(conjunct: Node) -> tuple[Node, list[int | str]]:
+    """With its labels numbered from 0; and for each, its place in the template, or its name if a macro brought it."""
     names = labels_in(conjunct)
-    places = [filled + column[name] if name in column else int(name[1:]) for name in names]
+    places = [int(name[1:]) if name.startswith(_FRESH) else name for name in names]
     return _renamed(conjunct, {name: str(number) for number, name in enumerate(names)}), places
 
 
