@@ -1,20 +1,52 @@
 """Compiling loops with numba."""
 
+import logging
 import zlib
 from collections.abc import Callable
-from functools import cache
+from contextlib import suppress
+from functools import cache, partial
 from typing import Any
 
 import numba
 from numba.extending import register_jitable
 
+from masa_spec.runtime.interpreting import Interpreter, OutOfTime
+from masa_spec.runtime.numba_internals import before_compiling, signatures_on_disk
+
+INTERPRETER = Interpreter(seconds=0.6)
+
 
 def kernel(function: Callable[..., Any]) -> Any:
-    """Compiles a loop: serial, since threads break forked vector environments, and cached on disk if it can be."""
+    """Compiles a loop: serial, since threads break forked vector environments, and cached on disk if it can be.
+
+    Until it is in that cache, small jobs are interpreted. So it must mean the same as plain Python, with `int` for
+    numba's integer types.
+    """
     try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+        dispatcher = numba.njit(cache=True, nogil=True, error_model="numpy")(function)
     except RuntimeError:
-        return numba.njit(nogil=True, error_model="numpy")(function)
+        dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+    on_disk = cache(partial(signatures_on_disk, dispatcher))
+
+    def choose(compile_for: Callable[..., Any], arguments: tuple[Any, ...]) -> Any:
+        if on_disk() and tuple(map(dispatcher.typeof_pyval, arguments)) in on_disk():
+            return compile_for(*arguments)
+        return partial(_run_new, function, compile_for)
+
+    before_compiling(dispatcher, choose)
+    return dispatcher
+
+
+def _run_new(function: Callable[..., Any], compile_for: Callable[..., Any], *arguments: Any) -> Any:
+    with suppress(OutOfTime):
+        return INTERPRETER.run(function, arguments)
+    _announce()
+    return compile_for(*arguments)(*arguments)
+
+
+@cache
+def _announce() -> None:
+    logging.getLogger("masa_spec").warning("masa-spec is compiling its loops, which takes some seconds the first time.")
 
 
 def inlined(function: Callable[..., Any]) -> Any:

@@ -129,7 +129,7 @@ def _run(instructions: Any, rows: Any, used: Any) -> None:
         target, ahead, fill = first + i, uint64(instructions[i, 3]), instructions[i, 4]
         if ahead:
             is_set = rows[right, 0] & uint64(1) if fill == _LATEST else uint64(fill)
-            _shift(rows, target, right, ahead, uint64(0) - is_set, used)
+            _shift(rows, target, right, ahead, np.uint64(0) - np.uint64(is_set), used)
             right = target
         for word in range(used):
             a, b = rows[left, word], rows[right, word]
@@ -143,7 +143,7 @@ def _buffer_loop(
     """A memory is the clock, the state and the histories. Words older than the episode are left out."""
     histories, words, one = len(inputs) + len(marks), horizon // 64 + 1, uint64(1)
     rows = np.empty((_FIRST_HISTORY + histories + len(instructions), words), np.uint64)
-    rows[:ONES], rows[ONES] = 0, ~uint64(0)
+    rows[:ONES], rows[ONES] = 0, ~np.uint64(0)
     kept = rows.reshape(-1)[_FIRST_HISTORY * words :][: histories * words]
     for e in range(len(read)):
         own = memory[min(e, len(memory) - 1)]
@@ -155,7 +155,7 @@ def _buffer_loop(
             for i in range(histories):
                 latest = inputs[i, row] if i < len(inputs) else clock >= marks[i - len(inputs)]
                 history = uint64(_FIRST_HISTORY + i)
-                _shift(rows, history, history, one, uint64(0) - uint64(latest), word + one)
+                _shift(rows, history, history, one, np.uint64(0) - np.uint64(latest), word + one)
             _run(instructions, rows, word + one)
             for i in range(OUTPUTS):
                 out[i, row] = rows[outputs[state, i], word] >> bit & one
