@@ -36,8 +36,9 @@ class BuildContext:
         self.has_automaton, self.gates, self.derived = True, dict[Gate, tuple[str, ...]](), list[str]()
         self._patient = patient
 
-    def forecast(self, bdd: Bdd, bounds: TimeBounds) -> Forecast:
-        return Forecast(bdd, bounds, max(self.max_states, MAX_STATES), self._patient)
+    def forecast(self, bdd: Bdd, bounds: TimeBounds | None) -> Forecast:
+        """With no `bounds`, it is patient."""
+        return Forecast(bdd, bounds or TimeBounds(), max(self.max_states, MAX_STATES), self._patient or not bounds)
 
     def outputs_of(self, gate: Gate) -> list[Node]:
         """Adds a gate, if it is new. A derived label's bit lies past the alphabet's, and is this rule's own."""

@@ -21,10 +21,10 @@ class Product:
     """`dfa` is the product of `components`, made two at a time and minimised in between, though not at the end.
 
     Slots hold the components, then each pairing. Component i's state q counts as `renames[i][q]`, and each of
-    `joins` gives a new slot's state from those of two earlier slots. The longest `bound` lets it give up early.
+    `joins` gives a new slot's state from those of two earlier slots. Given the longest `bound`, it may give up early.
     """
 
-    def __init__(self, components: Sequence[SymbolicDFA], context: BuildContext, bound: int = 0) -> None:
+    def __init__(self, components: Sequence[SymbolicDFA], context: BuildContext, bound: int | None = None) -> None:
         self.dfa = components[0]
         self.renames: list[Sequence[int]] = [range(len(components[0]))]
         self.joins: list[tuple[int, int, dict[Pair, int]]] = []
@@ -38,7 +38,7 @@ class Product:
             slots.append(join[pair] if pair in join else join[VIOLATED])
         return slots[-1]
 
-    def _multiply(self, components: Sequence[SymbolicDFA], context: BuildContext, bound: int) -> None:
+    def _multiply(self, components: Sequence[SymbolicDFA], context: BuildContext, bound: int | None) -> None:
         minimal = [smallest(component, context.rule.finite) for component in components]
         self.renames = [rename for _, rename in minimal]
         slots, work = [dfa for dfa, _ in minimal], context.work
@@ -48,7 +48,10 @@ class Product:
             read = sorted({*slots[left].level, *slots[right].level})
             labels = [context.order[level] for level in read]
             bdd, care = context.new_manager(labels, work)
-            early_care, forecast = context.feasible_early(labels, bdd), context.forecast(bdd, TimeBounds(longest=bound))
+            early_care, forecast = (
+                context.feasible_early(labels, bdd),
+                context.forecast(bdd, None if bound is None else TimeBounds(longest=bound)),
+            )
             dfa, pairs = _pair_up(slots[left], slots[right], bdd, care, early_care, context, forecast)
             rename: Sequence[int] = range(len(dfa))
             if len(self.joins) < len(components) - 2:

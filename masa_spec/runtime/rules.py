@@ -83,9 +83,15 @@ class RuleProperty(Property):
             )
             raise Issue("limit", self.span, message, hint).as_error()
 
+    def require_state_numbers(self) -> None:
+        """Conjuncts that only run apart to save time still have them, unless they could restart at another position."""
+        most_states = math.prod(len(dfa) - 1 for dfa in self.components)
+        if self.context.gates or self.recovers or most_states > self.context.explored:
+            self.require_automaton()
+
     @cached_property
     def minimal(self) -> MinimalDFA:
-        self.require_automaton()
+        self.require_state_numbers()
         return MinimalDFA(self.components, self.context)
 
     @cached_property
@@ -95,8 +101,9 @@ class RuleProperty(Property):
     @cached_property
     def owing_automaton(self) -> Automaton:
         """As `automaton`, with more states if it takes them to tell when terminating violates the rule."""
-        if not (self.has_deadlines and self.has_automaton):
+        if not self.has_deadlines:
             return self.automaton
+        self.require_state_numbers()
         return Automaton(MinimalDFA(self.components, self.context, owing=True), self.vocabulary, self)
 
     @cached_property

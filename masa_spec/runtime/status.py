@@ -53,7 +53,7 @@ class RuleStatus(Status):
 
     @property
     def state(self) -> int:
-        self._rule.require_automaton()
+        self._rule.require_state_numbers()
         return 0 if self._states is None else self._rule.minimal.number(self._states)
 
 

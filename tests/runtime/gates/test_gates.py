@@ -55,6 +55,11 @@ def read(spec, name, trace):
     return [monitor.step(labels) * 0 or monitor[name] for labels in trace]
 
 
+def alarmist(forecast, width, total):
+    if not forecast._patient:
+        raise TooLarge
+
+
 def episodes(letters, longest_run, most_runs):
     runs = st.lists(st.tuples(st.sampled_from(letters), st.integers(1, longest_run)), min_size=1, max_size=most_runs)
     return runs.map(lambda runs: [labels for labels, count in runs for _ in range(count)])
@@ -122,6 +127,15 @@ def test_a_patrol_runs_without_its_product():
     spec = spec_of("assume atmostone(a, b, c) safety p: G F<=200 a & G F<=200 b & G F<=200 c")
     assert spec["p"].size()[0] == "3 automata: 3 of 202 states"
     assert spec.run([{"a"}, {"b"}, {"c"}] + [{"a"}, {"b"}] * 150)["p"].violated_at == 203
+
+
+def test_conjuncts_that_run_apart_keep_the_state_numbers_of_a_product_within_the_limit(monkeypatch):
+    text, trace = "assume atmostone(a, b, c) safety p: G F<=5 a & G F<=6 b & G F<=7 c", [{"a"}, {"b"}] + [set()] * 6
+    exact = spec_of(text)
+    monkeypatch.setattr(Forecast, "next_level", lambda own, *sizes: own._intervals or alarmist(own, *sizes))
+    apart = spec_of(text)
+    assert not apart["p"].has_automaton and apart["p"].automaton.to_hoa() == exact["p"].automaton.to_hoa()
+    assert [own.state for own in read(apart, "p", trace)] == [own.state for own in read(exact, "p", trace)]
 
 
 def test_a_probability_path_repeats_its_last_labels():
@@ -231,10 +245,6 @@ def test_a_recovering_rule_over_many_things_starts_anew_as_one():
 
 
 def test_a_rule_that_gates_cannot_run_is_not_refused_on_a_forecast(monkeypatch):
-    def alarmist(forecast, width, total):
-        if not forecast._patient:
-            raise TooLarge
-
     monkeypatch.setattr(Forecast, "next_level", alarmist)
     assert not spec_of("safety p: G (a -> O[40:90] b)")["p"].has_automaton
     assert spec_of("pctl p: P>=1 [ G (a -> O[40:90] b) ]")["p"].has_automaton
