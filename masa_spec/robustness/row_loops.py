@@ -125,19 +125,13 @@ def _evaluate(
 
 
 @kernel
-def whole_episodes(
-    code: Any, inputs: Any, outputs: Any, base: int, margins: Any, lengths: Any, cells: Any, results: Any
-) -> None:
-    """`margins[i]` is [episodes, positions], for the row `inputs[i]`. `results` gets the operands `outputs` at 0."""
-    stride = margins.shape[2]
+def whole_episodes(code: Any, outputs: Any, base: int, positions: int, lengths: Any, cells: Any, results: Any) -> None:
+    """Each row has the episodes one after another, and the inputs' are filled. `results` gets the `outputs` at 0."""
+    stride = len(lengths) * positions
     for e in range(len(lengths)):
-        for i in range(len(inputs)):
-            row, source = base + inputs[i] * stride, margins[i, e]
-            for t in range(uint64(lengths[e])):
-                cells[uint64(row) + t] = source[t]
-        _evaluate(code, 0, len(code), cells, base, stride, lengths[e], 0, 0, 0)
+        _evaluate(code, 0, len(code), cells, base + e * positions, stride, lengths[e], 0, 0, 0)
         for i in range(len(outputs)):
-            results[i, e] = _sign_of(outputs[i]) * cells[base + (outputs[i] >> 1) * stride]
+            results[i, e] = _read(cells, base + e * positions, stride, outputs[i])
 
 
 @inlined

@@ -72,7 +72,7 @@ class WholeEpisodes:
         if rules:
             margins = [xp.reshape(margin_of(arrays, name, labels, signals), shape) for name in self._labels]
             if arrays is NUMPY and smooth is None:
-                values = self._for(arrays, count, self._in_loops)(margins, lengths)
+                values = self._for(arrays, count, self._in_loops)(margins, lengths, episodes.positions)
             else:
                 values = self._for(arrays, count, self._in_arrays)(margins, is_read, smooth)
             for i, rule in enumerate(rules):
@@ -93,15 +93,16 @@ class WholeEpisodes:
         layout = row_code.CodeLayout()
         code = row_code.RowCode(layout, lambda node: node.op is Op.LABEL)
         outputs = np.array([code.operand(formula) for formula in self._formulas[:count]])
-        instructions, rows = np.array(code.instructions), np.array(list(code.inputs.values()), int)
-        chosen = [self._labels.index(node.value) for node in code.inputs]
+        instructions = np.array(code.instructions)
+        sources = {row: self._labels.index(node.value) for node, row in code.inputs.items()}
 
-        def values(margins: list[np.ndarray], lengths: np.ndarray) -> np.ndarray:
-            positions = margins[0].shape[1] if margins else lengths.max()
-            given = np.array([margins[i] for i in chosen]).reshape(len(chosen), len(lengths), positions)
-            cells, results = np.empty(layout.size + len(instructions) * positions), np.empty((count, len(lengths)))
-            cells[: layout.size] = 0
-            whole_episodes(instructions, rows, outputs, layout.size, given, lengths, cells, results)
+        def values(margins: list[np.ndarray], lengths: np.ndarray, positions: int) -> np.ndarray:
+            cells = np.empty(layout.size + len(instructions) * len(lengths) * positions)
+            cells[: layout.size], rows = 0, cells[layout.size :].reshape(len(instructions), len(lengths), positions)
+            for row, source in sources.items():
+                rows[row] = margins[source]
+            results = np.empty((count, len(lengths)))
+            whole_episodes(instructions, outputs, layout.size, positions, lengths, cells, results)
             return results
 
         return values

@@ -38,6 +38,7 @@ class PaddedEpisodes:
         for name in ("obs", "action", "reward", SUPPLIED):
             if name in vocabulary.predicates.sources or name == SUPPLIED:
                 self._check_shapes(name)
+        self._are_full = lengths is None
         self.lengths = checked_lengths(lengths, self.count, self.positions, arrays)
         self.terminated = checked_terminations(readings.terminated, self.count, arrays)
 
@@ -51,12 +52,16 @@ class PaddedEpisodes:
 
         position = map_readings(flat, self._readings)
         position = position._replace(labels=inputs.supplied_columns(self._vocabulary, position.labels, (rows,), arrays))
+        first = arrays.array(np.tile(np.eye(1, self.positions, dtype=bool)[0], len(lengths)))
+        reads_ends = not sources.isdisjoint(("terminated", "truncated"))
+        if self._are_full and not reads_ends:
+            return FlatRows(position, first, xp.ones_like(first))
         at, last = arrays.array(np.arange(self.positions, dtype=np.int32)), arrays.cast(lengths, xp.int32)[:, None] - 1
-        if not sources.isdisjoint(("terminated", "truncated")):
+        if reads_ends:
             stops = self.terminated[chunk][:, None]
             terminated, truncated = (xp.reshape((at == last) & own, (rows,)) for own in (stops, ~stops))
             position = position._replace(terminated=terminated, truncated=truncated)
-        return FlatRows(position, xp.tile(at == 0, (len(lengths),)), xp.reshape(at <= last, (rows,)))
+        return FlatRows(position, first, xp.reshape(at <= last, (rows,)))
 
     def _as_array(self, value: Any) -> Array:
         try:
