@@ -25,7 +25,7 @@ from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.dense_tables import DenseTables
 from masa_spec.runtime.batch.engines import FunctionalEngines
 from masa_spec.runtime.batch.functional import State
-from masa_spec.runtime.predicates.array_reader import Position
+from masa_spec.runtime.predicates.array_reader import Position, Where
 from masa_spec.runtime.predicates.scalar_reader import Readout
 from masa_spec.runtime.program import Program, build
 from masa_spec.runtime.scalar.episodes import run_episode
@@ -300,10 +300,10 @@ class Spec(Program):
     def _whole_episodes(self) -> WholeEpisodes:
         return WholeEpisodes(self, self._violations)
 
-    def _violations(self, labels: Array, lengths: Array, terminated: Array) -> Array:
+    def _violations(self, labels: Array, lengths: Array, terminated: Array, where: Where) -> Array:
         from masa_spec.runtime.batch.offline import violations  # which loads numba
 
-        return violations(self.kernel_arguments, labels, lengths, terminated)
+        return violations(self.kernel_arguments, labels, lengths, terminated, where)
 
     @cached_property
     def _engines(self) -> FunctionalEngines:

@@ -54,7 +54,7 @@ def train(seed: int, steps: int, episodes: int, paint: bool) -> dict[str, list[t
     envs = VecMonitor(DummyVecEnv([factory(training)] * 64))
     agent = PPO("MlpPolicy", envs, 2e-3, n_steps=64, batch_size=1024, n_epochs=4, gamma=0.9, ent_coef=0.01, seed=seed)
     curves = {name: [] for name in tests}
-    for share in (1 / 8, 1 / 8, 1 / 4, 1 / 4, 1 / 4):
+    for share in (1 / 64, 1 / 64, 1 / 32, 1 / 16, 1 / 8, 1 / 4, 1 / 2):
         agent.learn(int(share * steps), reset_num_timesteps=False)
         count = episodes if agent.num_timesteps >= steps else episodes // 5
         for name, tasks in tests.items():
@@ -65,7 +65,7 @@ def train(seed: int, steps: int, episodes: int, paint: bool) -> dict[str, list[t
     return curves
 
 
-def main(steps: int = 800_000, seeds: int = 3, episodes: int = 1000, paint: bool = True, jobs: int = 2) -> None:
+def main(steps: int = 262_144, seeds: int = 3, episodes: int = 1000, paint: bool = True, jobs: int = 2) -> None:
     results = Parallel(jobs)(delayed(train)(seed, steps, episodes, paint) for seed in range(seeds))
     figure = Figure(figsize=(6, 3.2), layout="constrained")
     axes = figure.subplots()

@@ -50,6 +50,8 @@ def frame_rows(frame: Any, wanted: Wanted) -> Iterator[LogRows]:
             return _numbered(pa.RecordBatchReader.from_stream(frame), "the table", [])
         except pa.ArrowInvalid as error:
             raise LogError(f"this {type(frame).__name__} is no table: {error}") from None
+    if frame.index.nlevels > 1:  # pandas would call them `level_0` and so on, which may as well be readings
+        frame = frame.rename_axis([name or f"index level {i}" for i, name in enumerate(frame.index.names)])
     frame = frame.reset_index(allow_duplicates=True)
     names = [".".join(map(str, name)).strip(".") if isinstance(name, tuple) else str(name) for name in frame.columns]
     read = [i for i, name in enumerate(names) if wanted.may_need(name)] or [0]

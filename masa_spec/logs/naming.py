@@ -34,9 +34,10 @@ _ROLES = {
     "step": "step|timestep",
     "counter": "t|(info|episode|ep|env|global)?(step|timestep|frame|tick)s?(index|idx|id|number|count)?",
     "clock": r"(info|sim|wall|elapsed)?(t|time|timestamp|stamp|clock|datetime|elapsed)\(?(s|secs?|seconds|[muμn]s)?\)?",
-    "index": "|index|unnamed:0|indexlevel0",
+    "index": "|index|unnamed:0|indexlevel\\d+",
 }
-_OBSERVATION = re.compile(r"((?:next|new)[\W_]?)?(obs|observation|state)s?([\W_]?next)?(?![a-z])", re.IGNORECASE)
+_OBSERVATION = re.compile(r"((next|new)[\W_]?)?(obs|observation|state)s?(next)?(?![a-z])", re.IGNORECASE)
+_IS_NEXT = re.compile(r"^(next|new)|^[a-z]+?[\W_\d]*next(?![a-z])", re.IGNORECASE)
 
 
 @lru_cache(maxsize=1 << 16)
@@ -49,17 +50,28 @@ def role(name: str) -> str | None:
     return next(fits, None)
 
 
-def are_transitions(names: list[str]) -> bool:
-    """Whether there are columns both for an observation and for the next one."""
-    found = {(m[2].lower(), bool(m[1] or m[3])) for m in map(_OBSERVATION.match, names) if m}
-    return any((word, False) in found for word, is_next in found if is_next)
+def linking_sources(names: list[str], wanted: "Wanted") -> set[str]:
+    """If the rows are transitions, the sources that show it, by having columns both for a state and for the next."""
+    observations = (name for name in names if _OBSERVATION.match(name))
+    if {bool(_IS_NEXT.search(name)) for name in observations} == {False, True}:
+        return {"obs"}
+    keys = set(map(key, names))
+    unread = keys - set(map(key, wanted.names))
+    return {
+        path.source
+        for path in (*wanted.inputs, *wanted.labels)
+        if path.source in ("info", SUPPLIED)
+        and keys.intersection(map(key, spellings(path)))
+        and unread.intersection(map(key, spellings(path, NEXT)))
+    }
 
 
 def spellings(path: Reading, forms: tuple[str, ...] = NOW) -> list[str]:
     """The names that a reading's column may have, best first."""
     source, steps = path
     starts = [(start, steps) if start else (str(steps[0]), steps[1:]) for start in _SOURCES[source] if start or steps]
-    return [str(Reading(form.format(start), rest)) for start, rest in starts for form in forms]
+    names = [str(Reading(form.format(start), rest)) for start, rest in starts for form in forms]
+    return names + [f"{Reading(start, rest)}_next" for start, rest in starts if rest and NEXT[1] in forms]
 
 
 class Wanted:

@@ -12,7 +12,7 @@ from masa_spec.logs.boundaries import EpisodeSplitter
 from masa_spec.logs.cells import RaggedError
 from masa_spec.logs.clocks import Clocks, seconds
 from masa_spec.logs.columns import Cells, Columns
-from masa_spec.logs.naming import NEXT, NOW, Wanted, are_transitions, default_of, spellings
+from masa_spec.logs.naming import NEXT, NOW, Wanted, default_of, linking_sources, spellings
 from masa_spec.logs.rows import LogError, LogRows, key
 from masa_spec.runtime.arrays import first_true
 from masa_spec.spec import Spec
@@ -61,7 +61,8 @@ class PositionReader:
         for rows in batches:
             columns = Columns(rows, self.wanted)
             if self._transitions is None:
-                self._transitions, self._is_dataset = are_transitions(columns.names), rows.episode is not None
+                self._linking = linking_sources(columns.names, self.wanted)
+                self._transitions, self._is_dataset = bool(self._linking), rows.episode is not None
             try:
                 now, after = self._readings(columns, NOW), self._readings(columns, NEXT) if self._transitions else {}
             except RaggedError as error:
@@ -86,7 +87,9 @@ class PositionReader:
     def _positions(self, columns: Columns, now: dict[Reading, Cells], after: dict[Reading, Cells]) -> Positions:
         rows, split = columns.rows, self._splitter(columns)
         is_named, is_split = bool(self._splitter.named_by), bool(self._splitter.named_by or self._splitter.flagged_by)
-        clocks = self._splitter.with_role(columns, "step", "counter", "clock", *["index"] * (not is_split))
+        clocks = self._splitter.with_role(columns, "step", "counter", "clock")
+        indices = self._splitter.with_role(columns, "index")
+        clocks += [own for own in indices if not is_split or own.seconds() is not None]
         # A `t` that the spec reads may be a temperature.
         clocks = [own for own in clocks if key(own.name) != "t" or "t" not in self.wanted.keys]
         times = rows.numbers
@@ -96,8 +99,7 @@ class PositionReader:
             if self._transitions:
                 raise LogError("a table of transitions has no time for its last states, so it cannot be resampled")
             times, clocks = seconds(clock, self._time_unit), [clock]
-        for clock in clocks:
-            self._clocks.check(clock, split.first, is_named)
+        self._clocks.check(clocks, split.first, is_named)
         names = np.array([self._episode, *split.names], object)
         self._episode, lengths = names[-1], np.diff(np.flatnonzero(split.first), prepend=0, append=len(split.first))
         paths = (*self.wanted.labels, *self.wanted.inputs)
@@ -145,10 +147,10 @@ class PositionReader:
                 raise LogError(f"`{path}` and the next one differ in shape{steps.where(0)}")
             previous = np.concatenate([self._latest.get(path, cells.values[:1]), arrived[:-1]])
             differs = ~np.isclose(previous, cells.values, atol=1e-6, equal_nan=True).reshape(len(arrived), -1).all(1)
-            if path.source == "obs" and (row := first_true(differs & ~steps.first)) is not None:
+            if path.source in self._linking and (row := first_true(differs & ~steps.first)) is not None:
                 raise LogError(
                     f"`{path}`{steps.where(row)} is not what the row above led to, within one episode: "
-                    "sort the log, or add an `episode` that tells them apart"
+                    "sort the log, add an `episode` that tells them apart or, if these are no transitions, rename one"
                 )
             self._latest[path] = arrived[-1:]
         starts = np.flatnonzero(steps.first)

@@ -86,6 +86,11 @@ class _DifferentiableJax(Differentiable, JaxArrays):
         def on_numpy(*given: Array) -> np.ndarray:
             return function(*map(np.array, given))
 
+        if not any(map(self.is_traced, arrays)):  # so that an error is the function's own
+            return self.array(on_numpy(*arrays))
+        if 0 in shape:  # only a check, which would be dropped if it were pure
+            self.jax.debug.callback(on_numpy, *arrays)
+            return self.xp.zeros(shape, bool)
         result = self.jax.ShapeDtypeStruct(shape, bool)
         return self.jax.pure_callback(on_numpy, result, *arrays, vmap_method="sequential")
 

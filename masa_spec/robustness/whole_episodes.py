@@ -15,7 +15,7 @@ from masa_spec.robustness import row_code
 from masa_spec.robustness.differentiable import Differentiable, differentiable
 from masa_spec.robustness.in_arrays import Lattice, at_start
 from masa_spec.robustness.normal_form import normal_form
-from masa_spec.runtime.arrays import NUMPY, Array, Arrays, JaxArrays, arrays_of
+from masa_spec.runtime.arrays import NUMPY, Array, Arrays, JaxArrays, arrays_of, jax_arrays
 from masa_spec.runtime.batch import inputs
 from masa_spec.runtime.batch.padded import READINGS_AT_ONCE, PaddedEpisodes, chunks
 from masa_spec.runtime.predicates.array_reader import Columns, Position, Where
@@ -24,7 +24,7 @@ from masa_spec.runtime.predicates.recalling import Consecutive
 from masa_spec.runtime.program import Program
 
 #: From labels, lengths and terminations to bool[rule, episode, position], for the rules that budgets count.
-Violations = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+Violations = Callable[..., np.ndarray]
 
 
 class WholeEpisodes:
@@ -77,11 +77,21 @@ class WholeEpisodes:
                 values = self._for(arrays, count, self._in_arrays)(margins, is_read, smooth)
             for i, rule in enumerate(rules):
                 found[rule.name] = xp.where(terminated, values[i - len(rules)], values[i])
-        if self._program.budgets:
+        if self._program.budgets or self._vocabulary.module.assumptions:
+            if arrays.real is np.float32:
+                labels |= self._in_64_bits(arrays, position, first, active, where)
             stacked = inputs.stacked([labels[name] for name in self._vocabulary.alphabet.labels], active.shape, arrays)
-            broken = self._broken(arrays, xp.reshape(stacked, (*shape, stacked.shape[-1])), lengths, terminated)
+            broken = self._broken(arrays, xp.reshape(stacked, (*shape, stacked.shape[-1])), lengths, terminated, where)
             found |= self._of_budgets(arrays, stacked, broken, signals, is_read, lengths, where, smooth)
         return found
+
+    def _in_64_bits(self, narrow: Any, position: Position, first: Array, active: Array, where: Where) -> Columns:
+        """The labels as a monitor has them. In 32 bits a margin is off by a little, but a count by a whole one."""
+        arrays = jax_arrays()
+        with arrays.wide():
+            reader = self._program.vocabulary.predicates.for_arrays(arrays)
+            constant = narrow.jax.tree.map(lambda x: narrow.detached(x) if narrow.is_traced(x) else x, position)
+            return reader.read(constant, len(first), first, active, where, Consecutive(arrays), True)[0]
 
     def _for(self, arrays: Arrays, count: int, build: Callable[[Arrays, int], Any]) -> Callable[..., Sequence[Array]]:
         key: Any = arrays, count, build.__name__
@@ -118,14 +128,15 @@ class WholeEpisodes:
 
         return arrays.compiled(values) if isinstance(arrays, Differentiable) else values
 
-    def _broken(self, arrays: Arrays, labels: Array, lengths: Array, terminated: Array) -> dict[str, Array]:
-        names = self._program.budgeted
-        if not names:
+    def _broken(self, arrays: Arrays, labels: Array, lengths: Array, terminated: Array, where: Where) -> Columns:
+        """Runs the monitors, which also check the assumptions."""
+        names, violations = self._program.budgeted, partial(self._violations, where=where)
+        if not names and not self._vocabulary.module.assumptions:
             return {}
         if isinstance(arrays, Differentiable):
-            marks = arrays.on_host(self._violations, (len(names), *labels.shape[:2]), labels, lengths, terminated)
+            marks = arrays.on_host(violations, (len(names), *labels.shape[:2]), labels, lengths, terminated)
         else:
-            marks = self._violations(labels, lengths, terminated)
+            marks = violations(labels, lengths, terminated)
         return {name: arrays.xp.reshape(marks[i], (-1,)) for i, name in enumerate(names)}
 
     def _of_budgets(

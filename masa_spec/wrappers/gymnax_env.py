@@ -4,14 +4,15 @@ Its `step` resets a finished episode and gives the new one's observation, so a m
 position of each. This one sits beneath that, in `step_env` and `reset_env`.
 """
 
-from collections.abc import Callable
+import inspect
+from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from gymnax.environments import environment, spaces
 
-from masa_spec.diagnostics import UsageError
+from masa_spec.diagnostics import LabelError, UsageError
 from masa_spec.runtime import info as keys
 from masa_spec.runtime.arrays import Array, jax_arrays
 from masa_spec.runtime.batch import inputs
@@ -19,6 +20,8 @@ from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.runtime.status import SUMMARY_FIELDS
 from masa_spec.spec import Spec
 from masa_spec.tasks import Tasks
+from masa_spec.util.text import listed
+from masa_spec.wrappers.stack import check_period
 from masa_spec.wrappers.task_choice import GOAL, check_obs_type
 
 GymnaxLabelFn = Callable[[Any, Any], Any]  # from an observation and a state
@@ -33,11 +36,13 @@ class AttachedState(NamedTuple):
 
 
 class _Attached(environment.Environment):
-    def __init__(self, env: Any, label_fn: GymnaxLabelFn | None) -> None:
+    def __init__(self, env: Any, spec: Spec | Tasks, label_fn: GymnaxLabelFn | None) -> None:
         if not isinstance(env, environment.Environment):
             raise UsageError(f"attach to the gymnax environment itself, and put {type(env).__name__} outside")
         if not hasattr(env, "is_truncated"):
             raise UsageError("this gymnax does not tell a termination from a truncation: pip install 'gymnax>=1'")
+        check_period(env.default_params, spec)
+        _check_label_fn(label_fn, spec)
         self.env, self._label_fn = env, label_fn
 
     @property
@@ -57,6 +62,10 @@ class _Attached(environment.Environment):
     def _position(self, obs: Any, inner: Any, *step: Any) -> Position:
         """A batch of one. `step` is the `info`, the action, the reward and the two ends."""
         labels = None if self._label_fn is None else self._label_fn(obs, inner)
+        if self._label_fn is not None and not isinstance(labels, Mapping):
+            raise LabelError(
+                f"in gymnax, label_fn must give a mapping from labels to truth values, not a {type(labels).__name__}"
+            )
         return jax.tree.map(lambda leaf: jnp.asarray(leaf)[None], Position(obs, *step)._replace(labels=labels))
 
 
@@ -66,7 +75,7 @@ class MonitoredGymnax(_Attached):
     def __init__(
         self, env: Any, spec: Spec, label_fn: GymnaxLabelFn | None = None, obs_type: str | None = None
     ) -> None:
-        super().__init__(env, label_fn)
+        super().__init__(env, spec, label_fn)
         if obs_type not in (None, "box", "compact"):
             raise UsageError(f'for gymnax, obs_type is None, "box" or "compact", not {obs_type!r}')
         self.masa_spec, self._obs_type = spec, obs_type
@@ -122,7 +131,7 @@ class TaskGymnax(_Attached):
         obs_type: str | None = None,
         sample: Callable[[Array], Array] | None = None,
     ) -> None:
-        super().__init__(env, label_fn)
+        super().__init__(env, tasks, label_fn)
         check_obs_type(obs_type)
         if tasks.vocabulary.predicates.has_prev:
             raise UsageError("in gymnax, tasks cannot use `prev`: work such a label out in the `label_fn`")
@@ -161,3 +170,14 @@ class TaskGymnax(_Attached):
 
     def _observed(self, obs: Any, monitor: Any) -> Any:
         return obs if self._obs_type is None else {"orig": obs, GOAL: self.tasks.features(monitor)[0]}
+
+
+def _check_label_fn(label_fn: GymnaxLabelFn | None, spec: Spec | Tasks) -> None:
+    if label_fn is None:
+        if spec.vocabulary.declared:
+            raise LabelError(f"the spec declares {listed(spec.vocabulary.declared)}: pass a `label_fn(obs, state)`")
+        return
+    try:
+        inspect.signature(label_fn).bind("obs", "state")
+    except TypeError:
+        raise UsageError("in gymnax, label_fn takes two arguments: `obs` and `state`") from None

@@ -7,7 +7,7 @@ import gymnasium as gym
 import numpy as np
 
 from masa_spec.runtime.arrays import NUMPY
-from masa_spec.runtime.info import IS_SUCCESS, LABELS, TASK, Info
+from masa_spec.runtime.info import IS_SUCCESS, TASK, Info
 from masa_spec.runtime.labelling import LabelFn, LabelFunction, Labeller
 from masa_spec.runtime.predicates.scalar_reader import Previous
 from masa_spec.runtime.task_sets.task_steps import LOST, OPEN, RANK_BITS, UNKNOWN, WON
@@ -81,7 +81,7 @@ class TaskEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._node, self._carried, self._is_over = self._following(labels), 0.0, False
         self._carried = self._settle()  # a reset has no reward, so that waits for the first step
         self._running = True
-        return self._observed(obs), {**info, LABELS: labels - self.tasks.vocabulary.hidden, TASK: self.task}
+        return self._observed(obs), {**info, TASK: self.task}
 
     def step(self, action: Any) -> Step:
         if not self._running:
@@ -94,10 +94,9 @@ class TaskEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._position += 1
         node = self._node.get(labels)
         node = self._node = self._following(labels) if node is None else node
-        info = {**inner, LABELS: labels, TASK: self.task}
+        info = {**inner, TASK: self.task}
         if node.rank != OPEN or self._carried or terminated or truncated or self._position < self._warm_up:
             reward, self._carried = float(reward) + self._carried + self._settle(), 0.0
-            info[LABELS] = labels - self.tasks.vocabulary.hidden
             if (terminated := terminated or self._is_over) or truncated:
                 info[IS_SUCCESS] = self.is_success
                 return self._observed(obs), reward, terminated, truncated, info

@@ -10,7 +10,7 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.ir.properties import Verdict
 from masa_spec.runtime.arrays import NUMPY
 from masa_spec.runtime.batch.batch_labelling import BatchLabeller
-from masa_spec.runtime.info import IS_SUCCESS, LABELS, TASK, Info, mask_of
+from masa_spec.runtime.info import IS_SUCCESS, TASK, Info, mask_of
 from masa_spec.runtime.labelling import LabelFn
 from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.runtime.task_sets.task_table import VOID
@@ -28,7 +28,7 @@ class TaskMembers:
         self, env: Any, tasks: Tasks, labeller: BatchLabeller, obs_type: str | None, sample: Sampler | None
     ) -> None:
         size, space = env.num_envs, goal_space(tasks, env.single_observation_space, obs_type)
-        self.space, self._tasks, self._labeller = None if obs_type is None else space, tasks, labeller
+        self.space, self._labeller = None if obs_type is None else space, labeller
         self.choosers, self.wanted = [TaskChooser(tasks, sample) for _ in range(size)], list[Any]([None] * size)
         self._engine, self.state = tasks.engine(NUMPY), tasks.initial_state(np.zeros(size, int))
         self.ended = self._nobody = self._has_won = self._has_lost = np.zeros(size, bool)
@@ -68,14 +68,14 @@ class TaskMembers:
         self.state = stepped if active is None else engine.chosen(active, stepped, state)
         self._has_won = self._has_won & ~fresh | (paid > 0) & rows
         self._has_lost = self._has_lost & ~fresh | (paid < 0) & rows
-        added = {LABELS: labels[:, : len(self._tasks.labels)], TASK: self.state.ids.copy()}
-        return added | dict.fromkeys(map(mask_of, (LABELS, TASK)), everybody), paid
+        return {TASK: self.state.ids.copy(), mask_of(TASK): everybody}, paid
 
 
 class TaskVectorEnv(AttachedVectorEnv):
     """Made by `attach`. `state` is that of the pure steps of `tasks`."""
 
     _monitors: TaskMembers
+    takes_spec_outside = True
 
     def __init__(
         self,
@@ -93,7 +93,7 @@ class TaskVectorEnv(AttachedVectorEnv):
         super().__init__(
             env, tasks, tasks.vocabulary, label_fn, batch_label_fn, "tasks that end" if can_end else "", follow
         )
-        self.tasks = tasks
+        self.tasks, self.rescales = tasks, ("reward",)
 
     @property
     def state(self) -> Any:

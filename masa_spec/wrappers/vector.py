@@ -46,6 +46,8 @@ class AttachedVectorEnv(gym.vector.VectorWrapper):
     `stopper` names what may end an episode unknown to the environment, if anything may.
     """
 
+    takes_spec_outside = False
+
     def __init__(
         self, env: gym.vector.VectorEnv, spec: Spec | Tasks, vocabulary: Vocabulary, label_fn: LabelFn | None,
         batch_label_fn: LabelFn | None, stopper: str, follow: Callable[[BatchLabeller], Members],
@@ -53,7 +55,10 @@ class AttachedVectorEnv(gym.vector.VectorWrapper):
         super().__init__(env)
         base: Any = env.unwrapped
         self._mode = _autoreset_mode(env)
-        if any(isinstance(layer, AttachedVectorEnv) for layer in wrapper_chain(env)):
+        attached = [layer for layer in wrapper_chain(env) if isinstance(layer, AttachedVectorEnv)]
+        if attached and isinstance(spec, Tasks):
+            raise UsageError("this vector environment is attached already: attach the tasks first, and a spec outside")
+        if not all(layer.takes_spec_outside for layer in attached):
             raise UsageError("this vector environment has a spec already: put all the properties in one")
         if unfit := [name for layer in wrapper_chain(env) if (name := type(layer).__name__) in _GO_OUTSIDE]:
             raise UsageError(f"monitors read numpy arrays and batched infos: attach first, and put {unfit[0]} outside")

@@ -143,3 +143,48 @@ def test_other_columns_of_transitions_belong_to_the_result(log, any_blocks, name
 def test_transitions_that_lack_something(log, any_blocks, spec, rows, words):
     with pytest.raises(ms.LabelError, match=words):
         log(spec, rows)
+
+
+@pytest.mark.parametrize("column", ["t", "global_step", "time", "frame"])
+def test_rows_that_take_turns_are_no_episode(log, any_blocks, column):
+    rows = {"goal": [0, 1, 0, 0], column: [0, 0, 8, 8]}
+    with pytest.raises(ms.LabelError, match=rf"`{column}` repeats .*line 3"):
+        log(GOAL, rows)
+    assert log(GOAL, rows | {"step": [0, 1, 2, 3]}).episodes == 1
+    assert log(GOAL, rows | {"episode": [0, 0, 1, 1]}).episodes == 2
+
+
+@pytest.mark.parametrize(
+    ("column", "last", "message"), [("step", 0, "goes back"), ("step", 5, "step 5 follows step 1"), ("time", 40, "gap")]
+)
+def test_blank_cells_hide_no_break(log, any_blocks, column, last, message):
+    rows = {"bomb": [0] * 5, "medic": [0] * 5}
+    assert log(DEADLINE, rows | {column: [0, 1, None, None, 4]}).positions == 5
+    with pytest.raises(ms.LabelError, match=message):
+        log(DEADLINE, rows | {column: [0, 1, None, None, last]})
+
+
+def test_unnamed_indices_of_pandas_are_checked():
+    episode = pd.DataFrame({"bomb": [0] * 4, "medic": 0})
+    with pytest.raises(ms.LabelError, match="goes back"):
+        ms.run_log(ms.compile(DEADLINE), pd.concat([episode, episode], keys=["a", "b"]))
+    dated = episode.assign(episode=0).set_axis(pd.to_datetime([0, 1, 2, 60], unit="s"))
+    with pytest.raises(ms.LabelError, match="gap of 58"):
+        ms.run_log(ms.compile(DEADLINE), dated)
+
+
+@pytest.mark.parametrize(
+    ("reading", "now", "after"),
+    [
+        ("obs", "obs", "next_observation"),
+        ("obs[0]", "obs_0", "next_state_0"),
+        ("obs[0]", "obs_0", "obs_0_next"),
+        ("info.x", "x", "next_x"),
+    ],
+)
+def test_transitions_under_other_names_keep_their_last_state(log, reading, now, after):
+    spec = f"safety p: always ({reading} < 9)"
+    report = log(spec, {now: [0, 1, 2], after: [1, 2, 10]})
+    assert (report.positions, report["p"].failed) == (4, 1)
+    with pytest.raises(ms.LabelError, match="not what the row above led to"):
+        log(spec, {now: [0, 10, 2], after: [1, 2, 3]})

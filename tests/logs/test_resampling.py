@@ -138,3 +138,19 @@ def test_nothing_is_held_before_a_first_value_or_across_episodes(log, any_blocks
 def test_bad_times(log, spec, options, words):
     with pytest.raises(ms.MasaError, match=words):
         log(spec, {"huge": [0, 1e12], "lost": [0, None], "speed": [1, 0]}, **options)
+
+
+@pytest.mark.parametrize(
+    ("column", "times"),
+    [
+        ("time_s", range(0, 20_000, 1000)),
+        ("time_ms", range(20)),
+        ("time", [f"2024-03-01T10:00:00.{ms:03}Z" for ms in range(20)]),
+        ("time", np.cumsum([1] * 10 + [1.7] * 10).tolist()),
+    ],
+)
+def test_a_clock_keeps_to_the_period_throughout_and_in_its_own_unit(log, any_blocks, column, times):
+    spec, rows = "period 1s " + ANSWERED.format("2s"), {"req": [0] * 20, "ack": [0] * 20}
+    assert log(spec, rows | {"time": [1000 * i + 200 * (i % 2) for i in range(20)]}).positions == 20
+    with pytest.raises(ms.LabelError, match="where the period is 1 s"):
+        log(spec, rows | {column: times})

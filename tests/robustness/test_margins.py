@@ -216,3 +216,36 @@ def test_too_many_nested_operators_are_refused_only_online():
     with pytest.raises(ms.UsageError, match=r"more than 12.*spec\.robustness"):
         spec.monitor(robustness=True)
     assert spec.robustness(np.ones((1, 3, 3)))["p"] == 1
+
+
+def in_each_library(spec, obs):
+    torch = pytest.importorskip("torch")
+    yield lambda: spec.robustness(obs)
+    yield lambda: spec.robustness(torch.tensor(obs))
+    yield lambda: spec.robustness(jax.numpy.asarray(obs))
+    yield lambda: jax.block_until_ready(jax.jit(spec.robustness)(obs))
+
+
+def test_prev_and_counts_at_a_threshold_agree_in_every_library():
+    spec = ms.compile("""
+        safety calm: G (obs[0] - prev(obs[0]) < 1)
+        recovering safety low: always (obs[0] <= 0.1)
+        budget high: sum(obs[0] > 0.1) <= 1
+        budget often: sum(low) <= 9
+    """)
+    obs = np.full((1, 5, 1), 0.1, np.float32)  # which is over 0.1
+    for margins in in_each_library(spec, obs):
+        assert [float(margins()[name][0]) for name in ("calm", "high", "often")] == [1, -4, 4]
+    gradient = jax.jit(jax.grad(lambda obs: sum(spec.robustness(obs).values())[0]))(obs)
+    assert np.isfinite(gradient).all() and gradient.any()
+
+
+def test_a_broken_assumption_is_an_error():
+    spec = ms.compile(LABELS + "assume !(a & b)  safety p: never c")
+    obs = -np.ones((2, 3, 3), np.float32)
+    assert [float(margins()["p"][0]) for margins in in_each_library(spec, obs)] == [1] * 4
+    obs[1, 2, :2] = 1
+    assert spec.robustness(obs, lengths=[3, 2])["p"].tolist() == [1, 1]
+    for margins in in_each_library(spec, obs):
+        with pytest.raises(Exception, match=r"break `assume .* at position 2 of episode 1"):
+            margins()

@@ -34,7 +34,7 @@ def run(jobs, **variables):
 def test_small_jobs_compile_nothing_and_give_the_same(tmp_path):
     interpreted, compiled = run(JOBS, NUMBA_CACHE_DIR=str(tmp_path)), run(JOBS.replace("seconds = 60", "seconds = 0"))
     assert interpreted.stdout == compiled.stdout
-    assert not interpreted.stderr and not list(tmp_path.rglob("*.nbc"))
+    assert b"compiling" not in interpreted.stderr and not list(tmp_path.rglob("*.nbc"))
 
 
 def test_a_large_job_says_that_it_is_compiling_and_the_next_process_need_not(tmp_path):

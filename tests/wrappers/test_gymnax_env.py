@@ -52,3 +52,19 @@ def test_tasks_are_drawn_anew_and_end_episodes():
 def test_a_wrapper_inside_is_refused():
     with pytest.raises(ms.UsageError, match="put LogWrapper outside"):
         ms.attach(LogWrapper(gymnax.make("CartPole-v1")[0]), ms.compile("safety p: G obs[0] < 1"))
+
+
+@pytest.mark.parametrize(
+    ("text", "label_fn", "message"),
+    [
+        ("labels a task t: F a", None, "pass a `label_fn"),
+        ("labels a task t: F a", lambda obs: {"a": True}, "two arguments"),
+        ("labels a task t: F a", lambda obs, state: {"a"}, "mapping .* not a set"),
+        ("period 1s task t: F<=2s obs[0] > 0", None, "`dt` is 0.05 s"),
+    ],
+)
+def test_mistakes_are_named(text, label_fn, message):
+    inner, params = gymnax.make("Pendulum-v1")
+    for spec in (ms.compile(text), ms.Tasks(ms.compile(text))):
+        with pytest.raises(ms.MasaError, match=message):
+            ms.attach(inner, spec, label_fn).reset(jax.random.key(0), params)

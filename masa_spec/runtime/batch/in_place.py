@@ -121,13 +121,8 @@ class InPlaceBatch:
         """Each episode reads its span of the rows of `labels`. Gives the costs of each one's latest position."""
         args, program = self.args, self.args.program
         broken, costs = self.advance_rules(labels, spans, fresh, last, terminated)
-        feasibility = len(program.all_rules)  # its row
-        if len(self._rules) > feasibility and self.violated_at[feasibility].max(initial=-1) >= 0:
-            episode = np.argmax(self.violated_at[feasibility] >= 0)
-            end = episode + 1 if spans is None else spans[1, episode]
-            row = end - (self.read[episode] - self.violated_at[feasibility, episode])
-            letter = sum(1 << int(column) for column in np.flatnonzero(labels[row]))
-            raise LabelError(program.vocabulary.infeasibility(letter) + where(row))
+        if len(self._rules) > len(program.all_rules):
+            self.check_feasible(labels, spans, where)
         if args.tables.most_positions < 1 << 40 and self.read.max(initial=0) > args.tables.most_positions:
             raise UsageError(f"past {args.tables.most_positions:,} positions, a budget's exact total would overflow")
         self._room_for_steps = self._room_for_steps - 1 if spans is None else -1
@@ -149,6 +144,17 @@ class InPlaceBatch:
                 self.cum_costs[r] = self.violated_at[r] >= 0
                 costs[r] = self.cum_costs[r] * (~was_violated & (self.violated_at[r] == self.read - 1))
         return costs
+
+    def check_feasible(self, labels: Array, spans: Array | None, where: Where) -> None:
+        """After `advance_rules`."""
+        program = self.args.program
+        feasibility = len(program.all_rules)  # its row
+        if len(self._rules) > feasibility and self.violated_at[feasibility].max(initial=-1) >= 0:
+            episode = np.argmax(self.violated_at[feasibility] >= 0)
+            end = episode + 1 if spans is None else spans[1, episode]
+            row = end - (self.read[episode] - self.violated_at[feasibility, episode])
+            letter = sum(1 << int(column) for column in np.flatnonzero(labels[row]))
+            raise LabelError(program.vocabulary.infeasibility(letter) + where(row))
 
     def advance_rules(
         self, labels: Array, spans: Array | None, fresh: Array, last: Array, terminated: Array

@@ -68,7 +68,9 @@ def observe_batch(args: KernelArguments, readings: Position, lengths: Any) -> Ba
     return _in_chunks(args, read, episodes.positions, episodes.lengths, episodes.terminated, READINGS_AT_ONCE)
 
 
-def violations(args: KernelArguments, labels: np.ndarray, lengths: np.ndarray, terminated: np.ndarray) -> np.ndarray:
+def violations(
+    args: KernelArguments, labels: np.ndarray, lengths: np.ndarray, terminated: np.ndarray, where: Where
+) -> np.ndarray:
     """bool[rule, episode, position]: where each rule that a budget counts is violated. `labels` has the hidden ones."""
     episodes, positions, width = labels.shape
     batch, starts = InPlaceBatch(args, episodes, consecutive=True), np.arange(episodes) * positions
@@ -76,7 +78,9 @@ def violations(args: KernelArguments, labels: np.ndarray, lengths: np.ndarray, t
         np.require(labels.reshape(episodes * positions, width), requirements=["C", "W"]),
         np.ones(episodes, bool),
     )
-    broken, _ = batch.advance_rules(rows, np.stack([starts, starts + lengths]), every, every, terminated)
+    spans = np.stack([starts, starts + lengths])
+    broken, _ = batch.advance_rules(rows, spans, every, every, terminated)
+    batch.check_feasible(rows, spans, where)
     return broken.reshape(-1, episodes, positions)
 
 

@@ -47,4 +47,4 @@ class Consecutive(Recall):
         return self.arrays.xp.concat([latest if fits else value[:1], value[:-1]])
 
     def commit(self, active: Array | None) -> None:
-        self.latest = {slot: value[-1:].copy() for slot, value in self.new.items()}
+        self.latest = {slot: self.arrays.xp.concat([value[-1:]]) for slot, value in self.new.items()}

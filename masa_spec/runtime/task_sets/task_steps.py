@@ -55,7 +55,7 @@ class TaskEngine:
         is_unknown = (ids < 0) | (ids >= self._count)
         if not arrays.is_traced(ids):
             arrays.refuse(xp.reshape(is_unknown, (-1,)), self._out_of_range, xp.reshape(ids, (-1,)))
-        ids = xp.where(is_unknown, self._count, arrays.cast(ids, arrays.index))
+        ids = xp.where(is_unknown, -1, arrays.cast(ids, arrays.index))
         return TaskState(ids, self.starts[ids], xp.zeros_like(is_unknown))
 
     def reset(self, state: TaskState, mask: Array, ids: Any) -> TaskState:

@@ -133,7 +133,7 @@ def test_readings_and_what_reset_leaves_out():
 
     env = ms.attach(Late(set(), set(), {"a"}, set()), tasks)
     for index in range(3):
-        assert env.reset(options={"task": index})[1]["labels"] == set()
+        env.reset(options={"task": index})
         assert [env.step(0)[1:3] for _ in range(2)] == [(1, False), (2, True)]
 
 
@@ -215,3 +215,18 @@ def test_evaluate_gives_the_success_rate_and_the_tasks_that_fail_most():
     (worst,) = report.failing_tasks
     assert worst[:2] == (1, "F b") and worst.failed == worst.episodes == round(60 * (1 - report.success_rate)) > 5
     assert "Task 1, `F b`, failed" in str(report) and "F b" in report.to_html() and '"task": 2' in report.to_json()
+
+
+@pytest.mark.parametrize("label_fn", [None, lambda obs: {"a"} if obs == 2 else set()])
+@pytest.mark.parametrize("mode", [None, *AutoresetMode])
+def test_a_spec_outside_sees_the_environments_labels_and_the_tasks_ends(mode, label_fn):
+    def make():
+        return Script(set(), {"lava"}, {"a"}, set(), set())
+
+    tasks = ms.Tasks("labels a, ...", ["F a"])
+    inner = make() if mode is None else SyncVectorEnv([make], autoreset_mode=mode)
+    env = ms.attach(ms.attach(inner, tasks, label_fn), ms.compile("labels lava, ... safety dry: never lava"))
+    env.reset(seed=0)
+    first, second = (env.step(0 if mode is None else np.zeros(1, int)) for _ in range(2))
+    assert (first[4]["cost"], first[2], second[1], second[2]) == (1, False, 2, True)
+    assert "episode_spec" in second[4].get("final_info", second[4])
