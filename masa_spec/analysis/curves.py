@@ -29,7 +29,9 @@ class SignalCurve(NamedTuple):
 def has_numbers(spec: Spec, recording: Recording) -> bool:
     """Whether the episode was read `with_sides`."""
     first = (recording.signals or [None])[0] or ()
-    return any(margin_signal(name) in first for name in measured_labels(spec.module))
+    measured, definitions = measured_labels(spec.module), spec.module.definitions
+    needed = [side_signal(name, 0) if sides_of(definitions[name]) else margin_signal(name) for name in measured]
+    return bool(needed) and all(signal in first for signal in needed)
 
 
 def signal_curves(spec: Spec, recording: Recording) -> list[SignalCurve]:

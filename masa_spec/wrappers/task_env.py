@@ -29,7 +29,10 @@ class _Node(dict[frozenset[str], "_Node"]):
 
 
 class TaskEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
-    """Made by `attach`. `task` is the episode's index in `tasks`, and `states` its conjuncts' rows in the tables."""
+    """Made by `attach`. `task` is the episode's index in `tasks`, and `states` its conjuncts' rows in the tables.
+
+    The latest `labels` stay out of `info`, where a spec outside looks for the environment's own.
+    """
 
     def __init__(
         self,
@@ -77,6 +80,7 @@ class TaskEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         self._chooser.seed(seed)
         self.task, self._position, self._has_won = self._chooser.choose(wanted), 0, False
         labels, _, self._previous = self._labeller.at_reset(self._labeller.given(self.env, obs, info, None), obs, info)
+        self.labels = labels
         self._start = self._node = self._node_at(tuple(self._engine.starts[self.task].tolist()))
         self._node, self._carried, self._is_over = self._following(labels), 0.0, False
         self._carried = self._settle()  # a reset has no reward, so that waits for the first step
@@ -91,7 +95,7 @@ class TaskEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         labels, _, self._previous = self._labeller.at_step(
             self.env, self._previous, obs, inner, action, reward, terminated, truncated
         )
-        self._position += 1
+        self._position, self.labels = self._position + 1, labels
         node = self._node.get(labels)
         node = self._node = self._following(labels) if node is None else node
         info = {**inner, TASK: self.task}

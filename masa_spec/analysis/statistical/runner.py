@@ -60,6 +60,7 @@ class EpisodeRunner:
         if setup.spec is None and found[1:]:
             raise UsageError("this environment has two monitors: put all properties in one spec, or give `spec`")
         self.env, self.monitored = env, found[0]
+        self._task = self.monitored if isinstance(self.monitored, TaskEnv) else None
         self._monitor = self.monitored.monitor if isinstance(self.monitored, MonitoredEnv) else None
         if isinstance(self.monitored, MonitoredEnv) and not self.monitored.options.robustness:
             spec = self.monitored.masa_spec
@@ -72,7 +73,7 @@ class EpisodeRunner:
 
     @property
     def tasks(self) -> Tasks | None:
-        return self.monitored.tasks if isinstance(self.monitored, TaskEnv) else None
+        return None if self._task is None else self._task.tasks
 
     def subject(self) -> tuple[Sequence[Property | Constraint | TaskSuccess], Sequence[str], Spelling]:
         """The properties, the named labels that they read, and the spelling of all that are declared or defined."""
@@ -95,7 +96,7 @@ class EpisodeRunner:
             self.obs, self.info = self.env.reset(seed=seed)
         except LabelError as error:
             raise self._placed(error) from None
-        self._seen = set(self.info.get(LABELS, ()))
+        self._seen = set(self._labels())
         self._read = [] if self._monitor is None else [(self._monitor.labels, self._monitor.signals)]
 
     def step(self, action: Any, checked: Callable[[Any], Any] | None = None) -> bool:
@@ -108,7 +109,7 @@ class EpisodeRunner:
         except LabelError as error:
             raise self._placed(error) from None
         self._return += float(reward)
-        if labels := self.info.get(LABELS):
+        if labels := self._labels():
             self._seen.update(labels)
         if (monitor := self._monitor) is not None:
             self._read.append((monitor.labels, monitor.signals))
@@ -129,6 +130,9 @@ class EpisodeRunner:
             for name in failed:
                 sample.offer(name, FailedEpisode(episode, Recording(trace, signals, saw_termination)))
         return episode
+
+    def _labels(self) -> Any:
+        return self.info.get(LABELS, ()) if self._task is None else self._task.labels
 
     def _placed(self, error: LabelError) -> LabelError:
         return LabelError(f"at position {self.steps} of the episode with seed {self.seed}: {error}")
