@@ -48,6 +48,12 @@ def check_labels_survive(env: Any, spec: Spec | Tasks) -> None:
             )
 
 
+def check_no_spec_inside(env: Any) -> None:
+    """It would not see the episodes that a task ends, and so never settle them."""
+    if any("masa_spec" in marks for _, marks in _described(env)):
+        raise UsageError("this environment has a spec already: attach the tasks first, and the spec outside")
+
+
 def check_period(env: Any, spec: Spec | Tasks) -> None:
     """With another length of step, every duration in the spec would mean something else."""
     if spec.module.period is None:

@@ -13,7 +13,7 @@ from masa_spec.runtime.predicates.scalar_reader import Previous
 from masa_spec.runtime.task_sets.task_steps import LOST, OPEN, RANK_BITS, UNKNOWN, WON
 from masa_spec.tasks import Tasks
 from masa_spec.wrappers.single import NoEpisodeError, Step
-from masa_spec.wrappers.stack import check_labels_survive, check_period, check_raw_readings, refuse_recomputed_rewards
+from masa_spec.wrappers.stack import check_no_spec_inside, check_period, check_raw_readings, refuse_recomputed_rewards
 from masa_spec.wrappers.task_choice import GOAL, Sampler, TaskChooser, goal_space, split_options
 
 _CAPACITY = 50_000  # of the cache, in units of roughly 100 bytes
@@ -49,8 +49,7 @@ class TaskEnv(gym.Wrapper, gym.utils.RecordConstructorArgs):
         function = None if label_fn is None else LabelFunction(label_fn)
         check_raw_readings(env, tasks, function)
         check_period(env, tasks)
-        if function is None:
-            check_labels_survive(env, tasks)
+        check_no_spec_inside(env)
         refuse_recomputed_rewards(self, "a task")
         self.tasks, self.obs_type, self.rescales = tasks, obs_type, ("reward",)
         self.observation_space = goal_space(tasks, env.observation_space, obs_type)

@@ -16,6 +16,7 @@ from masa_spec.runtime.predicates.array_reader import Position
 from masa_spec.runtime.task_sets.task_table import VOID
 from masa_spec.tasks import Tasks
 from masa_spec.wrappers import vector_infos
+from masa_spec.wrappers.stack import check_no_spec_inside
 from masa_spec.wrappers.task_choice import GOAL, Sampler, TaskChooser, goal_space, split_options
 from masa_spec.wrappers.vector import AttachedVectorEnv
 from masa_spec.wrappers.vector_monitor import in_environment
@@ -89,6 +90,7 @@ class TaskVectorEnv(AttachedVectorEnv):
         def follow(labeller: BatchLabeller) -> TaskMembers:
             return TaskMembers(env, tasks, labeller, obs_type, sample)
 
+        check_no_spec_inside(env)
         can_end = not tasks.repeat or (tasks.verdicts[VOID + 1 :] == Verdict.VIOLATED).any()
         super().__init__(
             env, tasks, tasks.vocabulary, label_fn, batch_label_fn, "tasks that end" if can_end else "", follow

@@ -56,10 +56,12 @@ class AttachedVectorEnv(gym.vector.VectorWrapper):
         base: Any = env.unwrapped
         self._mode = _autoreset_mode(env)
         attached = [layer for layer in wrapper_chain(env) if isinstance(layer, AttachedVectorEnv)]
-        if attached and isinstance(spec, Tasks):
-            raise UsageError("this vector environment is attached already: attach the tasks first, and a spec outside")
         if not all(layer.takes_spec_outside for layer in attached):
             raise UsageError("this vector environment has a spec already: put all the properties in one")
+        if attached and isinstance(spec, Tasks):
+            raise UsageError("this vector environment has its tasks already: put them all in one set")
+        if attached and stopper:
+            raise UsageError(f"outside a vector environment's tasks, {stopper} cannot work: attach to each member")
         if unfit := [name for layer in wrapper_chain(env) if (name := type(layer).__name__) in _GO_OUTSIDE]:
             raise UsageError(f"monitors read numpy arrays and batched infos: attach first, and put {unfit[0]} outside")
         self._native = not isinstance(base, SyncVectorEnv | AsyncVectorEnv)

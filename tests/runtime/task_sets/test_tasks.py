@@ -230,3 +230,11 @@ def test_a_spec_outside_sees_the_environments_labels_and_the_tasks_ends(mode, la
     first, second = (env.step(0 if mode is None else np.zeros(1, int)) for _ in range(2))
     assert (first[4]["cost"], first[2], second[1], second[2]) == (1, False, 2, True)
     assert "episode_spec" in second[4].get("final_info", second[4])
+
+
+def test_a_spec_inside_would_miss_the_ends_and_is_refused():
+    tasks, spec = ms.Tasks(EXCLUSIVE, ["F a"]), ms.compile("labels b, ... safety p: never b")
+    single = ms.attach(Script(set()), spec)
+    for env in (single, SyncVectorEnv([lambda: single]), ms.attach(SyncVectorEnv([lambda: Script(set())]), spec)):
+        with pytest.raises(ms.UsageError, match="attach the tasks first"):
+            ms.attach(env, tasks)
