@@ -1,10 +1,10 @@
 """Places in a spec, messages about them, and the exceptions."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from masa_spec.util.text import display_width, printable, shorten
+from masa_spec.util.text import closest, did_you_mean, display_width, printable, shorten
 
 _SHOWN_DIAGNOSTICS = 20
 _SHOWN_COLUMNS = 60  # on each side of the caret
@@ -46,9 +46,13 @@ class Span(NamedTuple):
     def line_seen_from(self, other: "Span") -> str:
         return f"line {self.line}" + ("" if other.source is self.source else f" of {self.source.name}")
 
+    @property
+    def text(self) -> str:
+        return self.source.text[self.start : self.end]
+
     def quote(self, limit: int = 100) -> str:
         """Its text, on one line."""
-        return shorten(" ".join(self.source.text[self.start : self.end].split()), limit)
+        return shorten(" ".join(self.text.split()), limit)
 
     def through(self, last: "Span") -> "Span":
         return Span(self.source, self.start, last.end)
@@ -57,19 +61,60 @@ class Span(NamedTuple):
         return inner.source is self.source and self.start <= inner.start and inner.end <= self.end
 
 
+class Edit(NamedTuple):
+    """New text for the characters from `start` up to `end` of a file, counted as in `Source.text`."""
+
+    start: int
+    end: int
+    text: str
+
+
+class Fix(NamedTuple):
+    """A rewrite that a hint suggests. Its edits are to the diagnostic's file, in order, and do not overlap."""
+
+    title: str
+    edits: tuple[Edit, ...]
+
+    @classmethod
+    def replacing(cls, span: Span, text: str) -> "Fix":
+        return cls(f"Write `{shorten(' '.join(text.split()))}`", (Edit(span.start, span.end, text),))
+
+
+def replacements(span: Span, *texts: str | None) -> list[Fix]:
+    """A fix for each of `texts` that there is."""
+    return [Fix.replacing(span, text) for text in texts if text]
+
+
+def edited(text: str, edits: Iterable[Edit]) -> str:
+    pieces, at = [], 0
+    for start, end, new in edits:
+        pieces += text[at:start], new
+        at = end
+    return "".join([*pieces, text[at:]])
+
+
 class Issue(Exception):
     """An error or a warning at a span, as passes raise or collect it. Users get it as a `Diagnostic`."""
 
-    def __init__(self, code: str, span: Span, message: str, hint: str = "") -> None:
+    def __init__(self, code: str, span: Span, message: str, hint: str = "", fixes: Iterable[Fix] = ()) -> None:
         super().__init__(code, span, message, hint)
-        self.code, self.span, self.message, self.hint = code, span, message, hint
+        self.code, self.span, self.message, self.hint, self.fixes = code, span, message, hint, tuple(fixes)
+
+    @classmethod
+    def misspelt(
+        cls, code: str, span: Span, message: str, word: str, known: Iterable[str], spell: Callable[[str], str] = str
+    ) -> "Issue":
+        """For a `word`, at `span`, that should be one of `known`."""
+        known = list(known)
+        match = closest(word, known)
+        return cls(code, span, message, did_you_mean(word, known), replacements(span, match and spell(match)))
 
     def diagnostic(self, severity: str = "error") -> "Diagnostic":
         source, start, end = self.span
         line_start, line_end = source.text.rfind("\n", 0, start) + 1, source.text.find("\n", start)
         line = source.text[line_start : line_end if line_end >= 0 else None]
         place = source.name, self.span.line, start - line_start + 1
-        return Diagnostic(self.code, *place, self.message, self.hint, line, end - start, severity)
+        return Diagnostic(self.code, *place, self.message, self.hint, line, end - start, severity, self.fixes)
 
     def as_error(self) -> "SpecError":
         return SpecError([self.diagnostic()])
@@ -88,6 +133,7 @@ class Diagnostic:
     source_line: str
     length: int
     severity: str = "error"
+    fixes: tuple[Fix, ...] = ()
 
     def __str__(self) -> str:
         at = self.column - 1

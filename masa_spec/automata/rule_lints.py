@@ -60,7 +60,8 @@ def cheap_lints(context: BuildContext, components: Sequence[SymbolicDFA]) -> Ite
             yield dead_trigger(rule.name, trigger.span)
         if trigger.ungrouped:
             message = "this `always` stops before the `->`, so it is only the condition"
-            yield Issue("ungrouped", trigger.span, message, "write `always (a -> b)`, or `(always a) -> b` if meant")
+            hint = "write `always (a -> b)`, or `(always a) -> b` if meant"
+            yield Issue("ungrouped", trigger.span, message, hint, trigger.ungrouped)
     eventualities = filter(is_eventually, temporal_parts(rule.formula))
     if rule.finite and any(is_always(node.args[1]) for node in eventualities):
         message = f"in a task, `G F` and `F G` look only at the last step of an episode, and `{rule.name}` has one"

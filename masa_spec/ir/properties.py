@@ -6,7 +6,7 @@ from enum import IntEnum
 from fractions import Fraction
 from typing import Any, NamedTuple
 
-from masa_spec.diagnostics import Issue, Source, Span
+from masa_spec.diagnostics import Fix, Issue, Source, Span
 from masa_spec.ir.missing import hidden_label
 from masa_spec.ir.nodes import Node
 from masa_spec.ir.ranges import Range
@@ -60,11 +60,11 @@ _COMPARISONS = {">=": operator.ge, ">": operator.gt, "<=": operator.le, "<": ope
 
 
 class Trigger(NamedTuple):
-    """The left side of a `->`. It is `ungrouped` if it is an `always ...` with no parentheses around it."""
+    """The left side of a `->`. If it is an `always ...` with no parentheses around it, `ungrouped` has the repairs."""
 
     formula: Node
     span: Span
-    ungrouped: bool
+    ungrouped: tuple[Fix, ...]
 
 
 @dataclass(frozen=True)

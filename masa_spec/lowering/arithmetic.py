@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-from masa_spec.diagnostics import Issue, Span
+from masa_spec.diagnostics import Issue, Span, replacements
 from masa_spec.ir import linear, predicates
 from masa_spec.ir.nodes import TRUE, Node, Op, constant, constant_value, make
 from masa_spec.lowering.values import Attribute, Attributes, Value, as_number, forbid, is_duration, merged
@@ -79,7 +79,9 @@ def comparison(expr: Expr, operands: list[Value]) -> Value:
     left, right = map(as_number, operands)
     is_arrow = expr.value == "<" and expr.head.end == expr.args[1].span.start and expr.args[1].value == "-"
     if is_arrow and right.args and right.op is Op.LINEAR:
-        raise Issue("syntax", expr.head, "there is no operator `<-`", "write `b -> a`, or to compare, `a < -b`")
+        arrow = f"{expr.args[1].args[0].span.text} -> {expr.args[0].span.text}"
+        fixes = replacements(expr.span, arrow) + replacements(expr.head, "< ")
+        raise Issue("syntax", expr.head, "there is no operator `<-`", "write `b -> a`, or to compare, `a < -b`", fixes)
     build = linear.compare if left.op is Op.LINEAR and right.op is Op.LINEAR else predicates.comparison
     result = Value(build(expr.value, left, right), merged(operands), expr.span)
     forbid(result, "a comparison", Attribute.DURATION)

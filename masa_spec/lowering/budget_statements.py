@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from functools import partial
 
-from masa_spec.diagnostics import Issue
+from masa_spec.diagnostics import Issue, replacements
 from masa_spec.ir.properties import Budget
 from masa_spec.lowering.expressions import Expressions
 from masa_spec.lowering.operators import steps
@@ -14,7 +14,6 @@ from masa_spec.lowering.values import Attribute, Value, as_constant, as_number, 
 from masa_spec.syntax import tree
 from masa_spec.syntax.tree import Expr
 from masa_spec.util.recursion import Recursion, trampoline
-from masa_spec.util.text import did_you_mean
 
 
 def _discount(value: Value) -> Fraction:
@@ -48,9 +47,11 @@ def budget_in(statement: tree.PctlStatement, scope: Scope) -> tuple[tree.BudgetS
     if path.value[0] == ">" and statement.comparison in (">", ">="):
         total, least = call.args[0].span.quote(40), limit.span.quote(40)
         hint = f"negate both sides, as in `sum(-({total})) {path.value.replace('>', '<')} -({least})`"
+        negated = f"sum(-({call.args[0].span.text})) {path.value.replace('>', '<')} -({limit.span.text})"
         if call.value != "sum" or call.args[1:]:
-            hint = "limit what falls short, or say with `F` that it must happen"
-        raise Issue("budget", path.head, "a budget is an upper limit, and this asks for episodes that pass it", hint)
+            hint, negated = "limit what falls short, or say with `F` that it must happen", ""
+        message = "a budget is an upper limit, and this asks for episodes that pass it"
+        raise Issue("budget", path.head, message, hint, replacements(path.span, negated))
     return tree.BudgetStatement(statement.name, call, False, path.value in ("<", ">="), limit), path.value[0] == ">"
 
 
@@ -83,9 +84,10 @@ def _limit(limit: Value, function: str, cost: Value) -> Fraction:
 
 def _options(call: Expr) -> dict[str, Expr]:
     if call.value == "E":
-        raise Issue("budget", call.head, "an expectation takes square brackets", "write `E[sum(COST)]`")
+        fixes = replacements(call.span, *[f"E[{inner.span.text}]" for inner in call.args[:1]])
+        raise Issue("budget", call.head, "an expectation takes square brackets", "write `E[sum(COST)]`", fixes)
     if call.value not in _OPTIONS:
-        raise Issue("budget", call.head, f"unknown aggregate `{call.value}`", did_you_mean(call.value, _OPTIONS))
+        raise Issue.misspelt("budget", call.head, f"unknown aggregate `{call.value}`", call.value, _OPTIONS)
     if not call.args or call.args[0].kind == "option":
         raise Issue("budget", call.span, f"`{call.value}` needs a cost first", f"write `{call.value}(COST)`")
     known = _OPTIONS[call.value]
@@ -93,8 +95,10 @@ def _options(call: Expr) -> dict[str, Expr]:
         if option.kind != "option":
             raise Issue("budget", option.span, f"`{call.value}` takes one cost", "add costs with `+`, and name options")
         if option.value not in known:
-            hint = did_you_mean(option.value, known) if known else "`sum` has `discount` and `window`"
-            raise Issue("budget", option.head, f"`{call.value}` has no option `{option.value}`", hint)
+            message = f"`{call.value}` has no option `{option.value}`"
+            if not known:
+                raise Issue("budget", option.head, message, "`sum` has `discount` and `window`")
+            raise Issue.misspelt("budget", option.head, message, option.value, known)
     if len(call.args) > 2:
         raise Issue("budget", call.args[2].span, "a sum takes one `discount` or one `window`", "write two budgets")
     return {option.value: option.args[0] for option in call.args[1:]}

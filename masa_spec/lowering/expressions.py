@@ -6,7 +6,7 @@ from fractions import Fraction
 from itertools import repeat
 from typing import Any
 
-from masa_spec.diagnostics import Issue, Span
+from masa_spec.diagnostics import Issue, Span, replacements
 from masa_spec.ir.nodes import FALSE, TRUE, Node, Op, Reading, constant, constant_value, make
 from masa_spec.ir.properties import Trigger
 from masa_spec.lowering import arithmetic, fragments, operators, values
@@ -34,7 +34,10 @@ class Expressions:
         try:
             return trampoline(self._lower(expr, {}))
         except Issue as issue:
-            raise Issue(issue.code, self._outside_library(issue.span), issue.message, issue.hint) from None
+            span = self._outside_library(issue.span)
+            raise Issue(
+                issue.code, span, issue.message, issue.hint, issue.fixes if span == issue.span else ()
+            ) from None
 
     def _outside_library(self, span: Span) -> Span:
         """A place in a bundled macro becomes that of its call, which is where the user can mend it."""
@@ -71,7 +74,8 @@ class Expressions:
                 return (yield from self._reading(expr, arguments))
             case "probability":
                 return (yield from self._probability(expr, arguments))
-        raise Issue("call", expr.head, f"there is no option `{expr.value}` here", "to compare, write `==`")
+        fixes = replacements(expr.span, f"{expr.value} == {expr.args[0].span.text}")
+        raise Issue("call", expr.head, f"there is no option `{expr.value}` here", "to compare, write `==`", fixes)
 
     def _each(self, exprs: Sequence[Expr], arguments: Arguments) -> Recursion[list[Any]]:
         """None stands for an end of a range that is left out."""
@@ -139,7 +143,8 @@ class Expressions:
         if expr.value == "->":
             left, formula = expr.args[0], as_formula(operands[0])
             ungrouped = left.kind == "operator" and left.value == "G" and left.bound is None
-            self.triggers.setdefault(formula, Trigger(formula, self._outside_library(operands[0].span), ungrouped))
+            span, fixes = self._outside_library(operands[0].span), fragments.groupings(expr) if ungrouped else ()
+            self.triggers.setdefault(formula, Trigger(formula, span, fixes))
         if not operands:
             raise Issue("call", expr.span, f"`{expr.value}` takes at least one argument")
         return operators.boolean(expr, operands)
@@ -172,7 +177,8 @@ class Expressions:
                 (Value(constant(i), {}, domain.span, str(i)) for i in range(first, last + 1)),
             )
             if count < 1 and not self._quantifiers:  # inside another, as in `i + 1..n`, an empty one is usual
-                raise Issue("bound", domain.span, "this range holds no number", f"did you mean `{last}..{first}`?")
+                hint = f"did you mean `{last}..{first}`?"
+                raise Issue("bound", domain.span, "this range holds no number", hint, operators.swapping(domain))
         start, cases = self._lowered, []
         self._quantifiers += 1
         for member in members:

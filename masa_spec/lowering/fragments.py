@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-from masa_spec.diagnostics import Issue, Span
+from masa_spec.diagnostics import Fix, Issue, Span, replacements
 from masa_spec.lowering.values import Attribute, Value
 from masa_spec.syntax.keywords import COMPARISONS, FUTURE
 from masa_spec.syntax.tree import Expr
@@ -22,9 +22,10 @@ def position_zero(expr: Expr, value: Value, task: bool = False) -> Iterator[Issu
         bare = expr.span
     message = f"`{bare.quote(40)}` has no future operator above it, so it is checked at position 0 only"
     whole = _with_parentheses(expr, [] if expr.kind == "group" else [expr.span])
-    fix = next(_regroupings(expr, bare), f"eventually {whole}` or `always {whole}" if task else f"always {whole}")
-    hint = f"write `{fix}`; if position 0 is meant, write `initially` before it"
-    yield Issue("position-zero", bare, message, hint)
+    regrouped = next(_regroupings(expr, bare), None)
+    texts = [regrouped] if regrouped else [f"eventually {whole}", f"always {whole}"] if task else [f"always {whole}"]
+    hint = f"write `{'` or `'.join(map(_brief, texts))}`; if position 0 is meant, write `initially` before it"
+    yield Issue("position-zero", bare, message, hint, replacements(expr.span, *texts, f"initially {whole}"))
 
 
 def shifted_number(expr: Expr) -> Iterator[Issue]:
@@ -40,7 +41,7 @@ def shifted_number(expr: Expr) -> Iterator[Issue]:
         if part.span.quote() == number.span.quote():
             message = f"this `{expr.head.quote()}` covers the whole comparison, not just `{number.span.quote(40)}`"
             hint = "compare a number with the one before by `prev`, as in `x <= prev(x) + 1`; or parenthesise it all"
-            yield Issue("type", expr.head, message, hint)
+            yield Issue("type", expr.head, message, hint, replacements(comparison.span, f"({comparison.span.text})"))
             return
 
 
@@ -53,14 +54,23 @@ def safety(expr: Expr, value: Value) -> Iterator[Issue]:
             message = f"negated, {message}"
         bounded = "U<=10" if operator == "W" else f"{operator}<=10"
         hint = f"give it a bound, as in `{bounded}`, or make the property a `task`"
+        is_bare = operator.isalpha() and span.source.text[span.end : span.end + 1] != "["
+        fixes = replacements(span, bounded if is_bare else None)
         if operator.endswith(")"):  # a bundled macro
             message = "this pattern can wait for ever, so no episode could be seen to break it"
             hint = "use its `_within` form, if it has one, or make the property a `task`"
         # In `always a -> F<=3 b`, a bound or a task would only hide the slip.
         if _is(expr, ("->",)) and (trigger := _open_to_the_right(expr.args[0])) and trigger.head == span:
             widened = _with_parentheses(expr, [trigger.operands[-1].span.through(expr.span)])
-            hint = f"it stops before the `->`: write `{widened}`"
-        yield Issue("not-safety", span, message, hint)
+            hint, fixes = f"it stops before the `->`: write `{_brief(widened)}`", replacements(expr.span, widened)
+        yield Issue("not-safety", span, message, hint, fixes)
+
+
+def groupings(implication: Expr) -> tuple[Fix, ...]:
+    """The two ways to mean `always a -> b`."""
+    left = implication.args[0]
+    spans = left.operands[0].span.through(implication.span), left.span
+    return tuple(Fix.replacing(implication.span, _with_parentheses(implication, [span])) for span in spans)
 
 
 def probability_path(expr: Expr, value: Value) -> Iterator[Issue]:
@@ -103,7 +113,8 @@ def _double_bars(expr: Expr) -> Iterator[Issue]:
         if found := _DOUBLE_BAR.match(expr.span.source.text, before.span.end, after.span.start):
             message = 'this `||` means "or", but between paths Storm reads it as "given", a conditional probability'
             hint = "for or, write `|`; for a conditional probability, divide that of both paths by that of the second"
-            yield Issue("double-bar", Span(expr.span.source, *found.span(1)), message, hint)
+            span = Span(expr.span.source, *found.span(1))
+            yield Issue("double-bar", span, message, hint, replacements(span, "|"))
 
 
 def _has_future_operator(root: Expr) -> bool:
@@ -145,7 +156,8 @@ def _temporal_operand(expr: Expr, whole: Expr) -> Issue | None:
 def _ambiguous(whole: Expr, operator: Expr, theirs: list[Span]) -> Issue:
     ours, prisms = _with_parentheses(whole, [operator.span]), _with_parentheses(whole, theirs)
     message = f"PRISM would group this `{operator.head.quote()}` differently"
-    return Issue("prism-grouping", operator.head, message, f"write `{prisms}`, as PRISM reads it, or `{ours}`")
+    hint = f"write `{_brief(prisms)}`, as PRISM reads it, or `{_brief(ours)}`"
+    return Issue("prism-grouping", operator.head, message, hint, replacements(whole.span, prisms, ours))
 
 
 def _open_to_the_right(expr: Expr) -> Expr | None:
@@ -170,7 +182,11 @@ def _with_parentheses(whole: Expr, spans: list[Span]) -> str:
     for _, start, end in spans:
         text += f"{source.text[at:start]}({source.text[start:end]})"
         at = end
-    return shorten(" ".join((text + source.text[at : whole.span.end]).split()), 200)
+    return text + source.text[at : whole.span.end]
+
+
+def _brief(text: str) -> str:
+    return shorten(" ".join(text.split()), 200)
 
 
 def _is(expr: Expr, operators: frozenset[str] | tuple[str, ...]) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from fractions import Fraction
 from typing import Any
 
-from masa_spec.diagnostics import Issue
+from masa_spec.diagnostics import Issue, replacements
 from masa_spec.ir import linear, predicates
 from masa_spec.ir.nodes import (
     FALSE,
@@ -78,7 +78,8 @@ def _over_operands(expr: Expr, operands: list[Value]) -> Value:
 def _previous(expr: Expr, operand: Value) -> Value:
     if operand.node.op not in NUMBER_OPS:
         message = "`prev` takes a number, and this is a formula"
-        raise Issue("type", operand.span, message, f"write `Y ({operand.span.quote()})`")
+        fixes = replacements(expr.head, "Y " if operand.span.source is expr.span.source else None)
+        raise Issue("type", operand.span, message, f"write `Y ({operand.span.quote()})`", fixes)
     if operand.attributes.keys().isdisjoint((Attribute.READING, Attribute.SIGNAL)):
         raise Issue("type", operand.span, "`prev` takes a reading or a signal", "for a formula over labels, write `Y`")
     return Value(make(Op.PREVIOUS, (operand.node,)), operand.attributes | {Attribute.READING: expr.span}, expr.span)

@@ -4,7 +4,7 @@ import math
 from collections.abc import Callable
 from fractions import Fraction
 
-from masa_spec.diagnostics import Issue, Span
+from masa_spec.diagnostics import Fix, Issue, Span, replacements
 from masa_spec.ir.nodes import Node, Op, at_most_one, conjunction, disjunction, make, negation
 from masa_spec.lowering.polarity import NEGATIONS
 from masa_spec.lowering.values import (
@@ -30,7 +30,9 @@ Ends = tuple[int, int | None]
 def boolean(expr: Expr, operands: list[Value]) -> Value:
     if expr.value == "!" and expr.args[0].kind == "chain":
         hint = "write `(!a) + b`, or `!(a + b > 0)`"
-        raise Issue("type", expr.span, "this `!` covers the whole sum or product", hint)
+        whole, first = expr.args[0].span, expr.span.through(expr.args[0].args[0].span)
+        fixes = replacements(first, f"({first.text})") + replacements(whole, f"({whole.text} > 0)")
+        raise Issue("type", expr.span, "this `!` covers the whole sum or product", hint, fixes)
     formulas, attributes = [as_formula(operand) for operand in operands], merged(operands)
     match expr.value:
         case "&":
@@ -105,8 +107,18 @@ def interval(bound: Expr, ends: list[Value | None]) -> Ends:
         hint = f"did you mean `[{high}:{low}]`?" if high >= 0 else "`<1` is the current position alone"
         if is_duration(last):
             hint = "positions lie at whole multiples of the `period`, and the earlier end comes first"
-        raise Issue("bound", bound.span, "this bound holds no position", hint)
+        raise Issue("bound", bound.span, "this bound holds no position", hint, swapping(bound) if high >= 0 else ())
     return low, high
+
+
+def swapping(ends: Expr) -> list[Fix]:
+    """For a range whose ends are the wrong way round."""
+    if len(ends.args) < 2:
+        return []
+    first, last = (end.span for end in ends.args)
+    text, whole = first.source.text, ends.span
+    middle = last.text + text[first.end : last.start] + first.text
+    return replacements(whole, text[whole.start : first.start] + middle + text[last.end : whole.end])
 
 
 def steps(value: Value, what: str, least: int = 0, rounded: Callable[[Fraction], int] | None = None) -> int:

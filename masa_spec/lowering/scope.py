@@ -4,11 +4,18 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 
-from masa_spec.diagnostics import Issue, Span
+from masa_spec.diagnostics import Edit, Fix, Issue, Span, replacements
 from masa_spec.ir.nodes import constant
 from masa_spec.ir.predicates import SOURCES
 from masa_spec.lowering.values import Attribute, Value
-from masa_spec.syntax.hints import FOREIGN_WORDS, advice_on_unit, glued_operator_hint, operator_hint
+from masa_spec.syntax.hints import (
+    FOREIGN_SPELLINGS,
+    FOREIGN_WORDS,
+    advice_on_unit,
+    operators_meant,
+    spelling_hint,
+    unglued,
+)
 from masa_spec.syntax.keywords import FUNCTIONS, FUTURE, PAST, written
 from masa_spec.syntax.parser import MAX_ISSUES, MAX_NESTING, too_deep
 from masa_spec.syntax.sources import PATTERNS, patterns
@@ -19,7 +26,7 @@ from masa_spec.util.text import closest, counted, listed, shorten, unseen_differ
 MAX_NODES = 1_000_000
 
 _NESTING_OPERATORS = FUTURE | PAST | {"!", "initially", "->", "<->"}
-_WITH_VALUE = ("labels", "label", "signal", "signals", "const", "cost", "def", "recovering safety")
+WITH_VALUE = ("labels", "label", "signal", "signals", "const", "cost", "def", "recovering safety")
 
 Extent = tuple[int, int]  # nodes and nesting depth, after macros expand
 
@@ -38,6 +45,7 @@ class Symbol:
     macro: Macro | None = None
     usable_from: tuple[int, ...] | None = None  # the `order` of a place
     faulty: bool = False
+    passed: bool = False  # whether the statement that defines it, unless that is a list of names, gave no issue
 
 
 class Scope:
@@ -108,28 +116,45 @@ class Scope:
             return Issue("unknown-name", span, f"`{name}` is used before its definition", f"move {line} up")
         if later is not None:
             return Issue("recursion", span, f"`{name}` is used in its own definition", "there is no recursion")
-        hint = FOREIGN_WORDS.get(name) or self._advice(name, span, extra)
-        return Issue("unknown-name", span, f"unknown name `{shorten(name)}`", hint)
+        if name in FOREIGN_WORDS:
+            hint, fixes = FOREIGN_WORDS[name], replacements(span, *FOREIGN_SPELLINGS.get(name, ()))
+        else:
+            hint, fixes = self._advice(name, span, extra)
+        return Issue("unknown-name", span, f"unknown name `{shorten(name)}`", hint, fixes)
 
-    def _advice(self, name: str, span: Span, extra: tuple[str, ...]) -> str:
+    def _advice(self, name: str, span: Span, extra: tuple[str, ...]) -> tuple[str, list[Fix]]:
         text = span.source.text
         before, after = text[max(0, span.start - 4) : span.start], text[span.end : span.end + 1]
-        usable = [other for other, symbol in self.symbols.items() if symbol.kind in _WITH_VALUE]
-        if hint := (before[-1:].isdigit() and advice_on_unit(name)) or glued_operator_hint(name, usable):
-            return hint
+        usable = [other for other, symbol in self.symbols.items() if symbol.kind in WITH_VALUE]
+        if before[-1:].isdigit() and (hint := advice_on_unit(name)):
+            return hint, []
+        if meant := unglued(name, usable):
+            return spelling_hint(meant), replacements(span, meant)
         if after == "(" and not self.library and f"\ndef {name}(" in patterns().text:
-            return "it is one of the bundled macros: write `import patterns` above"
+            return "it is one of the bundled macros: write `import patterns` above", [_adding("import patterns", span)]
         match = closest(name, [*usable, *self.library, *extra])
-        guess = f"did you mean `{written(match)}`?" if match else operator_hint(name)
+        meant = written(match) if match else operators_meant(name)
+        guess, fixes = (
+            f"did you mean `{meant}`?" if match else meant and spelling_hint(meant),
+            replacements(span, meant),
+        )
         if match and (how := unseen_difference(name, match)):
-            return f"it differs from `{written(match)}` only in {how}: copy that one here"
+            return f"it differs from `{written(match)}` only in {how}: copy that one here", fixes
         if after == "(":
-            return guess or f"the functions are {listed(FUNCTIONS)}; for a macro, write a `def` above"
+            return guess or f"the functions are {listed(FUNCTIONS)}; for a macro, write a `def` above", fixes
         if text[span.start] == '"' and before.rstrip().endswith(("==", "!=")):
-            return "quotes make a name, and text cannot be compared: work out such a label in a `label_fn`"
+            return "quotes make a name, and text cannot be compared: work out such a label in a `label_fn`", []
         declare = f"`labels {written(shorten(name))}`"
         condition = f"{guess} If it is a new label" if guess else "if it is a label"
-        return f"{condition}, declare it: {declare}"
+        return f"{condition}, declare it: {declare}", [*fixes, self._declaring(name, span)]
+
+    def _declaring(self, name: str, use: Span) -> Fix:
+        """It goes after the other labels, since their order gives the state numbers."""
+        declared = [symbol.span for symbol in self.symbols.values() if symbol.kind == "labels"]
+        above = [span for span in declared if span.source is use.source and span.start < use.start]
+        if not above:
+            return _adding(f"labels {written(name)}", use)
+        return Fix(f"Declare the label `{shorten(name)}`", (Edit(above[-1].end, above[-1].end, f", {written(name)}"),))
 
     def _names_resolve(self, root: Expr, parameters: tuple[str, ...]) -> bool:
         sound, reported, stack = True, set[str](), [(root, 0, parameters)]
@@ -178,7 +203,8 @@ class Scope:
         if expr.kind == "call":
             hint = f'a label whose name holds brackets is quoted whole: `"{expr.span.quote()}"`'
             hint = (expr.span.source.text[expr.span.start - 1].isdigit() and advice_on_unit(expr.value)) or hint
-            return Issue("call", expr.head, f"`{expr.value}` is not a macro, so it takes no arguments", hint)
+            fixes = replacements(expr.span, None if '"' in expr.span.text else f'"{expr.span.quote(10_000)}"')
+            return Issue("call", expr.head, f"`{expr.value}` is not a macro, so it takes no arguments", hint, fixes)
         return None
 
     def _extent(self, expr: Expr, parameters: Mapping[str, Extent], place: Span) -> Recursion[Extent]:
@@ -204,6 +230,14 @@ class Scope:
         if depth > MAX_NESTING:
             raise too_deep(place)
         return nodes, depth
+
+
+def _adding(statement: str, use: Span) -> Fix:
+    """Puts a statement first in the file, below any opening comment."""
+    at = 0
+    while use.source.text.startswith(("#", "//"), at) and (end := use.source.text.find("\n", at, use.start)) >= 0:
+        at = end + 1
+    return Fix(f"Add `{shorten(statement)}`", (Edit(at, at, f"{statement}\n"),))
 
 
 def _nests(expr: Expr) -> bool:

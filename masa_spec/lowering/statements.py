@@ -21,6 +21,7 @@ from masa_spec.lowering.polarity import rewritten
 from masa_spec.lowering.scope import Reported, Scope, Symbol
 from masa_spec.lowering.values import TEMPORAL, Attribute, Value, as_constant, as_formula, as_number, forbid
 from masa_spec.syntax import tree
+from masa_spec.syntax.keywords import written
 from masa_spec.syntax.parser import MAX_ISSUES, parse
 from masa_spec.syntax.tree import Expr
 from masa_spec.util.text import did_you_mean, fold
@@ -34,13 +35,6 @@ _NOT_OF_READINGS = (
     Attribute.DURATION,
     Attribute.ARRAY,
 )
-_KINDS = {
-    tree.Macro: "def",
-    tree.ReachAvoidStatement: "reach_avoid",
-    tree.BudgetStatement: "budget",
-    tree.PctlStatement: "pctl",
-    tree.TestStatement: "test",
-}
 
 
 class Override(NamedTuple):
@@ -57,16 +51,25 @@ class Analysis:
     statements: list[tree.Statement]
     symbols: dict[str, Symbol]
     errors: list[Diagnostic]
-    module: Module | None
+    partial: Module  # what could be lowered
+
+    @property
+    def module(self) -> Module | None:
+        return None if self.errors else self.partial
 
 
-def check(source: Source, consts: Mapping[str, Override] | None = None, more: Sequence[Source] = ()) -> Analysis:
-    """Never raises, whatever the text. `consts` replace the values of `const`s. `more` has a statement each."""
+def check(
+    source: Source,
+    consts: Mapping[str, Override] | None = None,
+    more: Sequence[Source] = (),
+    unsaved: Mapping[str, str] | None = None,
+) -> Analysis:
+    """Never raises, whatever the text. `consts` replace the values of `const`s. The rest are as for `parse`."""
     lowering = _Lowering(source, consts or {})
-    statements = parse(source, lowering.imported, more)
+    statements = parse(source, lowering.imported, more, unsaved)
     module = lowering.module(statements)
     errors = [issue.diagnostic() for issue in {issue.args: issue for issue in lowering.issues}.values()]
-    return Analysis(statements, lowering.scope.symbols, errors, None if errors else module)
+    return Analysis(statements, lowering.scope.symbols, errors, module)
 
 
 class _Lowering:
@@ -133,8 +136,7 @@ class _Lowering:
             for name, _ in statement.signals:
                 self.scope.announce(name.value, "signals", name.span)
         elif isinstance(statement, tree.NamedStatement):
-            kind = statement.keyword if isinstance(statement, tree.Definition) else _KINDS[type(statement)]
-            self.scope.announce(statement.name.value, kind, statement.name.span)
+            self.scope.announce(statement.name.value, tree.keyword_of(statement), statement.name.span)
 
     def _check_whole(self) -> None:
         known = [name for name, symbol in self.scope.symbols.items() if symbol.kind == "const"]
@@ -167,10 +169,11 @@ class _Lowering:
             forbid(value, "an assumption", *TEMPORAL, Attribute.PROBABILITY, *_NOT_OF_LABELS)
             self.assumptions.append(Located(as_formula(value), statement.body.span))
         elif isinstance(statement, tree.NamedStatement):
-            symbol = self.scope.define(statement.name)
+            symbol, known = self.scope.define(statement.name), len(self.issues)
             self.expressions.triggers.clear()
             try:
                 self._define(statement, symbol)
+                symbol.passed = len(self.issues) == known
             except (Issue, Reported):
                 symbol.faulty = True
                 raise
@@ -280,7 +283,8 @@ class _Lowering:
         least, most = (as_constant(self._value(end), "the end of a range") for end in expr.args)
         declared = Range(float(least), float(most))
         if least > most:
-            raise Issue("bound", expr.span, "this range holds no number", f"did you mean `{Range(*declared[::-1])}`?")
+            hint = f"did you mean `{Range(*declared[::-1])}`?"
+            raise Issue("bound", expr.span, "this range holds no number", hint, operators.swapping(expr))
         return declared
 
     def _rule(self, statement: tree.Definition) -> Value | None:
@@ -370,7 +374,7 @@ class _Lowering:
             symbol = self.scope.find(name.value, name.span)
             if name.value not in self.properties and not (symbol and symbol.faulty):
                 message = f"no property above is named `{name.value}`"
-                raise Issue("unknown-name", name.span, message, did_you_mean(name.value, self.properties))
+                raise Issue.misspelt("unknown-name", name.span, message, name.value, self.properties, written)
             position = None if at is None else operators.steps(self._value(at), "a position")
             claims.append(Claim(name.value, outcome, position))
         self.tests.append(Test(statement.name.value, tuple(trace), tuple(claims), statement.terminated))

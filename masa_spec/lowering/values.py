@@ -5,7 +5,7 @@ from enum import Enum
 from fractions import Fraction
 from typing import NamedTuple
 
-from masa_spec.diagnostics import Issue, Span
+from masa_spec.diagnostics import Issue, Span, replacements
 from masa_spec.ir import linear, predicates
 from masa_spec.ir.nodes import NUMBER_OPS, Node, Op, constant, constant_value
 
@@ -88,7 +88,11 @@ def as_formula(value: Value) -> Node:
     if value.node.op in (Op.READ, Op.SIGNAL):
         return predicates.comparison("!=", value.node, constant(0))
     if value.node.op in NUMBER_OPS:
-        raise Issue("type", value.span, "this is a number, where a formula is needed", "compare it, as in `x > 0`")
+        message, fixes = (
+            "this is a number, where a formula is needed",
+            replacements(value.span, f"({value.span.text} > 0)"),
+        )
+        raise Issue("type", value.span, message, "compare it, as in `x > 0`", fixes)
     return value.node
 
 
@@ -127,5 +131,6 @@ def as_probability(value: Value) -> Fraction:
     bound = as_constant(value, "a probability")
     if not 0 <= bound <= 1:
         hint = f"for {float(bound):g}%, write {float(bound / 100):g}" if 1 < bound <= 100 else ""
-        raise Issue("probability", value.span, f"a probability is between 0 and 1, not {float(bound):g}", hint)
+        fixes = replacements(value.span, hint and f"{float(bound / 100):.15g}")
+        raise Issue("probability", value.span, f"a probability is between 0 and 1, not {float(bound):g}", hint, fixes)
     return bound

@@ -7,12 +7,12 @@ from typing import Any
 
 from lark import Transformer
 
-from masa_spec.diagnostics import Issue, Span
+from masa_spec.diagnostics import Issue, Span, replacements
 from masa_spec.syntax import tree
 from masa_spec.syntax.hints import QUANTIFIER_HINT, REWARD_HINT
 from masa_spec.syntax.keywords import BOUNDED, REPEATED, SECONDS, SHORT_SPELLING
 from masa_spec.syntax.tree import Expr, Word
-from masa_spec.util.text import did_you_mean, shorten
+from masa_spec.util.text import closest, shorten
 
 MAX_DIGITS = 300  # on either side of the point, so that every number is a finite float too
 
@@ -28,7 +28,10 @@ def check_name(token: Word) -> None:
     plain = _LOOK_ALIKES.get(character)
     hint = f"write `{plain}`" if plain else "a name that holds it goes in double quotes"
     message = f"unexpected character `{character}` ({unicodedata.name(character, 'unnamed').lower()})"
-    raise Issue("syntax", Span(token.span.source, start, start + 1), message, hint)
+    span = Span(token.span.source, start, start + 1)
+    spaced = f"{plain} " if plain in ("G", "F") else plain
+    fixes = replacements(span, spaced) or replacements(token.span, f'"{token}"')
+    raise Issue("syntax", span, message, hint, fixes)
 
 
 def exact(text: str) -> Fraction | None:
@@ -59,10 +62,13 @@ def _operator(token: Word, operands: list[Expr], bounds: list[Expr], first: Word
     name = SHORT_SPELLING.get(token, str(token))
     for bound in bounds:
         if name in REPEATED and bound.value != "repeat":
-            raise Issue("bound", bound.span, f"`{token}` takes a count, not a range", f"write `{token}[3]`")
+            fixes = replacements(bound.span, *[f"[{end.span.text}]" for end in bound.args if end.kind != "absent"])
+            raise Issue("bound", bound.span, f"`{token}` takes a count, not a range", f"write `{token}[3]`", fixes)
         if name in BOUNDED and bound.value == "repeat":
             hint = f"write `{token}[0:3]` for within 3 steps, or `{token}[3:3]` for in exactly 3"
-            raise Issue("bound", bound.span, f"`{token}` takes a range, not a count", hint)
+            count = bound.args[0].span.text
+            fixes = replacements(bound.span, f"[0:{count}]", f"[{count}:{count}]")
+            raise Issue("bound", bound.span, f"`{token}` takes a range, not a count", hint, fixes)
         if name not in REPEATED and name not in BOUNDED:
             raise Issue("bound", bound.span, f"`{token}` takes no bound")
     return _expr("operator", name, operands + bounds, first, operands[-1], token)
@@ -128,14 +134,18 @@ class TreeBuilder(Transformer):
 
     def aggregate(self, items: list[Any]) -> tuple[Expr, bool]:
         if len(items) > 1 and items[0] != "E":
-            raise Issue("syntax", items[0].span, f"unknown operator `{items[0]}`", "write `E[sum(COST)]`")
+            span = items[0].span
+            raise Issue(
+                "syntax", span, f"unknown operator `{items[0]}`", "write `E[sum(COST)]`", replacements(span, "E")
+            )
         return _exprs(items)[0], len(items) > 1
 
     def budget(self, items: list[Any]) -> tree.BudgetStatement:
         _, name, (call, expected), comparison, limit = items
         if comparison not in ("<=", "<"):
             hint = "write `<=` or `<`; for a lower bound, negate the cost and the limit"
-            raise Issue("budget", comparison.span, "a budget is an upper bound", hint)
+            fixes = replacements(comparison.span, "<=", "<")
+            raise Issue("budget", comparison.span, "a budget is an upper bound", hint, fixes)
         return tree.BudgetStatement(name, call, expected, comparison == "<", limit)
 
     def pctl(self, items: list[Any]) -> tree.PctlStatement:
@@ -143,12 +153,15 @@ class TreeBuilder(Transformer):
         if operator in ("R", "Rmin", "Rmax"):
             raise Issue("syntax", operator.span, f"unknown operator `{operator}`", REWARD_HINT)
         if operator not in (operators := ("P", "Pmin", "Pmax")):
-            raise Issue("syntax", operator.span, f"unknown operator `{operator}`", did_you_mean(operator, operators))
+            raise Issue.misspelt("syntax", operator.span, f"unknown operator `{operator}`", operator, operators)
         if not bound:
             return tree.PctlStatement(name, str(operator), "=?", None, path)
         if operator != "P":
             hint = f"write `{operator}=?`, or `P{comparison}`, which must hold under every policy"
-            raise Issue("probability", operator.span, f"`{operator}` is only for queries", hint)
+            fixes = replacements(operator.span.through(bound[0].span), f"{operator}=?") + replacements(
+                operator.span, "P"
+            )
+            raise Issue("probability", operator.span, f"`{operator}` is only for queries", hint, fixes)
         return tree.PctlStatement(name, "P", self._probability_comparison(comparison), bound[0], path)
 
     def probability(self, items: list[Any]) -> Expr:
@@ -161,7 +174,8 @@ class TreeBuilder(Transformer):
     def _probability_comparison(self, token: Word) -> str:
         if token in ("==", "!="):
             hint = "write `>=`, `>`, `<=` or `<`, or `P=?` to ask for the value"
-            raise Issue("probability", token.span, f"a probability cannot be tested with `{token}`", hint)
+            fixes = replacements(token.span, ">=", ">", "<=", "<")
+            raise Issue("probability", token.span, f"a probability cannot be tested with `{token}`", hint, fixes)
         return str(token)
 
     def test(self, items: list[Any]) -> tree.TestStatement:
@@ -169,7 +183,8 @@ class TreeBuilder(Transformer):
         claims, ending = tuple(item for item in items if isinstance(item, tree.ClaimSyntax)), items[2 + len(trace)]
         if ending not in (None, "terminated"):
             hint = "a trace may end with the word `terminated`; without it, the episode is truncated"
-            raise Issue("syntax", ending.span, f"expected `{{` or `expect`, found `{shorten(ending, 40)}`", hint)
+            fixes = replacements(ending.span, closest(ending, ["terminated"], cutoff=0.8))
+            raise Issue("syntax", ending.span, f"expected `{{` or `expect`, found `{shorten(ending, 40)}`", hint, fixes)
         return tree.TestStatement(items[1], trace, claims, ending is not None)
 
     def position(self, items: list[Any]) -> tree.TracePosition:
@@ -265,7 +280,10 @@ class TreeBuilder(Transformer):
         comparison, limit = items
         if comparison not in ("<=", "<"):
             hint = "write `<=3`, `<3`, or a range such as `[3:]` or `[3:3]`"
-            raise Issue("bound", comparison.span, f"a bound cannot start with `{comparison}`", hint)
+            count = limit.span.text
+            ranges = {">=": f"[{count}:]", ">": f"[{count} + 1:]", "==": f"[{count}:{count}]"}
+            fixes = replacements(comparison.span.through(limit.span), ranges.get(comparison))
+            raise Issue("bound", comparison.span, f"a bound cannot start with `{comparison}`", hint, fixes)
         return _expr("bound", str(comparison), [limit], comparison, limit, comparison)
 
     def reading(self, items: list[Any]) -> Expr:

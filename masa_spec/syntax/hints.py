@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container
 
-from masa_spec.diagnostics import Issue, Span
+from masa_spec.diagnostics import Fix, Issue, Span, replacements
 from masa_spec.syntax.keywords import OPERATOR_WORDS, SECONDS
 from masa_spec.syntax.soft_keywords import suffixes
 from masa_spec.syntax.tree import Word
@@ -57,6 +57,38 @@ _PATTERNS = {
     r"[=:] .*‸ = ": "to compare, write `==`",
 }
 
+# The repairs for those slips that have a definite one. Each pattern is tried on the text where the error is.
+_NAME, _AMOUNT = r"[^\W\d]\w*", r"[\w.]+"
+_REWRITES = {
+    r"\bsafety\s+recovering\b": ["recovering safety"],
+    rf"\brecovering\s+({_NAME}\s*:)": [r"recovering safety \1"],
+    rf"\blabel(\s+{_NAME}\s*(,|$))": [r"labels\1"],
+    rf"\blabels(\s+{_NAME}\s*=)": [r"label\1"],
+    r"\breach-avoid\b": ["reach_avoid"],
+    r"\b(?:task|safety)(\s+\w+\s*:\s*reach\s+\S)": [r"reach_avoid\1"],
+    rf"\b(labels\s+|labels\s.*,\s*)({_NAME}(?:[-.]\w+|\([^()\n]*\))+)": [r'\1"\2"'],
+    r"\bprev(\s+\w)": [r"Y\1"],
+    r"\b(?:WY|Z)\s+(\w)": [r"!Y !\1"],
+    r"\bX\[!\]": ["X"],
+    rf"\b({_NAME})\s+xor\s+({_NAME})(?=\s*(\)|$))": [r"oneof(\1, \2)"],
+    rf"\bif\s+({_NAME})\s+then\b": [r"\1 ->"],
+    rf"\b(F|eventually)\s+({_NAME})\s+within\s+({_AMOUNT})": [r"\1<=\3 \2"],
+    r"\[\] ?": ["G "],
+    r"<> ?": ["F "],
+    r"-->": ["->"],
+    rf"\b([FGOHURS])\(({_AMOUNT}),\s*({_AMOUNT})\)": [r"\1[\2:\3]"],
+    rf"\b([FGOHURS]<=?)\s*({_AMOUNT}\s*[-+*/]\s*{_AMOUNT})(\s+\S)": [r"\1(\2)\3"],
+    r"\b((?:never|always|eventually|[FG])\s*\([^(),]*),([^(),]*\))": [r"\1 |\2", r"\1 &\2"],
+    r"(<=?\s*\d+|>=?\s*\d+|=\s*\d+),(\d+)": [r"\1.\2"],
+    r"\b(\d\d)\s*%(\s*\[|$)": [r"0.\1\2"],
+    r"\^": ["**"],
+    r"'([^'\"\n]*)'": [r'"\1"'],
+    r"(?<=\[)\.\.\.": [":"],
+    rf"(?<=[-+*/] )(!{_NAME})": [r"(\1)"],
+    rf"(?<=[<>])(=?\s*)({_NAME}(?:\[\d+\]|\.\w+)*)\s*([<>]=?)": [r"\1\2 & \2 \3"],
+}
+
+FOREIGN_SPELLINGS = {"True": ["true"], "False": ["false"], "done": ["terminated", "truncated"], "WY": ["!Y !"]}
 FOREIGN_WORDS = {
     "True": "write `true`",
     "False": "write `false`",
@@ -77,6 +109,19 @@ def pattern_hint(read: list[Word], rest: list[Word]) -> str:
     )
 
 
+def pattern_fixes(read: list[Word], rest: list[Word]) -> list[Fix]:
+    """For an error at the first of `rest` or, if there is none, at the end of `read`."""
+    source, at = (rest[0].span.source, rest[0].span.start) if rest else (read[-1].span.source, read[-1].span.end - 1)
+    start = max(source.text.rfind("\n", 0, at) + 1, at - 200)
+    end = start + len(source.text[start : at + 200].partition("\n")[0])
+    for pattern, templates in _REWRITES.items():
+        for match in re.compile(pattern).finditer(source.text, start, end):
+            if match.start() <= at < match.end():
+                return replacements(Span(source, *match.span()), *map(match.expand, templates))
+    has_body = any(token in ("=", ":") for token in read)
+    return replacements(rest[0].span, "==") if has_body and rest[:1] == ["="] else []
+
+
 def unit_hint(tokens: list[Word]) -> str:
     """For the last number that has a unit which was not read as one."""
     return next(filter(None, map(advice_on_unit, reversed(suffixes(tokens)))), "")
@@ -90,20 +135,24 @@ def advice_on_unit(word: str) -> str:
     return ""
 
 
-def glued_operator_hint(word: str, names: Container[str]) -> str:
-    """For `Fa` or `GFa`, where `a` is one of `names`."""
+def unglued(word: str, names: Container[str]) -> str:
+    """`G F a` for `GFa`, where `a` is one of `names`; or nothing."""
     for length in range(1, min(len(word), 6)):
         if re.fullmatch(_OPERATORS, word[:length]) and word[length:] in names:
-            return f"{operator_hint(word[:length]).removesuffix('`')} {word[length:]}`"
+            return f"{operators_meant(word[:length])} {word[length:]}"
     return ""
 
 
-def operator_hint(word: str) -> str:
-    """A hint for a name that looks like one or more operators, or nothing."""
+def operators_meant(word: str) -> str:
+    """The operator, or the several, that a name looks like; or nothing."""
     if re.fullmatch(_OPERATORS, word):
-        return f"operators are separate words: write `{' '.join(re.findall('WX|.', word))}`"
+        return " ".join(re.findall("WX|.", word))
     match = closest(word, OPERATOR_WORDS, cutoff=0.8) if len(word) > 2 or word.upper() in OPERATOR_WORDS else None
-    return f"did you mean `{match}`?" if match else ""
+    return match or ""
+
+
+def spelling_hint(meant: str) -> str:
+    return f"operators are separate words: write `{meant}`" if " " in meant else f"did you mean `{meant}`?"
 
 
 _COMMENT = re.compile(r"[ \t]*(//)([^\n#]*)")
@@ -122,5 +171,6 @@ def floor_division(statement: list[Word], consts: set[str], numbers: set[str]) -
             if all(re.fullmatch(_NUMBER, operand.strip()) or operand.strip() in consts for operand in operands):
                 hint = "there is no floor division; for a comment that reads as arithmetic, use `#`"
                 message = "`//` starts a comment, so the rest would be ignored"
-                return Issue("syntax", Span(source, *comment.span(1)), message, hint)
+                span = Span(source, *comment.span(1))
+                return Issue("syntax", span, message, hint, replacements(span, "#"))
     return None

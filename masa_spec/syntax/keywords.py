@@ -22,6 +22,9 @@ STATEMENT_FORMS = {
     "test": "test NAME: {a} {}*3 expect PROPERTY violated at 3",
 }
 
+PROPERTY_KEYWORDS = ("safety", "recovering safety", "task", "reach_avoid", "budget", "pctl")
+#: Keywords only inside `signal`, `reach_avoid`, `test` and the quantifiers.
+CLAUSE_WORDS = ("in", "reach", "avoid", "within", "expect", "violated", "at", "satisfied", "unsatisfied")
 #: Keywords only where no name could stand.
 SOFT_STATEMENTS = ("signals", "period", "import")
 QUANTIFIERS = ("forall", "exists")

@@ -1,13 +1,13 @@
 """Parses a spec one statement at a time, so that an error in one hides none in the others."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import cache
 from importlib.resources import files
 
 from lark import Lark, UnexpectedToken
 
-from masa_spec.diagnostics import Issue, Source, Span
+from masa_spec.diagnostics import Issue, Source, Span, replacements
 from masa_spec.syntax.builder import TreeBuilder
 from masa_spec.syntax.hints import floor_division
 from masa_spec.syntax.keywords import STATEMENT_FORMS
@@ -15,7 +15,7 @@ from masa_spec.syntax.soft_keywords import NAMES, mark_keywords, mark_units
 from masa_spec.syntax.sources import MAX_BYTES, patterns, read_source, too_long
 from masa_spec.syntax.syntax_errors import diagnose, starts_line
 from masa_spec.syntax.tree import Expr, Import, Library, Macro, Statement, Unreadable, Word
-from masa_spec.util.text import shorten
+from masa_spec.util.text import closest, shorten
 
 MAX_IMPORT_DEPTH = 50
 MAX_NESTING = 200
@@ -29,12 +29,34 @@ def too_deep(span: Span) -> Issue:
     return Issue("limit", span, f"this is nested past the limit of {MAX_NESTING} deep", hint)
 
 
-def parse(source: Source, imported: list[Source] | None = None, more: Sequence[Source] = ()) -> list[Statement]:
+def tokenise(source: Source) -> list[Word]:
+    """It never raises. Only white space and comments lie between the tokens."""
+    lexer = _lark().parse_interactive(source.text, "start").lexer_thread
+    tokens = [Word.of(token, source) for token in lexer.lex(None)]
+    mark_keywords(tokens)
+    return tokens
+
+
+def split_statements(tokens: list[Word]) -> Iterator[list[Word]]:
+    start = 0
+    while start < len(tokens):
+        end = _statement_end(tokens, start)
+        yield tokens[start:end]
+        start = end
+
+
+def parse(
+    source: Source,
+    imported: list[Source] | None = None,
+    more: Sequence[Source] = (),
+    unsaved: Mapping[str, str] | None = None,
+) -> list[Statement]:
     """The statements of a text, with those of each imported file in its place, and then those of `more` texts.
 
     It never raises: what cannot be read becomes an `Unreadable` statement. Those files are added to `imported`.
+    `unsaved` has texts by real path, which are imported in place of those files.
     """
-    parser = _Parser([] if imported is None else imported)
+    parser = _Parser([] if imported is None else imported, unsaved or {})
     parser.read(source, Span(source, 0, 1))
     for other in more:
         parser.read_alone(other)
@@ -42,9 +64,9 @@ def parse(source: Source, imported: list[Source] | None = None, more: Sequence[S
 
 
 class _Parser:
-    def __init__(self, imported: list[Source]) -> None:
+    def __init__(self, imported: list[Source], unsaved: Mapping[str, str]) -> None:
         self.statements: list[Statement] = []
-        self._imported = imported
+        self._imported, self._unsaved = imported, unsaved
         self._open: list[str] = []  # the files that are being read, outermost first
         self._finished: set[str] = set()
         self._consts: set[str] = set()
@@ -57,9 +79,7 @@ class _Parser:
         if self._bytes > MAX_BYTES:
             self.statements.append(Unreadable(too_long(place), None))
             return
-        lexer = _lark().parse_interactive(source.text, "start").lexer_thread
-        tokens = [Word.of(token, source) for token in lexer.lex(None)]
-        mark_keywords(tokens)
+        tokens = tokenise(source)
         self._open.append(source.name)
         start = 0
         while start < len(tokens) and self._failures < MAX_ISSUES:
@@ -94,7 +114,7 @@ class _Parser:
         except Issue as issue:
             while end < len(tokens) and not _surely_starts_statement(tokens, end):
                 end += 1
-            self._fail(issue, _names_meant(tokens[start:end]))
+            self._fail(issue, _names_meant(tokens[start:end]), tokens[start:end])
             return end
         for statement in statements:
             if isinstance(statement, Import):
@@ -103,8 +123,8 @@ class _Parser:
                 self.statements.append(statement)
         return end
 
-    def _fail(self, issue: Issue, names: tuple[str, ...] | None) -> None:
-        self.statements.append(Unreadable(issue, names))
+    def _fail(self, issue: Issue, names: tuple[str, ...] | None, tokens: Sequence[Word] = ()) -> None:
+        self.statements.append(Unreadable(issue, names, tuple(tokens)))
         self._failures += 1
 
     def _import(self, name: Expr) -> None:
@@ -115,15 +135,17 @@ class _Parser:
                 self.statements.append(Library(_library(), name.span))
             else:
                 hint = f'the one library is `patterns`; a file goes in quotes: `import "{name.value}.masa"`'
-                raise Issue("import", name.span, f"there is no library `{name.value}`", hint)
+                fixes = replacements(name.span, closest(name.value, ["patterns"]), f'"{name.value}.masa"')
+                raise Issue("import", name.span, f"there is no library `{name.value}`", hint, fixes)
         except Issue as issue:
             self._fail(issue, None)
 
     def _import_file(self, path: str, place: Span) -> None:
-        if not os.path.isfile(path):
+        if not os.path.isfile(path) and os.path.abspath(path) not in self._unsaved:
             hint = "a path is relative to the importing file, or for `ms.compile` to the working directory"
             hint = "for the bundled macros, write `import patterns`" if path.endswith("patterns") else hint
-            raise Issue("import", place, f"there is no file `{shorten(path, 200)}`", hint)
+            fixes = replacements(place, "patterns" if path.endswith("patterns") else None)
+            raise Issue("import", place, f"there is no file `{shorten(path, 200)}`", hint, fixes)
         real = os.path.realpath(path)
         if real in self._finished:
             return
@@ -133,7 +155,8 @@ class _Parser:
         if len(self._open) > MAX_IMPORT_DEPTH:
             raise Issue("limit", place, f"imports are nested past the limit of {MAX_IMPORT_DEPTH} deep")
         try:
-            source = read_source(path, place.order)
+            text = self._unsaved.get(real)
+            source = read_source(path, place.order) if text is None else Source.of(text, path, place.order)
         except OSError as error:
             raise Issue("import", place, f"`{shorten(path, 200)}` cannot be read ({error.strerror})") from None
         self._imported.append(source)

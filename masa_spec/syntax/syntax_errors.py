@@ -2,9 +2,9 @@
 
 from collections.abc import Collection
 
-from masa_spec.diagnostics import Issue, Span
+from masa_spec.diagnostics import Edit, Fix, Issue, Span, replacements
 from masa_spec.syntax.builder import check_name
-from masa_spec.syntax.hints import operator_hint, pattern_hint
+from masa_spec.syntax.hints import operators_meant, pattern_fixes, pattern_hint, spelling_hint
 from masa_spec.syntax.keywords import RESERVED, SECONDS, SOFT_STATEMENTS, STATEMENT_FORMS
 from masa_spec.syntax.tree import Word
 from masa_spec.util.text import closest, listed, shorten
@@ -26,15 +26,17 @@ def diagnose(read: list[Word], rest: list[Word], expected: Collection[str], ende
     form = f"the form is `{STATEMENT_FORMS[read[0]]}`" if read and read[0] in STATEMENT_FORMS else ""
     if token is None or (ended and starts_line(read[-1], token)):
         return _unfinished(read, token, expected, pattern_hint(read, []) or form)
-    span, shown = token.span, shorten(token, 40)
+    span, shown, fixes = token.span, shorten(token, 40), pattern_fixes(read, rest) if hint else []
     if token.type == "STRAY":
-        return Issue("syntax", span, f"unexpected character `{shown}`", hint)
+        return Issue("syntax", span, f"unexpected character `{shown}`", hint, fixes)
     if token.type == "NAME":
         check_name(token)
     if not hint and (issue := _recognised(read, token, expected, ended)):
         return issue
     message = f"expected {_expectation(expected)}, found `{shown}`"
-    return Issue("syntax", span, message, hint or _guess(read, token, expected) or form)
+    if not hint:
+        hint, fixes = _guess(read, token, expected)
+    return Issue("syntax", span, message, hint or form, fixes)
 
 
 def _recognised(read: list[Word], token: Word, expected: Collection[str], ended: bool) -> Issue | None:
@@ -43,7 +45,7 @@ def _recognised(read: list[Word], token: Word, expected: Collection[str], ended:
     if read and read[-1] in RESERVED and read[-1].type == "PREFIX":
         hint = f'if `{read[-1]}` is meant as a name, it must be quoted: `"{read[-1]}"`'
         message = f"expected a formula after `{read[-1]}`, found `{shorten(token, 40)}`"
-        return Issue("syntax", token.span, message, hint)
+        return Issue("syntax", token.span, message, hint, _quoting(read[-1]))
     closes = token.type in ("_SEMICOLON", "RPAR", "RBRACKET")
     return _unknown_statement(read, token) or (_unclosed(read, token) if closes else None)
 
@@ -51,7 +53,11 @@ def _recognised(read: list[Word], token: Word, expected: Collection[str], ended:
 def _reserved(token: Word) -> Issue:
     what = "a keyword" if token in STATEMENT_FORMS else "an operator"
     message = f'`{token}` is {what}, so as a name it must be quoted: `"{token}"`'
-    return Issue("reserved-word", token.span, message, "quote it everywhere, or choose another name")
+    return Issue("reserved-word", token.span, message, "quote it everywhere, or choose another name", _quoting(token))
+
+
+def _quoting(token: Word) -> list[Fix]:
+    return replacements(token.span, f'"{token}"')
 
 
 def _unfinished(read: list[Word], token: Word | None, expected: Collection[str], form: str) -> Issue:
@@ -59,10 +65,12 @@ def _unfinished(read: list[Word], token: Word | None, expected: Collection[str],
         return unclosed
     last, end = read[-1], read[-1].span.end
     suspect = last if last in RESERVED and len(read) > 1 else token if last == "," else None
+    fixes = pattern_fixes(read, [])
     if suspect is not None and "NAME" in expected:
+        fixes = _quoting(suspect)
         form += f'; if `{suspect}` is meant as a name, it must be quoted: `"{suspect}"`'
     message = f"expected {_expectation(expected)} after `{shorten(last, 40)}`"
-    return Issue("syntax", Span(last.span.source, end, end + 1), message, form)
+    return Issue("syntax", Span(last.span.source, end, end + 1), message, form, fixes)
 
 
 def _unclosed(read: list[Word], found: Word | None) -> Issue | None:
@@ -75,11 +83,15 @@ def _unclosed(read: list[Word], found: Word | None) -> Issue | None:
     if not opened:
         if found is None or found == ";":
             return None
-        return Issue("syntax", found.span, f"this `{found}` closes nothing", "remove it")
+        removal = Fix(f"Remove the `{found}`", (Edit(found.span.start, found.span.end, ""),))
+        return Issue("syntax", found.span, f"this `{found}` closes nothing", "remove it", [removal])
     closer = _CLOSERS[opened[-1]]
     if found == closer:
         return None
-    return Issue("syntax", opened[-1].span, f"this `{opened[-1]}` is never closed", f"add the missing `{closer}`")
+    fix = Fix(f"Add `{closer}`", (Edit(read[-1].span.end, read[-1].span.end, closer),))
+    return Issue(
+        "syntax", opened[-1].span, f"this `{opened[-1]}` is never closed", f"add the missing `{closer}`", [fix]
+    )
 
 
 def _unknown_statement(read: list[Word], token: Word) -> Issue | None:
@@ -89,7 +101,8 @@ def _unknown_statement(read: list[Word], token: Word) -> Issue | None:
     match = closest(token, STATEMENT_FORMS) if token.type == "NAME" else None
     if not read or read[-1] == ";" or (match and starts_line(read[-1], token)):
         hint = f"did you mean `{match}`?" if match else f"a statement starts with one of {listed(STATEMENT_FORMS)}"
-        return Issue("unknown-statement", token.span, f"`{shorten(token, 40)}` does not start a statement", hint)
+        message = f"`{shorten(token, 40)}` does not start a statement"
+        return Issue("unknown-statement", token.span, message, hint, replacements(token.span, match))
     return None
 
 
@@ -105,20 +118,23 @@ def _expectation(expected: Collection[str]) -> str:
     return " or ".join(shown) or "the next statement"
 
 
-def _guess(read: list[Word], token: Word, expected: Collection[str]) -> str:
+def _guess(read: list[Word], token: Word, expected: Collection[str]) -> tuple[str, list[Fix]]:
     """A hint from the words on either side of the error."""
     last = read[-1]
     if token in RESERVED and "NAME" in expected:
-        return f'if `{token}` is meant as a name, it must be quoted: `"{token}"`'
+        return f'if `{token}` is meant as a name, it must be quoted: `"{token}"`', _quoting(token)
     if "_AND" not in expected:
-        return ""
+        return "", []
     if last.type == "NAME" and token.type in ("LBRACKET", "FIELD"):
-        match = closest(last, ("obs", "info", "action"))
-        sources = f"did you mean `{match}`?" if match else "only `obs`, `info` and `action` have items and fields"
-        return (operator_hint(last) if last.isupper() or len(last) > 1 else "") or sources
-    if hint := (last.type == "NAME" and operator_hint(last)) or (token.type == "NAME" and operator_hint(token)):
-        return hint
+        operators = operators_meant(last) if last.isupper() or len(last) > 1 else ""
+        if meant := operators or closest(last, ("obs", "info", "action")):
+            return spelling_hint(meant), replacements(last.span, meant)
+        return "only `obs`, `info` and `action` have items and fields", []
+    for word in (last, token):
+        if word.type == "NAME" and (meant := operators_meant(word)):
+            return spelling_hint(meant), replacements(word.span, meant)
     if token.type != "NAME":
-        return ""
-    match = closest(token, ("avoid", "within")) if read[0] == "reach_avoid" else None
-    return f"did you mean `{match}`?" if match else "join two formulas with an operator such as `&`"
+        return "", []
+    if read[0] == "reach_avoid" and (meant := closest(token, ("avoid", "within"))):
+        return spelling_hint(meant), replacements(token.span, meant)
+    return "join two formulas with an operator such as `&`", replacements(token.span, f"& {token}", f"| {token}")

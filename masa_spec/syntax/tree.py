@@ -1,5 +1,6 @@
 """The syntax tree. It keeps what the user wrote, parentheses included, and where."""
 
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from lark import Token
@@ -140,10 +141,33 @@ class Unreadable(NamedTuple):
 
     issue: Issue
     names: tuple[str, ...] | None
+    tokens: tuple["Word", ...] = ()
 
 
 NamedStatement = Definition | Macro | ReachAvoidStatement | BudgetStatement | PctlStatement | TestStatement
 Statement = NamedStatement | LabelsStatement | SignalsStatement | Period | Import | Library | Assume | Unreadable
+_KEYWORDS = {
+    Macro: "def",
+    ReachAvoidStatement: "reach_avoid",
+    BudgetStatement: "budget",
+    PctlStatement: "pctl",
+    TestStatement: "test",
+}
+
+
+def keyword_of(statement: NamedStatement) -> str:
+    return statement.keyword if isinstance(statement, Definition) else _KEYWORDS[type(statement)]
+
+
+def expressions_in(part: tuple[Any, ...]) -> Iterator[Expr]:
+    """Every expression of a statement, or of any part of one, from left to right with each before its operands."""
+    stack = [part]
+    while stack:
+        if isinstance(item := stack.pop(), Expr):
+            yield item
+            stack += reversed(item.args)
+        elif isinstance(item, tuple) and not isinstance(item, Library | Unreadable):
+            stack += reversed(item)
 
 
 class Word(Token):
