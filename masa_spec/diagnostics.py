@@ -86,7 +86,7 @@ def replacements(span: Span, *texts: str | None) -> list[Fix]:
 
 
 def edited(text: str, edits: Iterable[Edit]) -> str:
-    pieces, at = [], 0
+    pieces, at = list[str](), 0
     for start, end, new in edits:
         pieces += text[at:start], new
         at = end

@@ -72,16 +72,18 @@ def load(path: str | os.PathLike[str], *, consts: Consts | None = None, max_stat
     """As `compile`, for a UTF-8 file."""
     if not isinstance(path, str | os.PathLike):
         raise UsageError(f"load takes a path, not {shorten(repr(path))}")
-    name = os.fsdecode(path)
+    return _compile(source_at(os.fsdecode(path)), consts, max_states)
+
+
+def source_at(name: str) -> Source:
     try:
-        source = read_source(name)
+        return read_source(name)
     except OSError as error:
         hint = "; for the text of a spec, use ms.compile" if ": " in name else ""
         kind = MissingFileError if isinstance(error, FileNotFoundError) else UsageError
         raise kind(f"there is no spec file {shorten(name, 200)!r} to read ({error.strerror}){hint}") from None
     except Issue as issue:
         raise issue.as_error() from None
-    return _compile(source, consts, max_states)
 
 
 def as_spec(spec: Any) -> "Spec":

@@ -12,6 +12,8 @@ from masa_spec.cli.check import check
 from masa_spec.cli.common import reporting_errors
 from masa_spec.cli.evaluate import evaluate
 from masa_spec.cli.explain import draw, explain
+from masa_spec.cli.fmt import fmt
+from masa_spec.cli.lsp import lsp
 from masa_spec.cli.run import run
 from masa_spec.cli.streams import tolerant_output
 from masa_spec.cli.test import test
@@ -31,6 +33,8 @@ app.command("verify")(reporting_errors(verify))
 app.command("test")(reporting_errors(test))
 app.command("explain")(reporting_errors(explain))
 app.command("draw")(reporting_errors(draw))
+app.command("fmt")(reporting_errors(fmt))
+app.command("lsp")(reporting_errors(lsp))
 
 
 def _show_version(asked: bool) -> None:

@@ -67,13 +67,17 @@ def reporting_errors(command: Callable[..., bool]) -> Callable[..., None]:
         try:
             holds = command(*args, **kwargs)
         except (Exception, SystemExit) as error:
-            message = str(error) if isinstance(error, MasaError | OSError) else _foreign(error)
-            prefix = "" if hasattr(error, "diagnostics") else "error: "
-            print(prefix + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
+            print_error(error)
             raise typer.Exit(2) from None
         raise typer.Exit(0 if holds else 1)
 
     return run
+
+
+def print_error(error: BaseException) -> None:
+    message = str(error) if isinstance(error, MasaError | OSError) else _foreign(error)
+    prefix = "" if hasattr(error, "diagnostics") else "error: "
+    print(prefix + "\n".join(map(printable, message.split("\n"))), file=sys.stderr)
 
 
 def _foreign(error: BaseException) -> str:

@@ -10,8 +10,10 @@ from masa_spec.cli import common
 from masa_spec.cli.common import Consts, Json, MaxStates, SpecFile
 from masa_spec.cli.output import print_json, print_table
 from masa_spec.cli.run import EpisodeColumn, TimeColumn, TimeUnit
-from masa_spec.diagnostics import SpecError, UsageError
+from masa_spec.diagnostics import UsageError
 from masa_spec.spec import Spec
+from masa_spec.syntax.english import English
+from masa_spec.syntax.parser import parse
 from masa_spec.util.text import listed, printable
 
 Log = Annotated[Path | None, typer.Argument(help="Recorded episodes, as `run` takes them.")]
@@ -32,26 +34,28 @@ def explain(
     max_states: MaxStates = MAX_STATES,
     as_json: Json = False,
 ) -> bool:
-    """Show why an episode of a log fails or, with no log, a shortest episode that passes and one that fails."""
+    """Say what properties mean in words, and show why an episode of a log fails or, with no log, shortest examples."""
     spec = _selected(common.load_spec(file, const, max_states), properties)
+    readings = _readings(spec)
     if log is None:
         examples = {name: _examples(spec, name) for name in spec.names}
         if as_json:
-            print_json({"properties": examples})
+            print_json({"properties": examples, "readings": readings})
         else:
             rows = ([name, *(text or "(none)" for text in found.values())] for name, found in examples.items())
             print_table(["property", "satisfied by", "violated by"], rows)
+            _print_readings(readings)
         return True
     name, timeline = _timeline(spec, log, episode, episode_column, time_column, time_unit)
     if as_json:
         causes = {prop: cause._asdict() for prop, cause in timeline.causes.items()}
         verdicts = {prop: [verdict.name for verdict in column] for prop, column in timeline.verdicts.items()}
         labels = list(map(sorted, timeline.trace))
-        print_json(
-            {"episode": name, "labels": labels, "verdicts": verdicts, "causes": causes, "margins": timeline.margins}
-        )
+        data = {"episode": name, "labels": labels, "verdicts": verdicts, "causes": causes, "margins": timeline.margins}
+        print_json(data | {"readings": readings})
     else:
         print(f"Episode {printable(name)}:\n{timeline}")
+        _print_readings({prop: readings[prop] for prop in timeline.causes})
     return not timeline.causes
 
 
@@ -106,16 +110,18 @@ def _timeline(spec: Spec, log: Path, episode: str | None, *columns: str | None) 
 
 
 def _examples(spec: Spec, name: str) -> dict[str, str | None]:
-    from masa_spec.analysis.state_graph import shortest
-    from masa_spec.analysis.timeline import show_trace
+    from masa_spec.analysis.example_episodes import example_episode
 
-    if not all(rule.has_automaton for rule in spec.select(name).all_rules):
-        return dict.fromkeys(("satisfying", "violating"), "(too large to search: give a log to explain)")
-    examples: dict[str, str | None] = {}
-    for outcome, fails in (("satisfying", False), ("violating", True)):
-        try:
-            trace = shortest(spec, [name], lambda failed, fails=fails: bool(failed) == fails, most=100_000)  # type: ignore[misc]
-            examples[outcome] = trace and show_trace(trace, spec.labels)  # type: ignore[assignment]
-        except (UsageError, SpecError):  # it needs signals or a model, or the search is too long
-            examples[outcome] = "(not found)"
-    return examples
+    return {"satisfying": example_episode(spec, name, False), "violating": example_episode(spec, name, True)}
+
+
+def _readings(spec: Spec) -> dict[str, str]:
+    english = English(parse(spec.module.source), spec.module)
+    return {name: english.of_name(name) for name in spec.names}
+
+
+def _print_readings(readings: dict[str, str]) -> None:
+    if readings:
+        print("\nIn words:")
+    for name, reading in readings.items():
+        print(printable(f"{name}: {reading}"))

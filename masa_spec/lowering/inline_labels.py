@@ -1,6 +1,5 @@
 """Makes a defined label of each comparison that stands in a formula, named by its text."""
 
-import re
 from collections.abc import Container, Mapping
 
 from masa_spec.diagnostics import Issue, Span
@@ -8,11 +7,10 @@ from masa_spec.ir.missing import Missing
 from masa_spec.ir.nodes import Node, Op, is_reduction, label, postorder, substituted
 from masa_spec.ir.properties import Located
 from masa_spec.lowering.values import Attribute, Value, forbid, without
-from masa_spec.syntax.tree import Expr
+from masa_spec.syntax.tree import Expr, text_with
 from masa_spec.util.text import shorten
 
 Arguments = Mapping[str, Value]
-_COMMENT_OR_QUOTED = re.compile(r'("[^"\n]*")|(?:#|//).*')
 _WITH_ITEMS = ("obs", "info", "action")
 _ONE_NUMBER = (
     "a total over time is a `budget`; `norm` and the like take a whole array, so for each row write "
@@ -27,15 +25,14 @@ _LEFT_BY = {
 
 def text_of(expr: Expr, arguments: Arguments) -> str:
     """As it is written, on one line, with each parameter replaced by its argument."""
-    text, (source, at, end), stack = "", expr.span, [expr] if arguments else []
+    replacements, stack = [], [expr] if arguments else []
     while stack:
         inner = stack.pop()
         if inner.kind in ("name", "quoted", "reading") and inner.value in arguments:
-            text += source.text[at : inner.head.start] + arguments[inner.value].text
-            at = inner.head.end
+            replacements.append((inner.head, arguments[inner.value].text))
         if not inner.has_key:
             stack += reversed(inner.args)
-    return shorten(" ".join(_COMMENT_OR_QUOTED.sub(r"\1", text + source.text[at:end]).split()), 200)
+    return shorten(text_with(expr, replacements), 200)
 
 
 class InlineLabels:

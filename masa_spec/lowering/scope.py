@@ -17,7 +17,7 @@ from masa_spec.syntax.hints import (
     unglued,
 )
 from masa_spec.syntax.keywords import FUNCTIONS, FUTURE, PAST, written
-from masa_spec.syntax.parser import MAX_ISSUES, MAX_NESTING, too_deep
+from masa_spec.syntax.parser import MAX_ISSUES, MAX_NESTING, statement_spans, too_deep
 from masa_spec.syntax.sources import PATTERNS, patterns
 from masa_spec.syntax.tree import Expr, Macro
 from masa_spec.util.recursion import Recursion, trampoline
@@ -113,7 +113,13 @@ class Scope:
         later = self.symbols.get(name)
         if later is not None and later.span.order > span.order:
             line = later.span.line_seen_from(span)
-            return Issue("unknown-name", span, f"`{name}` is used before its definition", f"move {line} up")
+            return Issue(
+                "unknown-name",
+                span,
+                f"`{name}` is used before its definition",
+                f"move {line} up",
+                _moving(later.span, span),
+            )
         if later is not None:
             return Issue("recursion", span, f"`{name}` is used in its own definition", "there is no recursion")
         if name in FOREIGN_WORDS:
@@ -238,6 +244,16 @@ def _adding(statement: str, use: Span) -> Fix:
     while use.source.text.startswith(("#", "//"), at) and (end := use.source.text.find("\n", at, use.start)) >= 0:
         at = end + 1
     return Fix(f"Add `{shorten(statement)}`", (Edit(at, at, f"{statement}\n"),))
+
+
+def _moving(definition: Span, use: Span) -> list[Fix]:
+    if definition.source is not use.source:
+        return []
+    spans = statement_spans(use.source)
+    moved, user = (next(span for span in spans if span.holds(place)) for place in (definition, use))
+    has_own_lines = use.source.text[moved.start - 1] == use.source.text[moved.end : moved.end + 1] == "\n"
+    edits = Edit(user.start, user.start, f"{moved.text}\n"), Edit(moved.start, moved.end + has_own_lines, "")
+    return [] if moved == user else [Fix("Move the definition up", edits)]
 
 
 def _nests(expr: Expr) -> bool:

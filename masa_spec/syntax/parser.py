@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from importlib.resources import files
 
 from lark import Lark, UnexpectedToken
@@ -43,6 +43,11 @@ def split_statements(tokens: list[Word]) -> Iterator[list[Word]]:
         end = _statement_end(tokens, start)
         yield tokens[start:end]
         start = end
+
+
+@lru_cache(maxsize=1)  # each of a file's errors may ask
+def statement_spans(source: Source) -> list[Span]:
+    return [tokens[0].span.through(tokens[-1].span) for tokens in split_statements(tokenise(source))]
 
 
 def parse(

@@ -1,11 +1,14 @@
 """The syntax tree. It keeps what the user wrote, parentheses included, and where."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from lark import Token
 
 from masa_spec.diagnostics import Issue, Source, Span
+
+_COMMENT_OR_QUOTED = re.compile(r'("[^"\n]*")|(?:#|//).*')
 
 
 class Expr(NamedTuple):
@@ -168,6 +171,20 @@ def expressions_in(part: tuple[Any, ...]) -> Iterator[Expr]:
             stack += reversed(item.args)
         elif isinstance(item, tuple) and not isinstance(item, Library | Unreadable):
             stack += reversed(item)
+
+
+def place_of(statement: Statement) -> Span | None:
+    """That of its first name or expression."""
+    return next((expr.span for expr in expressions_in(statement)), None)
+
+
+def text_with(expr: Expr, replacements: Iterable[tuple[Span, str]]) -> str:
+    """As it is written, on one line and without comments. The `replacements` are from left to right."""
+    text, (source, at, end) = "", expr.span
+    for span, new in replacements:
+        text += source.text[at : span.start] + new
+        at = span.end
+    return " ".join(_COMMENT_OR_QUOTED.sub(r"\1", text + source.text[at:end]).split())
 
 
 class Word(Token):

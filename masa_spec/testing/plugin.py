@@ -30,6 +30,7 @@ class _Statement(pytest.Item):
     def __init__(self, *, spec: Spec, test: Test, **options: Any) -> None:
         super().__init__(**options)
         self.spec, self.test = spec, test
+        self.funcargs: dict[str, Any] = {}  # pytest-lsp 1.0 fails any test that lacks this
 
     def runtest(self) -> None:
         if problem := run_test(self.spec, self.test):

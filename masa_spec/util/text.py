@@ -1,6 +1,7 @@
 """Names in messages: guessing which was meant, and showing them safely."""
 
 import difflib
+import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from itertools import zip_longest
@@ -58,6 +59,13 @@ def shorten(text: str, limit: int = 100) -> str:
 def printable(text: str) -> str:
     """`text` with control characters spelt out, so that it cannot steer a terminal."""
     return "".join(c if c.isprintable() else " " if c == "\t" else ascii(c)[1:-1] for c in text)
+
+
+def code_span(text: str) -> str:
+    """`text` in backticks, so that Markdown shows it as it is."""
+    fence = "`" * (1 + max(map(len, re.findall("`+", text)), default=0))
+    padding = " " if "`" in text or not text else ""
+    return f"{fence}{padding}{printable(text)}{padding}{fence}"
 
 
 def counted(count: int, noun: str) -> str:

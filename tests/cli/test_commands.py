@@ -70,7 +70,7 @@ def test_eval_takes_a_modules_id_or_factory(folder, env):
     ("args", "words"),
     [
         (["check", "nowhere.masa"], "no spec file"),
-        (["check", "."], "directory"),
+        (["explain", "."], "directory"),
         (["check", "broken.masa"], "broken.masa:2:17"),
         (["check", "rule.masa", "--const", "K"], "NAME=NUMBER"),
         (["check", "rule.masa", "--const", "Q=1"], "const Q"),

@@ -1,0 +1,1 @@
+return { cmd = { "masa-spec", "lsp" }, filetypes = { "masa" }, root_markers = { "pyproject.toml", ".git" } }

@@ -1,0 +1,1 @@
+"""Writing .masa files: the formatter, the language server and highlighting."""
