@@ -42,9 +42,9 @@ class Accumulator:
         """The limit, clipped to 64 bits. No total can reach that far, so no comparison changes."""
         return max(-LARGEST - 1, min(self.limit, LARGEST + 1)) if self.aggregate.whole else self.limit
 
-    def within_arrays(self, arrays: Arrays, aggregate: Array, positions: Array) -> Array:
-        """As `AccumulatorState.within`, for episodes that have read this many positions."""
-        limit = self.bounded_limit
+    def within_arrays(self, arrays: Arrays, aggregate: Array, positions: Array, limits: Array = None) -> Array:
+        """As `AccumulatorState.within`, for episodes that have read this many positions. `limits` replace its own."""
+        limit = self.bounded_limit if limits is None else limits
         if self.aggregate.averaged:
             limit = limit * arrays.cast(positions, arrays.xp.int64)
         return is_under(aggregate, limit, self.strict) | (positions == 0) | (not self.enforced)

@@ -13,7 +13,6 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from masa_spec.diagnostics import UsageError
-from masa_spec.runtime.aggregate import Memory
 from masa_spec.runtime.arrays import NUMPY, Array, Arrays
 from masa_spec.runtime.batch import dense_tables, inputs
 from masa_spec.runtime.batch.dense_tables import (
@@ -26,6 +25,7 @@ from masa_spec.runtime.batch.dense_tables import (
     DenseTables,
     is_violated,
 )
+from masa_spec.runtime.batch.pure_budgets import BudgetState, budget_groups
 from masa_spec.runtime.budgets import BudgetProperty
 from masa_spec.runtime.compact import BudgetView, CompactFeatures, Snapshot
 from masa_spec.runtime.gates.pure import PureGates
@@ -34,12 +34,6 @@ from masa_spec.runtime.predicates.fetching import is_outside
 from masa_spec.runtime.predicates.recalling import SideBySide
 from masa_spec.runtime.status import BatchStatus, status_arrays
 from masa_spec.util.threads import cached_property
-
-
-class BudgetState(NamedTuple):
-    total: Array
-    memory: Memory  # the aggregate's
-    clean: Array  # the positions before the first violation
 
 
 class State(NamedTuple):
@@ -53,7 +47,7 @@ class State(NamedTuple):
     clean: Array  # for each rule, the positions before its first violation
     repeats: Array  # for each rule, its violations after the first
     tag: Array  # empty, with a shape that tells one spec from another
-    budgets: tuple[BudgetState, ...]
+    budgets: tuple[BudgetState, ...]  # one for each group
     gates: tuple[tuple[Array, ...], ...]  # each one's memory
     previous: tuple[Array, ...]  # what `prev` reads. An array's shape is known once a position has been observed
 
@@ -97,19 +91,17 @@ class FunctionalEngine:
         predicates = program.vocabulary.predicates
         self._slots = predicates.for_arrays(arrays).slots if predicates.has_prev else []
         self._gates = PureGates(program.network, arrays)
-        self.amounts = [budget.amounts(arrays) for budget in program.budgets]
+        self._budget_groups = budget_groups(program.budgets, arrays)
+        grouped = [*program.rules, *(budget for group in self._budget_groups for budget in group.budgets)]
+        column = {prop.name: i for i, prop in enumerate(grouped)}
+        order = [column[name] for name in program.names]
+        self._cost_order = None if order == sorted(order) else arrays.constant(np.array(order), arrays.index)
 
     def initial(self, shape: tuple[int, ...]) -> State:
         arrays, xp, rules = self.arrays, self.arrays.xp, len(self.program.all_rules)
 
         def filled(value: Any, dtype: Any, *axes: int) -> Array:
             return arrays.array(np.broadcast_to(value, shape + axes).copy(), dtype)
-
-        def budget_state(budget: BudgetProperty) -> BudgetState:
-            with budget.needing_memory(math.prod(shape)):
-                dtype = self._memory_type(budget)
-                memory = budget.aggregate.start_arrays(lambda value, *axes: arrays.pack(filled(value, dtype, *axes)))
-            return BudgetState(arrays.pack(filled(0, self._amount_type(budget))), memory, filled(0, arrays.index))
 
         with arrays.wide():
             return State(
@@ -121,7 +113,7 @@ class FunctionalEngine:
                 filled(0, arrays.index, rules),
                 filled(0, arrays.index, rules),
                 filled(False, xp.bool, 0, *self.tag),  # the 0 first, or JAX walks through every empty row
-                tuple(map(budget_state, self.program.budgets)),
+                tuple(group.initial(filled, math.prod(shape)) for group in self._budget_groups),
                 self._gates.blank(functools.partial(filled, 0, arrays.index)),
                 tuple(arrays.pack(filled(0, xp.float64, *[1, 1, 1] * (slot % 2))) for slot in self._slots),
             )
@@ -211,8 +203,8 @@ class FunctionalEngine:
         ended = state.ended if last is None else state.ended | last
         costs = arrays.cast(broke[..., : len(program.rules)], arrays.result)
         if budget_costs:
-            columns = {rule.name: costs[..., i] for i, rule in enumerate(program.rules)} | budget_costs
-            costs = arrays.xp.stack([columns[name] for name in program.names], axis=-1)
+            costs = arrays.xp.concat([costs, *budget_costs], axis=-1)
+            costs = costs if self._cost_order is None else costs[..., self._cost_order]
         memories = budgets, gates, state.previous
         return State(state.read + 1, ended, invalid, components, *counts, state.tag, *memories), costs
 
@@ -228,12 +220,11 @@ class FunctionalEngine:
             assured = state.ended | is_violated(flags[..., i], not negated)
             satisfied = ~dense_tables.is_unsatisfied(flags[..., i], negated)
             found[rule.name] = status_arrays(arrays, violated_at(state.clean[..., i]), assured, satisfied, cum_cost)
-        for budget, held in zip(program.budgets, state.budgets, strict=True):
+        for budget, held in self._held(state):
             with arrays.wide():
                 accumulator, aggregate = budget.accumulator, self._aggregate(budget, held, state.read)
                 satisfied = accumulator.within_arrays(arrays, aggregate, state.read)
-                total = arrays.unpack(held.total, self._amount_type(budget))
-                cum_cost = arrays.cast(arrays.divide(total, float(accumulator.scale)), arrays.result)
+                cum_cost = arrays.cast(arrays.divide(held.total, float(accumulator.scale)), arrays.result)
                 value = arrays.cast(accumulator.value_arrays(arrays, aggregate, state.read), arrays.result)
             if budget.is_chance:
                 cum_cost = arrays.cast(violated_at(held.clean) >= 0, arrays.result)
@@ -247,7 +238,7 @@ class FunctionalEngine:
                 entries = [state.components[..., place] for place in self._places[rule]]
                 number = numbers(self.table, entries) * (state.read > 0)
                 columns.append(number[..., None] == arrays.array(np.arange(numbers.size)))
-            for budget, held in zip(self.program.budgets, state.budgets, strict=True):
+            for budget, held in self._held(state):
                 columns.append(budget.share_left(self._value(budget, held, state.read))[..., None])
             return xp.concat([arrays.cast(column, xp.float32) for column in columns], axis=-1)
 
@@ -256,8 +247,8 @@ class FunctionalEngine:
         with arrays.wide():
             indices = arrays.look_up(self.table, (state.components >> FLAG_BITS) + dense_tables.INDEX)
             states = [indices[..., place] for places in self._places[: len(self.program.rules)] for place in places]
-            for budget, held in zip(self.program.budgets, state.budgets, strict=True):
-                aggregate, (_, memory) = budget.aggregate, self._unpacked(budget, held)
+            for budget, held in self._held(state):
+                aggregate, memory = budget.aggregate, held.memory
                 latest = aggregate.latest_arrays(arrays, memory, state.read - 1) if aggregate.recalled else None
                 budgets.append(BudgetView(self._value(budget, held, state.read), held.clean < state.read, latest))
             return self._compact.of_batch(Snapshot(state.read, states, self._gates.unpacked(state.gates), budgets))
@@ -303,26 +294,22 @@ class FunctionalEngine:
 
     def _step_budgets(
         self, state: State, labels: Array, signals: Mapping[str, Array], broke: Array, last: Array, invalid: Array
-    ) -> tuple[tuple[BudgetState, ...], dict[str, Array], Array]:
+    ) -> tuple[tuple[BudgetState, ...], list[Array], Array]:
         """Their new states, their costs, and the rows that are now invalid."""
-        arrays, program = self.arrays, self.program
+        program = self.program
         broken = {name: broke[..., program.index[name]] != 0 for name in program.budgeted}
-        budgets, costs = [], {}
-        for budget, amounts, old in zip(program.budgets, self.amounts, state.budgets, strict=True):
-            amount = amounts(labels, broken, signals)
-            budgets.append(self._charge(budget, old, amount, state.read, last))
-            costs[budget.name] = arrays.cast(arrays.divide(amount, float(budget.accumulator.scale)), arrays.result)
-            invalid = invalid if budget.exact else invalid | (amount != amount)
+        charges = []
+        for group, old in zip(self._budget_groups, state.budgets, strict=True):
+            amounts = group.amounts(labels, broken, signals)
+            charges.append((group, old, group.charged(old, amounts, state.read, last), amounts))
+            invalid = group.with_nans(invalid, amounts)
         for name, values in signals.items():
             if name in program.module.ranges:
                 invalid = invalid | is_outside(program.module, name, values, state.read)
         if self.tables.most_positions < 1 << 31:
             invalid = invalid | (state.read >= self.tables.most_positions)
-        for budget, old, new in zip(program.budgets, state.budgets, budgets, strict=True):
-            if budget.is_chance:
-                violated_now = (old.clean == state.read) & (new.clean == state.read)
-                costs[budget.name] = arrays.cast(violated_now | invalid, arrays.result)
-        return tuple(budgets), costs, invalid
+        costs = [group.costs(old, new, amounts, state.read, invalid) for group, old, new, amounts in charges]
+        return tuple([new for _, _, new, _ in charges]), costs, invalid
 
     def _advance(self, components: Array, labels: Array) -> Array:
         arrays, results, component, stage = self.arrays, [], 0, 0
@@ -350,32 +337,16 @@ class FunctionalEngine:
         )
         return functools.reduce(operator.or_, planes)[..., : len(self.program.all_rules) + self.checks_feasibility]
 
-    def _charge(self, budget: BudgetProperty, old: BudgetState, amount: Array, at: Array, last: Array) -> BudgetState:
-        arrays, accumulator = self.arrays, budget.accumulator
-        total, memory = self._unpacked(budget, old)
-        total, read, intact = total + amount, at + 1, old.clean == at
-        if memory:
-            with budget.needing_memory(math.prod(at.shape)):
-                memory = budget.aggregate.add_arrays(arrays, memory, amount, at)
-        if accumulator.monotone or last is not None:
-            within = accumulator.within_arrays(arrays, budget.aggregate.read_arrays(arrays, memory, total, read), read)
-            intact = intact & (within if accumulator.monotone else within | ~last)
-        clean = old.clean + arrays.cast(intact, arrays.index)
-        return BudgetState(arrays.pack(total), tuple(map(arrays.pack, memory)), clean)
+    def _held(self, state: State) -> list[tuple[BudgetProperty, BudgetState]]:
+        """Each budget with its own state, unpacked."""
+        found: dict[str, BudgetState] = {}
+        with self.arrays.wide():
+            for group, held in zip(self._budget_groups, state.budgets, strict=True):
+                found |= zip([budget.name for budget in group.budgets], group.members(held), strict=True)
+        return [(budget, found[budget.name]) for budget in self.program.budgets]
 
     def _value(self, budget: BudgetProperty, held: BudgetState, read: Array) -> Array:
         return budget.accumulator.value_arrays(self.arrays, self._aggregate(budget, held, read), read)
 
     def _aggregate(self, budget: BudgetProperty, held: BudgetState, read: Array) -> Array:
-        total, memory = self._unpacked(budget, held)
-        return budget.aggregate.read_arrays(self.arrays, memory, total, read + (read == 0))
-
-    def _unpacked(self, budget: BudgetProperty, held: BudgetState) -> tuple[Array, Memory]:
-        unpack, dtype = self.arrays.unpack, self._memory_type(budget)
-        return unpack(held.total, self._amount_type(budget)), tuple([unpack(array, dtype) for array in held.memory])
-
-    def _amount_type(self, budget: BudgetProperty) -> Any:
-        return self.arrays.xp.int64 if budget.exact else self.arrays.xp.float64
-
-    def _memory_type(self, budget: BudgetProperty) -> Any:
-        return self.arrays.xp.int64 if budget.aggregate.whole else self.arrays.xp.float64
+        return budget.aggregate.read_arrays(self.arrays, held.memory, held.total, read + (read == 0))

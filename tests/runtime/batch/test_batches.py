@@ -190,3 +190,25 @@ def test_label_array(xp):
         jax.effects_barrier()
     with pytest.raises(ms.LabelError, match="no such item"):
         labels(xp.asarray(obs[:, :1]), *extra)
+
+
+@pytest.mark.parametrize("library", ["numpy", "jax.numpy", "torch"])
+def test_budgets_that_are_stepped_together_keep_their_own_limits(library):
+    xp = pytest.importorskip(library)
+    forms = ["sum({x}) <= {k}", "sum({x}, window=4) <= {k}", "mean({x}) < 0.{k}5", "sum({x}, discount=0.9) <= {k}"]
+    lines = [
+        f"budget b{k}_{i}: {form.format(x=x, k=k)}" for k, x in enumerate("abc", 1) for i, form in enumerate(forms)
+    ]
+    chances = [f"pctl p{k}: P>=0.5 [ sum(a) <= {k} ]" for k in (1, 3)]
+    spec = ms.compile("\n".join(["labels a, b, c", *lines[:5], "safety s: G (a -> X b)", *lines[5:], *chances]))
+    labels, monitors = np.random.default_rng(0).random((9, 3, 3)) < 0.4, [spec.monitor() for _ in range(3)]
+    state, step = spec.initial_state(3, xp), jax.jit(spec.step) if library == "jax.numpy" else spec.step
+    for at, rows in enumerate(labels):
+        state, costs = step(state, xp.asarray(rows), xp.asarray([at == 8] * 3))
+        for monitor, row, own in zip(monitors, rows, np.asarray(costs), strict=True):
+            monitor.step(dict(zip("abc", row, strict=True)), last=at == 8)
+            assert own.tolist() == [monitor.costs[name] for name in spec.names]
+    for name, status in spec.status(state).properties.items():
+        assert np.asarray(status.satisfied).tolist() == [monitor[name].satisfied for monitor in monitors]
+        expected = [-1 if (at := monitor[name].violated_at) is None else at for monitor in monitors]
+        assert np.asarray(status.violated_at).tolist() == expected
