@@ -42,7 +42,8 @@ def reading(text):
         ("task p: forall i in 1..3: F obs[i]", "For every `i` from 1 to 3, at some step, `obs[i]` holds."),
         (
             "reach_avoid p: reach a avoid b within 9",
-            "Within 9 steps of the start, `a` holds, and up to and including that step, it never happens that `b` holds.",
+            "Within 9 steps of the start, `a` holds, and up to and including that step, "
+            "it never happens that `b` holds.",
         ),
         ("budget p: sum(a, window=5) < 2", "The total of `a` in every window of 5 steps is below 2."),
         ("budget p: E[max(a)] <= 2", "On average over episodes, the greatest value of `a` is at most 2."),
