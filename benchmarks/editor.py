@@ -41,7 +41,7 @@ CHANGES: dict[str, Callable[[str, int], str]] = {
     "half a rule": lambda text, n: text.replace(MARK, f"safety edited: never (l{n} &\n"),
     "a new label": lambda text, n: text.replace("\nconst", f", new{n}\nconst"),
     "a const": lambda text, n: text.replace("K = 3", f"K = {n + 4}"),
-    "every line": lambda text, n: text.replace(" p", f" q{n}_"),
+    "every line": lambda text, n: text.replace("\n", f"  # {n}\n"),
 }
 
 
@@ -51,7 +51,8 @@ def spec_text(size: int) -> str:
     )
     lines = [FORMS[fields["i"] % len(FORMS)].format(**fields) + "\n" for fields in numbers]
     lines[size // 2] = MARK
-    return HEAD + "".join(lines)
+    tests = [f"test t{i}: {{l1}} {{}}*3 expect p{i} satisfied\n" for i in range(1, size, 6) if i != size // 2]
+    return HEAD + "".join(lines + tests)
 
 
 async def latencies(text: str, uri: str) -> dict[str, float]:

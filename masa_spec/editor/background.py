@@ -36,6 +36,11 @@ class Background:
             raise
 
     def stop(self) -> None:
+        for call in self._calls:
+            call.cancel()
+        self._kill()
+
+    def _kill(self) -> None:
         if self._process is not None:
             with suppress(ProcessLookupError):
                 self._process.kill()
@@ -60,7 +65,7 @@ class Background:
             length = int.from_bytes(await replies.readexactly(_HEADER))
             result, error = pickle.loads(await replies.readexactly(length))
         except BaseException:
-            self.stop()
+            self._kill()
             raise
         if error is not None:
             raise error

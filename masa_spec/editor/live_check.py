@@ -1,4 +1,4 @@
-"""The compiler's check, after each edit. It blanks out the properties that passed before and that nothing has touched.
+"""The compiler's check, after each edit. It blanks out the properties and tests that passed and that nothing touched.
 
 The text keeps its offsets, and the check is the compiler's own. It can miss only what takes several untouched
 properties together, such as the limit on nodes, which the whole compile that follows finds.
@@ -25,7 +25,7 @@ _FAULTY = "faulty"
 
 
 class Passage(NamedTuple):
-    """Some lines of a file. If they are one property and no more, it has that `kind` and `name`."""
+    """Some lines of a file. If they are one property or test and no more, it has that `kind` and `name`."""
 
     words: frozenset[str]
     kind: str
@@ -55,15 +55,17 @@ class LiveCheck:
         parts = list(self._split(source.text))
         self._passages = {part.text: part.passage for part in parts}
         skipped = self._untouched(parts)
-        analysis = _check_without(skipped, source, workspace)
-        meanings = _Meanings(analysis)
-        unaffected = [part for part in skipped if meanings.still(self._passed[part.text, part.scene], part.start)]
-        if skipped and _needs_everything(analysis):
-            unaffected = []
-        if len(unaffected) < len(skipped):
-            skipped, analysis = unaffected, _check_without(unaffected, source, workspace)
-        self._remember(parts, skipped, analysis)
-        return analysis
+        while True:
+            skipped = _unneeded(skipped, parts)
+            analysis = _check_without(skipped, source, workspace)
+            meanings = _Meanings(analysis, skipped)
+            unaffected = [part for part in skipped if meanings.still(self._passed[part.text, part.scene], part)]
+            if _has_faulty_test(analysis):
+                unaffected = []
+            if len(unaffected) == len(skipped):
+                self._remember(parts, skipped, analysis, meanings)
+                return analysis
+            skipped = unaffected
 
     def _split(self, text: str) -> Iterator[Placed]:
         scene, starts = 0, [match.start() for match in _STARTS.finditer(text, 1)]
@@ -76,19 +78,24 @@ class LiveCheck:
 
     def _untouched(self, parts: list[Placed]) -> list[Placed]:
         """An error's message may depend on the statement after it, so that one stays."""
-        mentions = Counter(word for part in parts for word in part.passage.words)
+        definitions = Counter(part.passage.name for part in parts)
         found = [
             part
             for before, part in pairwise(parts)
             if (part.text, part.scene) in self._passed
-            and mentions[part.passage.name] == 1
+            and definitions[part.passage.name] == 1
             and before.text in self._sound
         ]
-        return found[1:]  # and so does one more, or the spec might have no property
+        first = next((part for part in found if part.passage.kind != "test"), None)
+        return [part for part in found if part is not first]  # and so does one property, or the spec might have none
 
-    def _remember(self, parts: list[Placed], skipped: list[Placed], analysis: Analysis) -> None:
+    def _remember(self, parts: list[Placed], skipped: list[Placed], analysis: Analysis, meanings: "_Meanings") -> None:
         passed = {(part.text, part.scene): self._passed[part.text, part.scene] for part in skipped}
-        meanings, name = _Meanings(analysis), analysis.partial.source.name
+        name, tests = analysis.partial.source.name, analysis.partial.tests
+        # Whether a test may hold a label that has no definition of its own depends on the whole file.
+        unsettled = {
+            test.name for test in tests if any(not labels <= analysis.symbols.keys() for labels, _ in test.trace)
+        }
         faulty_lines = {error.line for error in analysis.errors if error.file == name}
         self._sound, line = set(), 1
         for part in parts:
@@ -97,6 +104,8 @@ class LiveCheck:
                 self._sound.add(part.text)
             line = last + 1
             symbol = analysis.symbols.get(part.passage.name) if part.passage.kind else None
+            if part.passage.name in unsettled:
+                continue
             if symbol is not None and symbol.passed and symbol.kind == part.passage.kind and _is_in(symbol, part, name):
                 passed[part.text, part.scene] = meanings.of(part)
         self._passed, self.skipped = passed, len(skipped)
@@ -107,9 +116,20 @@ def _passage(text: str) -> Passage:
     words = frozenset(token.strip('"') for token in tokens)
     head = 2 if tokens[:1] == ["recovering"] else 1
     kind, sets_scene = " ".join(tokens[:head]), any(token.type in ("PERIOD", "IMPORT") for token in tokens)
-    if kind in PROPERTY_KEYWORDS and len(tokens) > head and len(list(split_statements(tokens))) == 1:
+    if kind in (*PROPERTY_KEYWORDS, "test") and len(tokens) > head and len(list(split_statements(tokens))) == 1:
         return Passage(words, kind, tokens[head].strip('"'), False)
     return Passage(words, "", "", sets_scene or tokens[-1:] in [[word] for word in SOFT_STATEMENTS])
+
+
+def _unneeded(untouched: list[Placed], parts: list[Placed]) -> list[Placed]:
+    """Those that no statement which is checked may name, or take an inline label from."""
+    by_name, starts = {part.passage.name: part for part in untouched}, {part.start for part in untouched}
+    checked = [part for part in parts if part.start not in starts]
+    tested = {word for part in checked if part.passage.kind == "test" for word in part.passage.words if " " in word}
+    checked += [by_name.pop(part.passage.name) for part in untouched if any(word in part.text for word in tested)]
+    for part in checked:
+        checked += [by_name.pop(word) for word in part.passage.words if word in by_name]
+    return list(by_name.values())
 
 
 def _is_in(symbol: Symbol, part: Placed, file: str) -> bool:
@@ -124,7 +144,7 @@ def _check_without(parts: list[Placed], source: Source, workspace: Workspace) ->
     return workspace.check(Source("".join([*pieces, source.text[at:]]), source.name))
 
 
-def _needs_everything(analysis: Analysis) -> bool:
+def _has_faulty_test(analysis: Analysis) -> bool:
     """A test may name the inline labels of any property, and its hints offer every property's name."""
     tests = (statement for statement in analysis.statements if isinstance(statement, tree.TestStatement))
     return any(not analysis.symbols[test.name.value].passed for test in tests)
@@ -133,7 +153,8 @@ def _needs_everything(analysis: Analysis) -> bool:
 class _Meanings:
     """What each word stands for in one check. The empty word stands for the period and the library."""
 
-    def __init__(self, analysis: Analysis) -> None:
+    def __init__(self, analysis: Analysis, skipped: list[Placed]) -> None:
+        self._skipped = {part.passage.name: part for part in skipped}
         self._symbols, self._known = analysis.symbols, dict[str, Hashable]()
         self._general = analysis.partial.period, any(isinstance(s, tree.Library) for s in analysis.statements)
 
@@ -146,13 +167,17 @@ class _Meanings:
                 if (symbol := self._symbols.get(word)) is not None and symbol.macro is not None:
                     uses = tree.expressions_in(symbol.macro.body)
                     waiting += [use.value for use in uses if use.kind in ("name", "quoted", "call")]
-        return found | {part.passage.name: None}
+        return found
 
-    def still(self, meanings: dict[str, Hashable], at: int) -> bool:
+    def still(self, meanings: dict[str, Hashable], part: Placed) -> bool:
         """A use of a faulty name draws no error of its own."""
-        return all(self._meaning(word, at) in (meaning, _FAULTY) for word, meaning in meanings.items())
+        if part.passage.name in self._symbols:  # an imported file has that name too
+            return False
+        return all(self._meaning(word, part.start) in (meaning, _FAULTY) for word, meaning in meanings.items())
 
     def _meaning(self, word: str, at: int) -> Hashable:
+        if (other := self._skipped.get(word)) is not None:
+            return other.passage.kind if other.start < at else "later"
         if (symbol := self._symbols.get(word)) is None:
             return None if word else self._general
         if symbol.usable_from is None or symbol.usable_from > (at,):
@@ -163,6 +188,8 @@ class _Meanings:
 
 
 def _definition(symbol: Symbol) -> Hashable:
+    if symbol.kind in (*PROPERTY_KEYWORDS, "test"):
+        return symbol.kind
     if symbol.macro is not None:
         return symbol.macro.name.span.through(symbol.macro.body.span).text
     return symbol.kind, symbol.value and (symbol.value.node, frozenset(symbol.value.attributes))

@@ -1,6 +1,7 @@
 """The language server's handlers: one for each message of the protocol that it answers."""
 
 import asyncio
+import sys
 from collections.abc import Callable
 from functools import partial
 from importlib.metadata import version
@@ -43,7 +44,8 @@ def serve() -> None:
     for method, options, handler in _HANDLERS:
         server.feature(method, options)(handler)
     try:
-        server.start_io()
+        with open(sys.stdout.fileno(), "wb", closefd=False) as replies:  # pygls closes the stream that it is given
+            server.start_io(stdout=replies)
     finally:
         server.stop_work()
 
@@ -206,6 +208,7 @@ async def _facts(ls: SpecServer, document: Document, rule: str) -> list[str]:
             for job in (jobs.size, jobs.counterexample):
                 paragraphs += await ls.answerer.run(job, document.path, rule, ls.snapshot(), document.importers)
     except TimeoutError:
+        ls.start(ls.answerer.run(jobs.warm_up, True))  # since its process may have to start anew
         paragraphs.append("Working out more takes too long here: `masa-spec check` and `masa-spec explain` show it.")
     return paragraphs
 

@@ -105,9 +105,10 @@ def interval(bound: Expr, ends: list[Value | None]) -> Ends:
     )
     if low > high:
         hint = f"did you mean `[{high}:{low}]`?" if high >= 0 else "`<1` is the current position alone"
+        is_reversed = high >= 0 and first is not None and as_steps(first, "a bound") > as_steps(last, "a bound")
         if is_duration(last):
             hint = "positions lie at whole multiples of the `period`, and the earlier end comes first"
-        raise Issue("bound", bound.span, "this bound holds no position", hint, swapping(bound) if high >= 0 else ())
+        raise Issue("bound", bound.span, "this bound holds no position", hint, swapping(bound) if is_reversed else ())
     return low, high
 
 

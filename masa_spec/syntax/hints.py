@@ -59,6 +59,7 @@ _PATTERNS = {
 
 # The repairs for those slips that have a definite one. Each pattern is tried on the text where the error is.
 _NAME, _AMOUNT = r"[^\W\d]\w*", r"[\w.]+"
+_TERM = r"-?[\w.]+(?:\[\d+\])*"
 _REWRITES = {
     r"\bsafety\s+recovering\b": ["recovering safety"],
     rf"\brecovering\s+({_NAME}\s*:)": [r"recovering safety \1"],
@@ -75,6 +76,7 @@ _REWRITES = {
     rf"\b(F|eventually)\s+({_NAME})\s+within\s+({_AMOUNT})": [r"\1<=\3 \2"],
     r"\[\] ?": ["G "],
     r"<> ?": ["F "],
+    rf"(\b(?:forall|exists)\s+\w+\s+in\s*)\[({_AMOUNT}),\s*({_AMOUNT})\]": [r"\1\2..\3"],
     r"-->": ["->"],
     rf"\b([FGOHURS])\(({_AMOUNT}),\s*({_AMOUNT})\)": [r"\1[\2:\3]"],
     rf"\b([FGOHURS]<=?)\s*({_AMOUNT}\s*[-+*/]\s*{_AMOUNT})(\s+\S)": [r"\1(\2)\3"],
@@ -85,7 +87,9 @@ _REWRITES = {
     r"'([^'\"\n]*)'": [r'"\1"'],
     r"(?<=\[)\.\.\.": [":"],
     rf"(?<=[-+*/] )(!{_NAME})": [r"(\1)"],
-    rf"(?<=[<>])(=?\s*)({_NAME}(?:\[\d+\]|\.\w+)*)\s*([<>]=?)": [r"\1\2 & \2 \3"],
+    rf"(?<![-+*/\w.\])])(?<![-+*/] )({_TERM}\s*[<>]=?\s*)({_TERM})(\s*[<>]=?\s*{_TERM})(?![\w.(\[]|\s*[-+*/](?!>))": [
+        r"(\1\2 & \2\3)"
+    ],
 }
 
 FOREIGN_SPELLINGS = {"True": ["true"], "False": ["false"], "done": ["terminated", "truncated"], "WY": ["!Y !"]}

@@ -11,7 +11,8 @@ RULES = [
     f"safety p{i}: G ({atom} -> F<=K key)"
     for i, atom in enumerate(["lava", "fast", "close(1)", "wear > 1", "late"] * 2)
 ]
-LINES = [*EVERYTHING.splitlines()[:11], "def late = Y close(K)", *RULES, *EVERYTHING.splitlines()[11:]]
+TESTS = [f"test t{i}: {{{label}}} expect p{i} satisfied" for i, label in enumerate(["key", "fast", "other", "lava"])]
+LINES = [*EVERYTHING.splitlines()[:11], "def late = Y close(K)", *RULES, *EVERYTHING.splitlines()[11:], *TESTS]
 SWAPS = [
     ("K = 3", "K = 0.5"),
     ("lava, key", "key"),

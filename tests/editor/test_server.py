@@ -2,6 +2,8 @@
 
 import asyncio
 import itertools
+import json
+import subprocess
 import sys
 
 import pytest
@@ -20,13 +22,14 @@ from masa_spec.editor.workspace import Workspace
 from masa_spec.lowering.statements import check
 
 with_client = pytest.mark.asyncio(loop_scope="module")
+COMMAND = [sys.executable, "-m", "masa_spec.cli", "lsp"]
 VERSIONS = itertools.count()
 
 
 @pytest_lsp.fixture(
     scope="module",
     loop_scope="module",
-    config=pytest_lsp.ClientServerConfig(server_command=[sys.executable, "-m", "masa_spec.cli", "lsp"]),
+    config=pytest_lsp.ClientServerConfig(server_command=COMMAND),
 )
 async def client(lsp_client: pytest_lsp.LanguageClient):
     await lsp_client.initialize_session(types.InitializeParams(pytest_lsp.client_capabilities("visual-studio-code")))
@@ -286,6 +289,19 @@ async def test_a_large_rule_blocks_nothing(opened):
     assert "For every `i` from 1 to 40000" in hover and "too long" in hover
     file.edit("labels a\nsafety p: never b")
     await file.shows("unknown-name")
+
+
+def test_it_leaves_quietly():
+    messages = [
+        {"id": 1, "method": "initialize", "params": {"capabilities": {}}},
+        {"method": "initialized", "params": {}},
+        {"id": 2, "method": "shutdown"},
+        {"method": "exit"},
+    ]
+    bodies = [json.dumps({"jsonrpc": "2.0", **message}) for message in messages]
+    stream = "".join(f"Content-Length: {len(body)}\r\n\r\n{body}" for body in bodies)
+    done = subprocess.run(COMMAND, input=stream.encode(), capture_output=True, timeout=60)
+    assert (done.returncode, done.stderr, done.stdout.count(b'"result"')) == (0, b"", 2)
 
 
 def test_every_question_has_an_answer_at_the_end_of_every_prefix():

@@ -29,8 +29,8 @@ def reading(text):
         ("safety p: a R b", "At every step, `b` holds, unless at an earlier step, `a` holds."),
         ("safety p: G O[2:5] a", "At every step, at some step from 2 to 5 steps earlier, `a` holds."),
         (
-            "safety p: never G<4 x",
-            "It never happens that at every step from then to less than 4 steps later, `x` holds.",
+            "safety p: G<4 x",
+            "At every step from the start to less than 4 steps after the start, `x` holds.",
         ),
         ("task p: WX[2] rise(a)", "2 steps after the start, if the episode lasts that long, `a` has just become true."),
         ("period 1s const T = 2s safety p: G (a -> O<=T b)", "Whenever `a` holds, within the last 2s, `b` holds."),
