@@ -125,7 +125,8 @@ def _unneeded(untouched: list[Placed], parts: list[Placed]) -> list[Placed]:
     """Those that no statement which is checked may name, or take an inline label from."""
     by_name, starts = {part.passage.name: part for part in untouched}, {part.start for part in untouched}
     checked = [part for part in parts if part.start not in starts]
-    tested = {word for part in checked if part.passage.kind == "test" for word in part.passage.words if " " in word}
+    in_tests = (word for part in checked if part.passage.kind == "test" for word in part.passage.words)
+    tested = {word for word in in_tests if re.search("[<>=]", word)}
     checked += [by_name.pop(part.passage.name) for part in untouched if any(word in part.text for word in tested)]
     for part in checked:
         checked += [by_name.pop(word) for word in part.passage.words if word in by_name]
