@@ -10,7 +10,18 @@ large time over the small, so 10 is linear, and 1 is for a call that should not 
 import warnings
 
 import typer
-from cases import analysis, batches, commands, compiling, environments, learning, monitors, workloads  # noqa: F401
+from cases import (  # noqa: F401
+    analysis,
+    batches,
+    commands,
+    compiling,
+    environments,
+    learning,
+    many_tasks,
+    margins,
+    monitors,
+    workloads,
+)
 from timing import best_times
 
 

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gymnasium as gym
 import numpy as np
+import pandas as pd
 from grids import slippery_grid
 from gymnasium.envs.toy_text.frozen_lake import generate_random_map
 from hypothesis import HealthCheck, Phase, given, settings
@@ -41,6 +42,23 @@ def log(suffix: str, length: int) -> str:
         {"episode": i // 300, "labels": sorted(labels), "speed": speeds[i]} for i, labels in enumerate(trace(length, 6))
     )
     return written("log.jsonl", "\n".join(map(json.dumps, records)))
+
+
+def as_table(length: int, suffix: str | None = None):
+    """A DataFrame, or the path of a file."""
+    frame = pd.read_csv(log("csv", length))
+    if suffix is None:
+        return frame
+    path = Path(FOLDER.name) / f"log.{suffix}"
+    if suffix == "parquet":
+        frame.to_parquet(path)
+    else:
+        np.savez(path, **frame)
+    return path
+
+
+def on_table(suffix: str | None, length: int):
+    return partial(ms.run_log, ms.compile(LOG_SPEC), as_table(length, suffix))
 
 
 def reading(suffix: str, length: int) -> Job:
@@ -119,6 +137,9 @@ case("verify, unbounded, slipping any way", 500, "states", partial(verifying, "!
 case("verify", 20, "properties", many)
 case("run_log, CSV", 50_000, "rows", partial(reading, "csv"), "csv")
 case("run_log, JSON Lines", 50_000, "rows", partial(reading, "jsonl"), "json")
+case("run_log, Parquet", 50_000, "rows", partial(on_table, "parquet"))
+case("run_log, NPZ", 50_000, "rows", partial(on_table, "npz"))
+case("run_log, a DataFrame", 50_000, "rows", partial(on_table, None))
 case("lint", 20, "properties", lambda n: partial(ms.lint, spec(n)))
 case("explain, 5 properties", 1000, "positions", lambda n: partial(ms.explain, spec(5), trace(n)))
 case("explain", 20, "properties", lambda n: partial(ms.explain, spec(n), trace(200)))

@@ -34,3 +34,5 @@ case("masa-spec test", 20, "tests", lambda n: command("test", with_tests(n)))
 case("masa-spec explain", 20, "properties", lambda n: command("explain", text(n)))
 case("masa-spec explain, a log", 50_000, "rows", lambda n: command("explain", LOG_SPEC, log("csv", n)))
 case("masa-spec draw", 2, "steps", lambda n: command("draw", f"labels a, b safety p: G (a -> F<={n} b)"))
+
+case("masa-spec fmt", 20, "properties", lambda n: command("fmt", text(n), "--check"))
