@@ -102,8 +102,8 @@ class CompactFeatures:
             charges = max(0, int(budget.accumulator.limit)) // budget.smallest_charge
             if charges <= min(length, _LONGEST_SHOWN):
                 spent = xp.cumulative_sum(amounts, axis=-1) / float(budget.smallest_charge)
-                held = (xp.sum(spent > charge, axis=-1) for charge in range(charges))
-                return [arrays.divide(positions, float(length))[..., None] for positions in held]
+                held = xp.sum(spent[..., None, :] > arrays.array(np.arange(charges)[:, None]), axis=-1)
+                return [arrays.divide(held, float(length))]
         shares = budget.share_of(xp.where(xp.isfinite(amounts), amounts, 0.0))
         if length <= _LONGEST_SHOWN:
             return [_squashed(shares, arrays.library)]
