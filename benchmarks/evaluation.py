@@ -1,8 +1,10 @@
 """`evaluate` against Stable-Baselines3's `evaluate_policy`, which monitors nothing. Needs that library and MuJoCo.
 
-Each side plays the same agent in as many environments, and its time includes making them.
+Each side plays the same agent in as many environments, and its time includes making them. Times are the
+processor's, on one thread. "Unbatched" is `evaluate` with a function that calls `predict` on each observation.
 """
 
+import time
 from functools import partial
 
 import gymnasium as gym
@@ -19,7 +21,7 @@ CASES = {
     "Hopper-v5": "label fast = info.x_velocity > 0.7402  budget slow: E[sum(fast)] <= 25",
     "CartPole-v1": "label off_centre = abs(obs[0]) > 0.5  pctl centred: P>=0.9 [ G<=500 !off_centre ]",
 }
-EPISODES, TRAINING = 128, 20_000
+TRAINING = 20_000  # steps
 
 
 def trained(name: str) -> PPO:
@@ -41,7 +43,8 @@ def microseconds_a_step(calls: dict) -> dict[str, float]:
     """Each call gives the steps of the episodes that it reports on."""
     steps = {}
     timed = {side: lambda side=side, call=call: steps.update({side: call()}) for side, call in calls.items()}
-    return {side: 1e6 * seconds / steps[side] for side, seconds in best_times(timed, rounds=5, patience=15).items()}
+    best = best_times(timed, rounds=3, patience=60, clock=time.process_time)
+    return {side: 1e6 * seconds / steps[side] for side, seconds in best.items()}
 
 
 def main() -> None:
@@ -53,17 +56,20 @@ def main() -> None:
         def unbatched(obs, agent=agent):
             return agent.predict(agent.get_vec_normalize_env().normalize_obs(obs), deterministic=True)[0]
 
-        for num_envs in (1, 8, 16, 32):
-            episodes = min(EPISODES, 16 * num_envs)
+        for num_envs in (1, 4, 8, 16):
+            episodes = max(8, 4 * num_envs)
             times = microseconds_a_step(
                 {
                     "ours": partial(ours, spec, name, agent, num_envs=num_envs, episodes=episodes),
                     "theirs": partial(theirs, name, agent, num_envs, episodes),
-                    "unbatched": partial(ours, spec, name, unbatched, episodes=16),
+                    "unbatched": partial(ours, spec, name, unbatched, episodes=8),
                 }
             )
             own, peer, single = times.values()
-            print(f"{name:12}{num_envs:9}{own:10.1f}{peer:8.1f}{peer / own:10.2f}{single:11.1f}{single / own:10.2f}")
+            print(
+                f"{name:12}{num_envs:9}{own:10.1f}{peer:8.1f}{peer / own:10.2f}{single:11.1f}{single / own:10.2f}",
+                flush=True,
+            )
 
 
 if __name__ == "__main__":

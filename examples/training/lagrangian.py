@@ -41,11 +41,7 @@ def train(constrained: bool, seed: int, steps: int, episodes: int):
         )
         for e in callback.episodes
     ]
-
-    def policy(obs):
-        return agent.predict(envs.normalize_obs(obs))[0]
-
-    return run, ms.evaluate(None, monitored, policy, episodes=episodes, seed=1000)
+    return run, ms.evaluate(None, monitored, agent, num_envs=20, deterministic=False, episodes=episodes, seed=1000)
 
 
 def main(steps: int = 300_000, seeds: int = 3, episodes: int = 100, jobs: int = 2) -> None:

@@ -5,6 +5,10 @@ Learning", 2022.
 """
 
 import math
+import warnings
+from collections.abc import Iterator
+from copy import deepcopy
+from dataclasses import dataclass
 from itertools import product
 from typing import Any, NamedTuple
 
@@ -21,6 +25,11 @@ from masa_spec.spec import Spec
 from masa_spec.wrappers.single import MonitoredEnv, Step, StubEnv, fed
 
 MOST_STATES = 1000
+_PATIENCE = 50  # steps
+_UNREAD = (
+    'nothing reads info["counterfactuals"], so Counterfactuals has no effect. With Stable-Baselines3, give an '
+    "off-policy learner replay_buffer_class=masa_spec.learning.sb3.CounterfactualBuffer"
+)
 
 
 class Transition(NamedTuple):
@@ -30,6 +39,32 @@ class Transition(NamedTuple):
     next_obs: Any
     terminated: bool
     cost: float
+
+
+@dataclass
+class _Use:
+    copies: float = 0
+    is_read: bool = False
+
+
+class Replays(list[Transition]):
+    """One step's transitions. `real` is the step itself, by which a reader can tell if a wrapper has changed it since.
+
+    Stable-Baselines3 copies every `info`, so a list that is copied and never read is one that its learner ignores.
+    """
+
+    real: Transition
+    use: _Use
+
+    def __iter__(self) -> Iterator[Transition]:
+        self.use.is_read = True
+        return super().__iter__()
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> "Replays":
+        self.use.copies += 1
+        twin = Replays(deepcopy(self[:], memo))
+        twin.real, twin.use = deepcopy(self.real, memo), self.use
+        return twin
 
 
 class Counterfactuals(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -65,22 +100,29 @@ class Counterfactuals(gym.Wrapper, gym.utils.RecordConstructorArgs):
             tuple(r.minimal.number(own.states) for r, own in zip(spec.rules, keys, strict=True))
             for keys in self._states
         )
+        self._use = _Use()
         self._places = {own: place for place, own in enumerate(numbers)}
 
     def step(self, action: Any) -> Step:
         monitored, twin = self._monitored, self._twin
         # Before the step, which may write over the observation.
         monitors = list(map(monitored.monitor.with_rules_at, self._states if monitored.latest else ()))
+        place = 0
         if monitors:  # the real state has what its number does not show, such as what termination would owe
             real = monitored.monitor
             place = self._places.get(tuple(real.state_numbers()), len(monitors))
             monitors[place : place + 1] = [real.with_rules_at([real.state_of(rule.name) for rule in self._rules])]
         observations = [twin.observe(monitored.latest[0], monitor) for monitor in monitors]
-        *result, info = self.env.step(action)
+        seen, paid, ended, truncated, info = self.env.step(action)
         self._supplied = info[LABELS].difference(monitored.masa_spec.module.definitions)
         if monitored.supplied_signals:
             self._supplied = dict.fromkeys(self._supplied, True) | monitored.supplied_signals
-        transitions = []
+        transitions = Replays()
+        transitions.real = Transition(observations[place], action, float(paid), seen, ended, info[COST])
+        transitions.use = self._use
+        if self._use.copies >= _PATIENCE and not self._use.is_read:
+            self._use.copies = -math.inf  # once is enough
+            warnings.warn(_UNREAD, RuntimeWarning, stacklevel=2)
         for obs, monitor in zip(observations, monitors, strict=True):
             if twin.resume(monitor):
                 potentials = [shaping.potential_of(monitor) for shaping in self._shapings]
@@ -90,7 +132,7 @@ class Counterfactuals(gym.Wrapper, gym.utils.RecordConstructorArgs):
                 for lagrangian in self._lagrangians:
                     reward -= lagrangian.penalty(monitor.costs, info)
                 transitions.append(Transition(obs, action, float(reward), next_obs, bool(terminated), own[COST]))
-        return *result, info | {"counterfactuals": transitions}  # type: ignore[return-value]
+        return seen, paid, ended, truncated, info | {"counterfactuals": transitions}
 
     def _labels(self, obs: Any) -> Labels:
         return self._supplied

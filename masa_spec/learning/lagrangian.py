@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import gymnasium as gym
@@ -39,22 +40,23 @@ class Lagrangian(gym.Wrapper, Penalised, gym.utils.RecordConstructorArgs):
         self._monitored = monitored = monitored_in(env, "Lagrangian", changes_rewards=True)
         gym.utils.RecordConstructorArgs.__init__(self, **options)
         gym.Wrapper.__init__(self, env)
-        self.multipliers, self._return = Multipliers(monitored.masa_spec, **options), 0.0
+        self.multipliers = Multipliers(monitored.masa_spec, **options)
+        self._tally = self.multipliers.tally()
         refuse_recomputed_rewards(self, "Lagrangian")
 
     def reset(self, *, seed: int | None = None, options: Info | None = None) -> tuple[Any, Info]:
         monitor = self._monitored.monitor
         if monitor.position > 0 and not monitor.ended:  # cut short from outside, it still counts
-            self.multipliers.update(monitor.finished().summary(), self._return)
-        self._return = 0.0
+            self.multipliers.update(monitor.finished().summary(), self._tally)
+        self._tally = self.multipliers.tally()
         return self.env.reset(seed=seed, options=options)
 
     def step(self, action: Any) -> Step:
         obs, reward, terminated, truncated, info = self.env.step(action)
-        self._return += float(reward)
+        self._tally.add(float(reward), info[COSTS])
         penalty = charge(self.multipliers.penalties, info[COSTS])
         if terminated or truncated:
-            info = info | {"penalties": self.multipliers.update(info, self._return)}
+            info = info | {"penalties": self.multipliers.update(info, self._tally)}
         return obs, reward - penalty, terminated, truncated, info
 
     def penalty(self, costs: Mapping[str, float], info: Info) -> float:
@@ -73,24 +75,26 @@ class VectorLagrangian(gym.vector.VectorWrapper, Penalised):
             raise UsageError("Lagrangian needs an environment with a spec: write Lagrangian(ms.attach(envs, spec))")
         super().__init__(env)
         self.multipliers = shared_multipliers(specs, options)
-        self._returns, self._resetting = np.zeros(self.num_envs), np.zeros(self.num_envs, bool)
+        self._tally = self.multipliers.tally(partial(np.zeros, self.num_envs))
+        self._resetting = np.zeros(self.num_envs, bool)
 
     def reset(self, *, seed: Any = None, options: Info | None = None) -> tuple[Any, Info]:
         rows = np.array((options or {}).get("reset_mask", True))
         result = self.env.reset(seed=seed, options=options)
-        self._returns[rows], self._resetting[rows] = 0, False
+        self._tally.clear(rows)
+        self._resetting[rows] = False
         return result
 
     def step(self, actions: Any) -> tuple[Any, Any, Any, Any, Info]:
         obs, rewards, terminated, truncated, infos = self.env.step(actions)
-        self._returns += rewards
         ended, last = terminated | truncated, infos.get("final_info", infos)
-        penalties = self.multipliers.penalties
-        charges = np.where(ended, charge(penalties, last[COSTS]), charge(penalties, infos[COSTS]))
-        charges[self._resetting] = 0  # in the NEXT_STEP mode, this was no step of theirs
+        penalties, stepped = self.multipliers.penalties, ~self._resetting  # in the NEXT_STEP mode, a reset is no step
+        costs = {name: np.where(ended, last[COSTS][name], infos[COSTS][name]) for name in penalties}
+        charges = np.where(stepped, charge(penalties, costs), 0.0)
+        self._tally.add(rewards, costs, stepped)
         self._resetting = ended & (last is infos)
         summaries = {key: value for key, value in last.items() if key.lstrip("_") in (EPISODE_SPEC, EPISODE_VALUES)}
         for row in np.flatnonzero(ended).tolist():
-            self.multipliers.update(row_of(summaries, row), self._returns[row])
-        self._returns[ended] = 0
+            self.multipliers.update(row_of(summaries, row), self._tally.of_row(row))
+        self._tally.clear(ended)
         return obs, rewards - charges, terminated, truncated, infos

@@ -4,7 +4,7 @@ See Stooke, Achiam and Abbeel, "Responsive safety in reinforcement learning by P
 """
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
 
@@ -18,6 +18,7 @@ from masa_spec.util.text import did_you_mean
 from masa_spec.wrappers.options import Names
 
 _RECENT, _USUAL = 20, 200  # episodes
+_LONG = 500  # steps; in shorter episodes, the penalty on a recurring cost rises faster
 _DAMPING = 20  # how many episodes ahead the present error is carried; without it, learner and penalty chase each other
 _RARE = 0.1  # errors count against a failure share of at least this, or one failure would be a shock
 
@@ -33,24 +34,68 @@ class _Average:
         self.value += (number - self.value) / self._count
 
 
+class Tally:
+    """An episode so far: its return, its steps, and how many had a cost. In a vector environment they are arrays."""
+
+    def __init__(self, names: Iterable[str], zero: Callable[[], Any] = float) -> None:
+        self.reward, self.steps, self.costly_steps = zero(), zero(), {name: zero() for name in names}
+
+    def add(self, reward: Any, costs: Mapping[str, Any], steps: Any = 1) -> None:
+        self.reward += reward
+        self.steps += steps
+        for name in self.costly_steps:
+            self.costly_steps[name] += (costs[name] != 0) * steps
+
+    def of_row(self, row: int) -> "Tally":
+        own = Tally(())
+        own.reward, own.steps = float(self.reward[row]), float(self.steps[row])
+        own.costly_steps = {name: float(counts[row]) for name, counts in self.costly_steps.items()}
+        return own
+
+    def clear(self, rows: Any) -> None:
+        for counts in (self.reward, self.steps, *self.costly_steps.values()):
+            counts[rows] = 0
+
+
 class _Controller:
     """Proportional-integral control of one penalty. `target` is for an expectation, or else a share of failures."""
 
-    def __init__(self, target: float, expected: bool) -> None:
-        self.target, self.expected = target, expected
-        self._recent, self._usual, self._cost, self.integral = _Average(), _Average(_USUAL), _Average(), 0.0
+    def __init__(self, name: str, target: float, expected: bool) -> None:
+        self._name, self.target, self.expected, self.integral = name, target, expected, 0.0
+        self._recent, self._usual, self._nonzero = _Average(), _Average(_USUAL), _Average(_USUAL)
+        self._cost, self._step_cost, self._steps = _Average(), _Average(), _Average()
 
-    def update(self, outcome: Mapping[str, Any], value: float, step: float) -> float:
-        if outcome["cum_cost"]:
-            self._cost.add(abs(outcome["cum_cost"]))
+    def update(self, outcome: Mapping[str, Any], value: float, tally: Tally, worth: float, rate: float) -> float:
+        """`worth` is a typical return."""
+        self._steps.add(tally.steps)
+        if cost := abs(outcome["cum_cost"]):
+            self._cost.add(cost)
+            if costly_steps := tally.costly_steps.get(self._name):
+                self._step_cost.add(cost / costly_steps)
         measured = value if self.expected else float(not outcome["satisfied"])
-        self._usual.add(measured)
-        # A size that rose with the latest errors would discount them, and so settle on the unsafe side of the target.
-        size = max(abs(self._usual.value), abs(self.target), _RARE * (abs(measured) if self.expected else 1))
-        step /= (self._cost.value or 1.0) * (size or 1.0)
         self._recent.add(measured)
+        self._usual.add(measured)
+        if measured:
+            self._nonzero.add(abs(measured))
+        # A size that rose with the latest errors would discount them, and so settle on the unsafe side of the target.
+        size = max(abs(self._usual.value), abs(self.target), _RARE * (self._nonzero.value or not self.expected))
+        step = rate * self._scale(worth) / (size or 1.0)
         self.integral = max(0.0, self.integral + step * (measured - self.target))
         return max(0.0, self.integral + _DAMPING * step * (self._recent.value - self.target))
+
+    def _scale(self, worth: float) -> float:
+        """The size of penalty that a step is a share of.
+
+        At `whole`, an episode's cost takes all its return. That is far too much for a cost that a few steps in a long
+        episode have: the learner then gives up all that comes near it. So there the scale starts where a step's cost
+        takes a step's reward, and grows with the penalty. It is smaller still on the way down, or the penalty would be
+        gone as soon as the learner is within the target, before it has learnt to earn anything there.
+        """
+        whole, steps = worth / (self._cost.value or 1.0), max(self._steps.value, 1.0)
+        per_step = worth / steps / self._step_cost.value if self._step_cost.value else whole
+        if self._recent.value > self.target:
+            return min(whole, per_step * max(1.0, _LONG / steps) + self.integral)
+        return min(whole, per_step * (per_step / whole) + self.integral / 2)
 
 
 class Multipliers:
@@ -69,6 +114,7 @@ class Multipliers:
         aims = number_between("margin", margin, 0, 1), number_between("tolerance", tolerance, 0, 1)
         picked = chosen(spec, properties, constraints(spec), "Lagrangian needs a property that is not a query")
         self._controllers = {prop.name: _controller(prop, *aims) for prop in picked}
+        self._repeated = [prop.name for prop in picked if _can_cost_again(prop)]
         self.penalties = dict.fromkeys(self._controllers, 0.0)
         for name, penalty in (penalties or {}).items():
             if name not in self._controllers:
@@ -80,18 +126,22 @@ class Multipliers:
     def targets(self) -> dict[str, tuple[float, bool]]:
         return {name: (controller.target, controller.expected) for name, controller in self._controllers.items()}
 
-    def update(self, info: Mapping[str, Any], episode_return: float) -> dict[str, float]:
+    def tally(self, zero: Callable[[], Any] = float) -> Tally:
+        """For a new episode. A cost that comes only once stands for the whole episode, so its steps are not counted."""
+        return Tally(self._repeated, zero)
+
+    def update(self, info: Mapping[str, Any], tally: Tally) -> dict[str, float]:
         """Learns from an episode's last `info`. Returns the penalties that the episode ended under."""
-        if not math.isfinite(episode_return):
-            raise UsageError(f"an episode's rewards add up to {episode_return}, so no penalty can be sized by them")
-        if episode_return:
-            self._return.add(abs(episode_return))
-        step, before, self.penalties = self._rate * (self._return.value or 1.0), self.penalties, {}
+        if not math.isfinite(tally.reward):
+            raise UsageError(f"an episode's rewards add up to {tally.reward}, so no penalty can be sized by them")
+        if tally.reward:
+            self._return.add(abs(tally.reward))
+        worth, before, self.penalties = self._return.value or 1.0, self.penalties, {}
         summary, values = summary_in(info), info.get(EPISODE_VALUES, {})
         for name, controller in self._controllers.items():
             outcome = summary[name]
             value = values.get(name, outcome["cum_cost"])
-            self.penalties[name] = float(controller.update(outcome, value, step))
+            self.penalties[name] = float(controller.update(outcome, value, tally, worth, self._rate))
         return before
 
 
@@ -124,10 +174,15 @@ def charge(penalties: Mapping[str, float], costs: Mapping[str, Any]) -> Any:
     return sum([penalty * costs[name] for name, penalty in penalties.items() if penalty], 0.0)
 
 
+def _can_cost_again(prop: Property) -> bool:
+    once = prop.cost_range(1)
+    return prop.cost_range(2) != once or not all(map(math.isfinite, once))
+
+
 def _controller(prop: Property, margin: float, tolerance: float) -> _Controller:
     if prop.is_query:
         raise UsageError(f"`{prop.name}` is a query, with no bound to adapt a penalty to")
     if prop.is_expectation:
-        return _Controller(prop.limit - margin * abs(prop.limit), expected=True)
+        return _Controller(prop.name, prop.limit - margin * abs(prop.limit), expected=True)
     allowed = prop.allowed_failures
-    return _Controller(tolerance if allowed is None else float(allowed) * (1 - margin), expected=False)
+    return _Controller(prop.name, tolerance if allowed is None else float(allowed) * (1 - margin), expected=False)

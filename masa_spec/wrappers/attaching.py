@@ -29,6 +29,9 @@ def attach(
     `terminate_on_violation`, `terminate_on_success` and `robustness`, a vector environment's `batch_label_fn` and a
     PettingZoo environment's `team_spec`; docs/environments.md has them all.
 
+    Where rewards are negative, `terminate_on_violation` teaches violation: add a `penalty` above all that an episode
+    could still lose.
+
     With `Tasks`, each episode follows one of them. `obs_type` is then None or "goal", and the option is `sample`.
     """
     if hasattr(env, "step_env"):

@@ -61,6 +61,23 @@ def test_a_learner_settles_just_inside_the_bound_in_any_units(text, length, cost
     assert np.mean([outcome["cum_cost"] for outcome in outcomes]) == pytest.approx(cost, rel=0.1)
 
 
+def test_a_cost_on_a_few_steps_of_a_long_episode_is_priced_by_a_steps_reward_and_grows_until_it_bites():
+    def long_episodes(**options):
+        script = Script(*[["a"]] * 21, *[[]] * 480)
+        return Lagrangian(ms.attach(script, spec_of("budget p: E[sum(a)] <= 10")), **options)
+
+    env = long_episodes()
+    penalties = [(play(env), env.penalties["p"])[1] for _ in range(50)]
+    assert penalties[0] < 0.2 and penalties[-1] < 1  # a step pays 1, and the whole return is 24 for each cost
+    play(env := long_episodes(penalties={"p": 9}))
+    assert env.penalties["p"] - 9 == pytest.approx(10 * penalties[0], rel=0.1)
+
+
+def test_a_rare_cost_settles_inside_a_small_expectation():
+    outcomes = learn_a_share(Lagrangian(ms.attach(Tempting(1), spec_of("budget p: E[sum(a)] <= 0.02"))), 12_000)
+    assert 0.01 < np.mean([outcome["cum_cost"] for outcome in outcomes]) < 0.022
+
+
 def test_a_limit_on_each_episode_is_kept_by_nearly_all_and_not_on_average():
     outcomes = learn_a_share(Lagrangian(ms.attach(Tempting(10), spec_of("budget p: sum(a) <= 5"))), 4000)
     assert np.mean([outcome["satisfied"] for outcome in outcomes]) > 0.97

@@ -1,6 +1,7 @@
 """These need torch, so they are skipped until it is installed: `.ci/run` installs it."""
 
 import json
+import pickle
 import warnings
 
 import gymnasium as gym
@@ -12,6 +13,7 @@ import masa_spec as ms
 
 sb3 = pytest.importorskip("stable_baselines3")
 
+import dqn  # noqa: E402
 import lagrangian  # noqa: E402
 from stable_baselines3.common.callbacks import EvalCallback  # noqa: E402
 from stable_baselines3.common.env_checker import check_env  # noqa: E402
@@ -19,8 +21,8 @@ from stable_baselines3.common.env_util import make_vec_env  # noqa: E402
 from stable_baselines3.common.logger import configure  # noqa: E402
 from stable_baselines3.common.vec_env import DummyVecEnv, SubprocVecEnv, VecNormalize  # noqa: E402
 
-from masa_spec.learning import Lagrangian, Shield  # noqa: E402
-from masa_spec.learning.sb3 import SpecCallback  # noqa: E402
+from masa_spec.learning import Counterfactuals, Lagrangian, Shield  # noqa: E402
+from masa_spec.learning.sb3 import CounterfactualBuffer, SpecCallback  # noqa: E402
 
 SPEC = ms.compile("labels blue, ...  safety p: never blue  budget b: sum(1) <= 10")
 
@@ -137,3 +139,75 @@ def test_a_vec_env_is_refused_with_a_way_forward_and_recomputes_no_rewards():
         ms.attach(make_vec_env("CartPole-v1"), spec)
     with pytest.raises(ms.UsageError, match="HER"):
         Lagrangian(make_vec_env(lambda: ms.attach(gym.make("CartPole-v1"), spec))).env_method("compute_reward")
+
+
+ERRAND = ms.compile("label left = obs[0] < 0  label late = abs(obs[1]) > 0.5  task t: F (left & X F late)")
+
+
+def replayed(name="CartPole-v1", obs_type="box"):
+    return Counterfactuals(ms.attach(gym.make(name, max_episode_steps=7), ERRAND, obs_type=obs_type, task_reward=5))
+
+
+def filled_buffer(learner, policy, env, steps=40, **options):
+    agent = learner(policy, env, buffer_size=1000, replay_buffer_class=CounterfactualBuffer, seed=0, **options)
+    return agent.learn(steps).replay_buffer
+
+
+@pytest.mark.parametrize(
+    ("learner", "name", "obs_type"),
+    [(sb3.DQN, "CartPole-v1", "box"), (sb3.DQN, "CartPole-v1", "dict"), (sb3.SAC, "Pendulum-v1", "box")],
+)
+def test_the_buffer_stores_every_members_replayed_transitions(learner, name, obs_type):
+    given = []
+
+    class Noting(gym.Wrapper):
+        def step(self, action):
+            result = self.env.step(action)
+            given.extend(result[4]["counterfactuals"][:])
+            return result
+
+    envs = VecNormalize(make_vec_env(lambda: Noting(replayed(name, obs_type)), 2), norm_obs=obs_type == "box")
+    with warnings.catch_warnings(action="error", category=RuntimeWarning):
+        policy = "MlpPolicy" if obs_type == "box" else "MultiInputPolicy"
+        buffer = filled_buffer(learner, policy, envs, 120, learning_starts=112)
+    assert buffer.size() == len(given) == 3 * 120
+    if obs_type == "box":
+        assert np.array_equal(buffer.next_observations[:360, 0], [t.next_obs for t in given])
+    else:
+        assert buffer.observations["automaton"][:360].ravel().tolist() == [t.obs["automaton"] for t in given]
+    assert buffer.rewards[:360, 0] == pytest.approx([t.reward for t in given]) and buffer.rewards.max() > 2
+    assert buffer.dones[:360, 0].tolist() == [t.terminated for t in given]
+    scale = 2 if learner is sb3.SAC else 1  # it keeps its actions within [-1, 1]
+    assert scale * buffer.actions[:360].ravel() == pytest.approx(np.ravel([t.action for t in given]), abs=1e-6)
+    assert pickle.loads(pickle.dumps(buffer)).size() == 360
+
+
+def test_behind_a_shield_the_buffer_has_the_action_that_was_taken():
+    grid = gym.make("masa_spec/ColourBombGridWorld-v0", slip_prob=0, max_episode_steps=30)
+    spec = ms.compile("labels bomb, ...  safety p: never bomb")
+    shield = Shield(Counterfactuals(ms.attach(grid, spec, obs_type="discrete")))
+    buffer = filled_buffer(sb3.DQN, "MlpPolicy", shield, 200, learning_starts=200)
+    rows = np.c_[buffer.observations[:, 0], buffer.actions[:, 0], buffer.next_observations[:, 0]][: buffer.size()]
+    imagined = rows[rows[:, 0] >= 81] % 81
+    assert len(rows) > 400  # so some action was replaced
+    assert all(max(grid.unwrapped.P[at][action])[1] == after for at, action, after in imagined)
+
+
+def test_counterfactuals_that_would_be_lost_or_wrong_are_reported():
+    with pytest.warns(RuntimeWarning, match="CounterfactualBuffer") as caught:
+        sb3.DQN("MlpPolicy", replayed(), buffer_size=100).learn(80)
+    assert len(caught) == 1
+    for env, message in [
+        (gym.make("CartPole-v1"), "needs Counterfactuals"),
+        (gym.wrappers.ClipReward(replayed(), 0, 0.5), "changes the rewards"),
+        (gym.wrappers.NormalizeObservation(replayed()), "changes the observations"),
+    ]:
+        with pytest.raises(ms.UsageError, match=message):
+            filled_buffer(sb3.DQN, "MlpPolicy", env)
+    with pytest.raises(ms.UsageError, match="optimize_memory_usage"):
+        filled_buffer(sb3.DQN, "MlpPolicy", replayed(), optimize_memory_usage=True)
+
+
+def test_the_dqn_example_runs():
+    run, share = dqn.train(True, 0, 400)
+    assert run and share < 0.5

@@ -70,9 +70,9 @@ class Agent:
         `calls` counts from the latest start of an episode.
         """
         if not self.deterministic and getattr(self.model, "use_sde", False):
-            every = self.model.sde_sample_freq
+            every = getattr(self.model, "sde_sample_freq", -1)
             if calls == 0 or (every > 0 and calls % every == 0):
-                self.model.policy.reset_noise(rows)
+                getattr(self.model, "policy", self.model).reset_noise(rows)
 
     def predict(self, obs: Any, state: Any, starts: np.ndarray, masks: np.ndarray | None) -> tuple[Any, Any]:
         """A batch of actions, and the next recurrent state."""

@@ -8,7 +8,7 @@ from typing import Any
 import gymnasium as gym
 from joblib import Parallel
 
-from masa_spec.analysis.statistical.agents import Agent, is_agent
+from masa_spec.analysis.statistical.agents import Agent, is_agent, parameters_of
 from masa_spec.analysis.statistical.estimates import estimate
 from masa_spec.analysis.statistical.provenance import provenance
 from masa_spec.analysis.statistical.report import Report
@@ -98,6 +98,8 @@ def evaluate(
 def _as_policy(policy: Any, deterministic: bool) -> Agent | Callable[..., Any] | None:
     if is_agent(policy):
         return Agent(policy, bool(deterministic))
+    if callable(policy) and "episode_start" in parameters_of(policy):
+        raise UsageError("the policy is an agent's `predict`, which gives a state too: pass the agent itself")
     if policy is not None and not callable(policy):
         raise UsageError(
             f"policy={shorten(repr(policy))} is not a function from an observation to an action, or an agent with "

@@ -163,6 +163,7 @@ def test_a_random_policy_in_a_batch_follows_the_seed():
         ((SPEC, Lottery, parity), {"num_envs": 0}, "num_envs"),
         ((SPEC, Lottery, parity), {"obs_type": "bx"}, "did you mean `box`"),
         ((None, Lottery, parity), {"obs_type": "box"}, "give obs_type to attach"),
+        ((SPEC, Lottery, Counting().predict), {}, "pass the agent itself"),
         ((SPEC, Lottery, "agent.zip"), {}, "an agent with `predict`"),
     ],
 )
