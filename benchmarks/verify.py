@@ -3,12 +3,13 @@
     python benchmarks/verify.py           # 10,000 to 100,000 states
     python benchmarks/verify.py million   # the time and peak memory for a million, without Storm
 
-Both sides start from a model in memory and a parsed property. Storm is stopped after `PATIENCE`, which then counts as
-its time.
+Both sides start from a model in memory and a parsed property, and times are CPU seconds. Storm is stopped after
+`PATIENCE`, which then counts as its time.
 """
 
 import multiprocessing
 import resource
+import signal
 import statistics
 import sys
 import tempfile
@@ -23,7 +24,7 @@ import masa_spec as ms
 PATIENCE = 10.0
 
 
-def storm_model(transitions, labels):
+def storm_model(transitions, labels, rewards=None):
     import stormpy
 
     size, rows = (
@@ -31,13 +32,15 @@ def storm_model(transitions, labels):
         [(m.indptr.tolist(), m.indices.tolist(), m.data.tolist()) for m in transitions],
     )
     with tempfile.NamedTemporaryFile("w", suffix=".drn") as file:
-        file.write(f"@type: MDP\n@parameters\n\n@reward_models\n\n@nr_states\n{size}\n")
+        named = "" if rewards is None else "reward"
+        file.write(f"@type: MDP\n@parameters\n\n@reward_models\n{named}\n@nr_states\n{size}\n")
         file.write(f"@nr_choices\n{size * len(rows)}\n@model\n")
         for state in range(size):
             file.write(f"state {state} {'init ' * (state == 0)}{' '.join(n for n in labels if labels[n][state])}\n")
             for action, (first, targets, chances) in enumerate(rows):
                 entries = range(first[state], first[state + 1])
-                file.write(f"\taction {action}\n" + "".join(f"\t\t{targets[i]} : {chances[i]!r}\n" for i in entries))
+                file.write(f"\taction {action}{f' [{rewards[state, action]}]' if named else ''}\n")
+                file.write("".join(f"\t\t{targets[i]} : {chances[i]!r}\n" for i in entries))
         file.flush()
         return stormpy.build_model_from_drn(file.name)
 
@@ -46,31 +49,28 @@ def timed(call: Callable[[], float]) -> tuple[float, float]:
     """The best time of up to three runs, and the value."""
     times: list[float] = []
     while len(times) < 3 and sum(times) < 2:
-        start = time.perf_counter()
+        start = time.process_time()
         value = call()
-        times.append(time.perf_counter() - start)
+        times.append(time.process_time() - start)
     return min(times), value
 
 
-def storm(model, path: str) -> tuple[float, float | None]:
+def storm(model, text: str) -> tuple[float, float | None]:
+    """In a process of its own, which is stopped once it has used `PATIENCE` seconds."""
     import stormpy
 
-    query = stormpy.parse_properties(f"Pmax=? [ {path} ]".replace("hazard", '"hazard"').replace("goal", '"goal"'))[0]
+    query = stormpy.parse_properties(text)[0]
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def check() -> None:
-        start = time.perf_counter()
-        value = stormpy.model_checking(model, query).get_value(0)
-        sender.send((time.perf_counter() - start, value))
+        resource.setrlimit(resource.RLIMIT_CPU, (int(PATIENCE),) * 2)
         sender.send(timed(lambda: stormpy.model_checking(model, query).get_value(0)))
 
     child = multiprocessing.get_context("fork").Process(target=check)
     child.start()
-    result = receiver.recv() if receiver.poll(PATIENCE) else (PATIENCE, None)
-    if result[0] < 2:
-        result = min(result, receiver.recv())
-    child.kill()
-    return result
+    child.join()
+    assert child.exitcode in (0, -signal.SIGKILL), "Storm failed"
+    return (PATIENCE, None) if child.exitcode else receiver.recv()
 
 
 def ours(model: ms.Model, path: str) -> tuple[float, ms.Spec]:
@@ -87,7 +87,8 @@ def main() -> None:
         grid = slippery_grid(side, slip, hazards, seed=side)
         model, peer = ms.Model(*grid), storm_model(*grid)
         for kind, path in (("bounded", f"!hazard U<={3 * side} goal"), ("unbounded", "!hazard U goal")):
-            (mine, result), (theirs, value) = ours(model, path), storm(peer, path)
+            query = f"Pmax=? [ {path} ]".replace("hazard", '"hazard"').replace("goal", '"goal"')
+            (mine, result), (theirs, value) = ours(model, path), storm(peer, query)
             assert result.upper - result.lower <= 1e-6 and (value is None or abs(result.probability - value) < 2e-6)
             ratios[kind].append(theirs / mine)
             print(

@@ -5,6 +5,7 @@ from . import wrappers as wrappers
 from .analysis.explaining import explain as explain
 from .analysis.linting import lint as lint
 from .analysis.model_checking.model import Model as Model
+from .analysis.model_checking.solving import solve as solve
 from .analysis.model_checking.verification import verify as verify
 from .analysis.state_graph import equivalent as equivalent
 from .analysis.state_graph import implies as implies
@@ -21,6 +22,7 @@ from .compat.guards import Truth as Truth
 from .compat.labelled_env import LabelledEnv as LabelledEnv
 from .diagnostics import LabelError as LabelError
 from .diagnostics import MasaError as MasaError
+from .diagnostics import NoSafePolicyError as NoSafePolicyError
 from .diagnostics import SpecError as SpecError
 from .diagnostics import SpecWarning as SpecWarning
 from .diagnostics import UsageError as UsageError

@@ -186,6 +186,10 @@ class UsageError(MasaError, ValueError):
     """An argument is wrong, or a call came at the wrong time."""
 
 
+class NoSafePolicyError(UsageError):
+    """No policy keeps the properties in this model."""
+
+
 class UnknownNameError(UsageError, KeyError):
     """There is no property of that name."""
 

@@ -1,9 +1,8 @@
 """The reachable states of a monitor: every way that an episode can go, as far as some properties can tell."""
 
 from collections import deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -39,21 +38,21 @@ def expansions(
     most: int,
     depth: int | None = None,
     key: StateKey = Monitor.key,
-    terminal: Sequence[bool] | None = None,
+    read: Callable[[Monitor, int], None] | None = None,
 ) -> Iterator[Expansion]:
     """Breadth-first from `start`, which is state 0, for up to `depth` positions. `TooLarge` past `most` transitions.
 
-    Deadlines are owed on the label sets that are `terminal`.
+    `read(monitor, i)` takes the place of advancing by label set i.
     """
     waiting, numbers = deque([start]), dict[Hashable, int]()
     while waiting and (before := waiting.popleft()).position + 1 != depth:
         if (most := most - len(label_sets)) < 0:
             raise TooLarge
         targets, found = [], []
-        for labels, ends in zip(label_sets, terminal or repeat(False), strict=False):
+        for i, labels in enumerate(label_sets):
             monitor, unused = before.copy(), len(numbers) + 1
-            if ends:
-                monitor.take(monitor.terminal(monitor.look_up(labels)), None)
+            if read is not None:
+                read(monitor, i)
             else:
                 monitor.advance(labels, None)
             targets.append(numbers.setdefault(key(monitor), unused))

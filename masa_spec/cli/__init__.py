@@ -15,6 +15,7 @@ from masa_spec.cli.explain import draw, explain
 from masa_spec.cli.fmt import fmt
 from masa_spec.cli.lsp import lsp
 from masa_spec.cli.run import run
+from masa_spec.cli.solve import solve
 from masa_spec.cli.streams import tolerant_output
 from masa_spec.cli.test import test
 from masa_spec.cli.verify import verify
@@ -30,6 +31,7 @@ app.command("check")(reporting_errors(check))
 app.command("run")(reporting_errors(run))
 app.command("eval")(reporting_errors(evaluate))
 app.command("verify")(reporting_errors(verify))
+app.command("solve")(reporting_errors(solve))
 app.command("test")(reporting_errors(test))
 app.command("explain")(reporting_errors(explain))
 app.command("draw")(reporting_errors(draw))

@@ -2,6 +2,7 @@
 
 import math
 import sys
+from collections.abc import Mapping
 from contextlib import redirect_stdout
 from typing import Annotated, Any
 
@@ -14,15 +15,20 @@ from masa_spec.cli.output import HOLDS, print_json, print_table
 
 Policy = Annotated[str | None, typer.Option(metavar=FUNCTION, help="State to action. Default: every policy.")]
 _HORIZON = "The time limit, or inf, for all but pctl. Default: the environment's."
+Horizon = Annotated[float | None, typer.Option(metavar="N", help=_HORIZON)]
+Tabular = Annotated[str, typer.Option(metavar="ID", help="A bundled grid, or another environment with a table.")]
+StateLabels = Annotated[str | None, typer.Option(metavar=FUNCTION, help="State to labels.")]
+Discount = Annotated[float, typer.Option(metavar="X", help="The discount of the return.")]
 _FIELDS = ("kind", "holds", "probability", "expected_cost", "lower", "upper", "worst", "note")
 
 
 def verify(
     file: SpecFile,
-    env: Annotated[str, typer.Option(metavar="ID", help="A bundled grid, or a Gymnasium toy-text environment.")],
+    env: Tabular,
     policy: Policy = None,
-    labels: Annotated[str | None, typer.Option(metavar=FUNCTION, help="State to labels.")] = None,
-    horizon: Annotated[float | None, typer.Option(metavar="N", help=_HORIZON)] = None,
+    labels: StateLabels = None,
+    discount: Discount = 1.0,
+    horizon: Horizon = None,
     values: Annotated[bool, typer.Option("--values", help="With --json, add the value of every state.")] = False,
     const: Consts = None,
     max_states: MaxStates = MAX_STATES,
@@ -37,16 +43,26 @@ def verify(
         model = Model.from_env(env, common.load_function("--labels", labels))
         choose = common.load_function("--policy", policy)
         table = None if choose is None else [choose(state) for state in range(model.num_states)]
-    results = verification.verify(spec, model, table, horizon=horizon)
+    results = verification.verify(spec, model, table, horizon, discount=discount)
     if as_json:
-        properties = {name: {field: getattr(result, field) for field in _FIELDS} for name, result in results.items()}
+        properties = verified_fields(results)
         if values:
             properties = {name: own | {"values": results[name].values.tolist()} for name, own in properties.items()}
-        print_json({"properties": properties, "holds": results.holds})
+        print_json({"properties": properties, "holds": results.holds, "expected_return": results.expected_return})
     else:
-        notes = [f"{name}: {result.note}." for name, result in results.items() if result.note]
-        print_table(["property", "kind", "result", "holds"], [[name, *_cells(r)] for name, r in results.items()], notes)
+        print_verified(results, results.expected_return)
     return results.holds
+
+
+def verified_fields(results: Mapping[str, Any]) -> dict[str, dict[str, Any]]:
+    return {name: {field: getattr(result, field) for field in _FIELDS} for name, result in results.items()}
+
+
+def print_verified(results: Mapping[str, Any], expected_return: float | None) -> None:
+    notes = [f"{name}: {result.note}." for name, result in results.items() if result.note]
+    if expected_return is not None:
+        notes.append(f"Expected return: {_number(expected_return)}")
+    print_table(["property", "kind", "result", "holds"], [[name, *_cells(r)] for name, r in results.items()], notes)
 
 
 def _cells(result: Any) -> list[str]:
@@ -57,7 +73,10 @@ def _cells(result: Any) -> list[str]:
 def _shown(result: Any) -> str:
     if result.worst is not None:
         what = "violated with" if result.expected_cost is None else "expected cost"
-        best, worst = _number((result.lower + result.upper) / 2), _number(result.worst)
+        best, worst = (
+            _number(result.probability if result.expected_cost is None else result.expected_cost),
+            _number(result.worst),
+        )
         return f"{what} {best}" if best == worst else f"{what} {best} at best, {worst} at worst"
     if math.isnan(result.values[0]):
         return ""

@@ -73,9 +73,9 @@ def kept_by_shield(spec: Spec, names: Names | None) -> list[Property]:
     default = [prop for prop in possible if not prop.is_task] or possible
     kept = chosen(spec, names, default, "Shield needs a property that is neither a query nor an `E[...]` budget")
     for prop in kept:
-        if prop.is_query or prop.is_expectation or prop.signals:
+        if prop.is_query or prop.is_expectation:
             raise UsageError(
-                f"no shield can keep `{prop.name}`, which is a query, bounds an expectation or needs a signal: "
+                f"no shield can keep `{prop.name}`, which is a query or bounds an expectation: "
                 "name the others in `properties`, and leave this one to Lagrangian"
             )
     return kept

@@ -4,23 +4,18 @@ from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import linprog
-from scipy.sparse import csr_array, diags_array, hstack, vstack
+from scipy.sparse import block_array, csr_array
 
-from masa_spec.analysis.model_checking.mdp import Graph
+from masa_spec.analysis.model_checking.mdp import MDP, Graph, runs
 from masa_spec.analysis.model_checking.model import Model
 from masa_spec.analysis.model_checking.monitor_table import MonitorTable
 from masa_spec.analysis.model_checking.pctl import WIDTH
-from masa_spec.analysis.model_checking.product_model import check_size, product_model
+from masa_spec.analysis.model_checking.product_model import check_size, product
 from masa_spec.analysis.model_checking.progress import no_progress
 from masa_spec.analysis.model_checking.topological import WIN, Objective, probabilities
-from masa_spec.diagnostics import UsageError
 
 _MOST_POLICIES = 30
 _ROUNDING = 1e-8  # by which share a bound that can just be met may seem to be missed
-
-
-class NoSafePolicyError(UsageError):
-    """No policy keeps the properties in this model."""
 
 
 class BackupPolicy(NamedTuple):
@@ -40,17 +35,20 @@ def backup_policies(
     """Their mixture is within the `allowed` risks if any policy is."""
     if len(allowed) == 1:
         return [_backup_policy(model, outcomes, letters, _least_risks(model, outcomes, letters)[None])]
-    check_size(model, len(outcomes.moves))
-    columns = {str(i): np.repeat(column, model.num_states) for i, column in enumerate(outcomes.violated.T)}
-    product, _ = product_model(model, outcomes.moves[:, letters], {})
-    product = _with_almost_sure_safe_actions(product, columns, allowed == 0)
+    check_size(len(outcomes.moves) * len(model.rows.targets), "transitions")
+    violated = np.repeat(outcomes.violated, model.num_states, axis=0)
+    pairs = product(model, letters, outcomes.moves, *np.divmod(np.arange(len(violated)), model.num_states))
+    joint = model.relabelled({}, {}).derived(
+        pairs.mdp, model.actions[pairs.rows], pairs.states, np.zeros(len(violated))
+    )
+    joint = _with_almost_sure_safe_actions(joint, violated @ (allowed == 0))
     found, shares, weights = list[BackupPolicy](), np.ones(1), np.sign(allowed)
     scale = np.where(allowed > 0, allowed, np.inf)
     # Column generation (Dantzig and Wolfe, 1960): mix the policies so far, and weigh the next by the dual prices.
     for _ in range(_MOST_POLICIES):
-        policy = _best_policy(product, np.array([*columns.values()]).T @ _normalised(weights / scale))
-        chain = product.induced_chain(policy, columns)
-        risks = np.array([_reaching(chain, column, minimise=False)[0] for column in columns.values()])
+        policy = _best_policy(joint, violated @ _normalised(weights / scale))
+        chain = _with_rows(joint, joint.actions == policy[joint.rows.owners])
+        risks = np.array([_reaching(chain, column, minimise=False)[0] for column in violated.T])
         new = _backup_policy(model, outcomes, letters, risks.reshape(len(allowed), -1, model.num_states))
         if found and (weights / scale) @ new.at_start >= min((weights / scale) @ f.at_start for f in found) - 1e-6:
             break
@@ -82,32 +80,36 @@ def _least_risks(model: Model, outcomes: MonitorTable, letters: np.ndarray) -> n
 def _reaching(model: Model, goal: np.ndarray, minimise: bool) -> tuple[np.ndarray, np.ndarray]:
     """Upper bounds on the chance of reaching `goal`, and a policy that attains them."""
     uppers, policy = np.ones((1, model.num_states)), np.zeros((1, model.num_states), int)
-    objective = Objective(np.array([[0, WIN]]), goal.astype(int), not minimise)
+    objective = Objective(np.array([[0, WIN]]), goal.astype(np.int32), not minimise)
     probabilities(model, objective, WIDTH, no_progress, policy, uppers)
-    return np.where(goal, 1.0, uppers[0]), np.maximum(policy[0], 0)
+    return np.where(goal, 1.0, uppers[0]), policy[0]
 
 
-def _with_almost_sure_safe_actions(product: Model, columns: dict[str, np.ndarray], sure: np.ndarray) -> Model:
-    """Each action that puts a `sure` property at risk, where one need not, acts as one that does not."""
-    bad = np.any([column & keep for column, keep in zip(columns.values(), sure, strict=True)], axis=0)
-    safe = Graph(product.rows).avoiding(np.append(bad, [True, True]))[1].reshape(product.num_states, -1)
-    kept = safe | ~safe.any(axis=1, keepdims=True)
-    taken = np.where(kept, np.arange(product.num_actions), np.c_[safe.argmax(axis=1)])
-    rows = product.stacked()
-    first = np.arange(product.num_states) * product.num_actions
-    return Model([rows[first + actions] for actions in taken.T], {}, product.initial)
+def _with_rows(model: Model, kept: np.ndarray) -> Model:
+    rows = model.rows
+    first_entry, entries = runs(rows.first_entry, np.flatnonzero(kept))
+    first_row = np.append(0, kept.cumsum())[rows.first_row].astype(np.int32)
+    fewer = MDP(first_row, first_entry, rows.targets[entries], rows.probabilities[entries])
+    return model.derived(fewer, model.actions[kept], np.arange(model.num_states), model.initial)
 
 
-def _best_policy(product: Model, lost: np.ndarray) -> np.ndarray:
+def _with_almost_sure_safe_actions(joint: Model, bad: np.ndarray) -> Model:
+    """Without the actions that risk a `bad` state where one need not."""
+    can_be_safe, safe = Graph(joint.rows).avoiding(np.append(bad, [True, True]))
+    return _with_rows(joint, safe | ~can_be_safe[joint.rows.owners])
+
+
+def _best_policy(joint: Model, lost: np.ndarray) -> np.ndarray:
     """A policy for the least expected `lost` in the end. What a move adds is its probability of entering a sink."""
-    size, matrices = product.num_states, []
-    for matrix in map(product.matrix, range(product.num_actions)):
-        sources = np.repeat(np.arange(size), np.diff(matrix.indptr))
-        added = np.maximum(lost[matrix.indices] - lost[sources], 0) / (1 - lost[sources])
-        kept = csr_array((matrix.data * (1 - added), matrix.indices, matrix.indptr), matrix.shape)
-        falls = csr_array(np.c_[np.bincount(sources, matrix.data * added, size)])
-        matrices.append(vstack([hstack([kept, falls]), diags_array([1.0], offsets=size, shape=(1, size + 1))]))
-    return _reaching(Model(matrices, {}), np.arange(size + 1) == size, minimise=True)[1][:size]
+    size, rows = joint.num_states, joint.rows
+    before = np.repeat(lost[rows.owners], np.diff(rows.first_entry))
+    added = np.maximum(lost[rows.targets] - before, 0) / (1 - before)
+    kept = rows._replace(probabilities=rows.probabilities * (1 - added)).matrix(size)
+    matrix = block_array([[kept, csr_array(np.c_[rows.means(added)])], [None, csr_array([[1.0]])]]).tocsr()
+    first_row = np.append(rows.first_row, rows.first_row[-1] + 1)
+    sinking = MDP(first_row, matrix.indptr.astype(np.int32), matrix.indices.astype(np.int32), matrix.data)
+    model = joint.derived(sinking, np.pad(joint.actions, (0, 1)), np.pad(np.arange(size), (0, 1)), np.zeros(size + 1))
+    return _reaching(model, np.arange(size + 1) == size, minimise=True)[1][:size]
 
 
 def _mixture(used: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,10 +8,13 @@ import counterfactuals
 import pytest
 import shield
 
+import masa_spec as ms
+
 
 @pytest.mark.parametrize("seed", range(3))
 def test_a_shielded_learner_stays_within_its_bound_and_learns_to_leave(seed):
-    (free, free_exact), (run, exact) = (shield.train(shielded, seed, episodes=600) for shielded in (False, True))
+    (free, reckless), (run, careful) = (shield.train(agent, seed, episodes=600) for agent in ("unshielded", "shielded"))
+    free_exact, exact = (ms.verify(shield.SPEC, shield.MODEL, policy, shield.STEPS) for policy in (reckless, careful))
     assert free[:, 1].mean() > 0.5 and not free_exact["treated"].holds
     assert run[:, 1].mean() <= 0.05 and run[-100:, 2].mean() > 0.9
     assert exact["treated"].holds and exact["leaves"].probability < 0.1

@@ -27,10 +27,11 @@ def tiles_of(rows: MDP) -> Tiles | None:
     """A model's tiles, or None if they would be mostly zeros."""
     slots, counts = _slots(tuple(rows))
     first_slot = np.append(0, np.maximum.reduceat(counts, np.arange(0, rows.size, _TILE)).cumsum())
-    if first_slot[-1] * _TILE * int(rows.first_row[1]) > 2 * len(rows.targets):
+    actions = int(np.diff(rows.first_row).max())
+    if first_slot[-1] * _TILE * actions > 2 * len(rows.targets):
         return None
     targets = np.zeros((first_slot[-1], _TILE), np.uint32)
-    probabilities = np.zeros((first_slot[-1], rows.first_row[1], _TILE))
+    probabilities = np.zeros((first_slot[-1], actions, _TILE))
     _fill(tuple(rows), slots, first_slot, targets, probabilities)
     return Tiles(first_slot, targets, probabilities)
 
@@ -56,7 +57,8 @@ def _fill(rows: Any, slots: Any, first_slot: Any, tile_targets: Any, tile_probab
     first_row, first_entry, targets, probabilities = rows
     for state in range(len(first_row) - 1):
         tile_targets[first_slot[state // _TILE] : first_slot[state // _TILE + 1], state % _TILE] = state  # if unused
-        for action, row in enumerate(range(first_row[state], first_row[state + 1])):
+        for action in range(tile_probabilities.shape[1]):
+            row = min(first_row[state] + action, first_row[state + 1] - 1)  # a state with fewer repeats its last
             for entry in range(first_entry[row], first_entry[row + 1]):
                 slot = first_slot[state // _TILE] + slots[entry]
                 tile_targets[slot, state % _TILE] = targets[entry]
@@ -70,7 +72,7 @@ def _exactly(q_value: float, shortfall: float) -> float:
 
 
 @kernel
-def back_up(rows: Any, arrivals: Any, maximise: bool, values: Any, policy: Any) -> None:
+def back_up(rows: Any, arrivals: Any, maximise: bool, values: Any, policy: Any, actions: Any) -> None:
     first_row, first_entry, targets, probabilities = rows
     for state in range(uint32(len(values))):
         for row in range(uint32(first_row[state]), uint32(first_row[state + uint32(1)])):
@@ -83,7 +85,7 @@ def back_up(rows: Any, arrivals: Any, maximise: bool, values: Any, policy: Any) 
             if row == first_row[state] or (q_value > values[state] if maximise else q_value < values[state]):
                 values[state] = q_value
                 if policy is not None:
-                    policy[state] = row - first_row[state]
+                    policy[state] = actions[row]
 
 
 @kernel

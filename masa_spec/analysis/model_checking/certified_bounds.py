@@ -10,10 +10,10 @@ come from a quotient in which each plateau of equal values is one state. That on
 """
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array, eye_array
+from scipy.sparse import eye_array
 from scipy.sparse.linalg import splu
 
 from masa_spec.analysis.model_checking import sweeps
@@ -116,10 +116,14 @@ def _optimise(mdp: MDP, values: np.ndarray, policy: np.ndarray, share: float, pr
                 return False
 
 
+def factorised(system: Any, order: str = "MMD_AT_PLUS_A") -> Any:
+    """The matrix is diagonally dominant, so it needs no pivoting, and keeps the order that fills in least."""
+    return splu(system, order, 0, relax=1, panel_size=4, options={"SymmetricMode": True})
+
+
 def _solve(mdp: MDP, values: np.ndarray, policy: np.ndarray, gain: float, turn: int) -> bool:
     """Lifts `values` to those of `policy` by factorising, a block of states at a time. False if they have no bound."""
-    rows = csr_array((mdp.probabilities, mdp.targets, mdp.first_entry), shape=(len(mdp.first_entry) - 1, mdp.size + 2))
-    chain = rows[policy]
+    chain = mdp.matrix(mdp.size + 2)[policy]
     reach = np.abs(chain.indices - np.repeat(np.arange(mdp.size), np.diff(chain.indptr)))[chain.indices < mdp.size]
     block = _BLOCK if not len(reach) or np.quantile(reach, 0.9) < _WIDEST else _WIDEST
     # The cuts move from turn to turn, so that no slow corner is always split by one.
@@ -132,8 +136,7 @@ def _solve(mdp: MDP, values: np.ndarray, policy: np.ndarray, gain: float, turn: 
         outside[states] = 0
         system = (eye_array(len(states)) / gain - part[:, states]).tocsc()
         try:
-            # The matrix is diagonally dominant, so it needs no pivoting, and keeps the order that fills in least.
-            factors = splu(system, "MMD_AT_PLUS_A", 0, relax=1, panel_size=4, options={"SymmetricMode": True})
+            factors = factorised(system)
         except RuntimeError:
             return False
         solution = factors.solve(part @ outside)

@@ -37,6 +37,20 @@ class MDP(NamedTuple):
     def owners(self) -> np.ndarray:
         return np.repeat(np.arange(self.size, dtype=np.int32), np.diff(self.first_row))
 
+    def matrix(self, columns: int) -> csr_array:
+        return csr_array((self.probabilities, self.targets, self.first_entry), (len(self.first_entry) - 1, columns))
+
+    def means(self, amounts: np.ndarray) -> np.ndarray:
+        """For each row, the expectation of an amount that each entry has."""
+        return np.add.reduceat(self.probabilities * amounts, self.first_entry[:-1])
+
+
+def runs(first: np.ndarray, chosen: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Run i is from `first[i]` to `first[i + 1]`. Where the chosen runs start once joined, and their items."""
+    lengths = first[chosen + 1] - first[chosen]
+    starts = np.append(0, lengths.cumsum())
+    return starts.astype(np.int32), np.arange(starts[-1]) + np.repeat(first[chosen] - starts[:-1], lengths)
+
 
 class Graph:
     """An MDP's edges, backwards. Masks over states include the two ends."""
@@ -62,9 +76,9 @@ class Graph:
         allowed = np.ones(len(self.owners), bool) if allowed is None else allowed.copy()
         return _avoiding(self._first, self._rows, self.owners, bad, allowed), allowed
 
-    def end_components(self, within: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def end_components(self, within: np.ndarray, allowed: np.ndarray | None = None) -> tuple[np.ndarray, np.ndarray]:
         """A number for each state, shared just within a maximal end component, and the rows that stay in one."""
-        mdp, allowed = self.mdp, None
+        mdp = self.mdp
         component = np.arange(mdp.size + 2)
         while True:
             staying, allowed = self.avoiding(~within, allowed)
@@ -83,8 +97,9 @@ def regrouped(mdp: MDP, group: np.ndarray, size: int) -> tuple[MDP, np.ndarray]:
 
     A row is taken again and again until it leaves its group, and is dropped if it never does.
     """
-    members = np.argsort(group[: mdp.size], kind="stable")
-    *arrays, origins = _regroup(*mdp, group.astype(np.int32), members, size)
+    group = group.astype(np.int32)
+    _, members = _reversed(np.arange(mdp.size + 1, dtype=np.int32), group[: mdp.size], size + 2)  # a counting sort
+    *arrays, origins = _regroup(*mdp, group, members, size)
     return MDP(*arrays), origins
 
 

@@ -38,15 +38,22 @@ def monitor_table(spec: Spec, letters: Letters, horizon: int | None) -> MonitorT
     """With a `horizon`, rows count the positions. Raises `TooLarge` past `most_rows`."""
     spec.require_automata()
     bit, depth = spec.vocabulary.alphabet.bit, None if horizon is None else horizon + 1
-    label_sets = [frozenset(name for name in spec.labels if code & bit[name]) for code in letters.codes]
+    label_sets = [
+        frozenset(name for name in spec.vocabulary.alphabet.labels if code & bit[name]) for code in letters.codes
+    ]
 
     def key(monitor: Monitor) -> Hashable:
         return monitor.key(), monitor.position if depth is not None and _pending(spec, monitor) else None
 
+    def read(monitor: Monitor, letter: int) -> None:
+        letter = later[letter] if monitor.position >= 0 else letter
+        transition = monitor.look_up(label_sets[letter])
+        monitor.take(monitor.terminal(transition) if terminal[letter] else transition, letters.signals[letter])
+
     rows: list[list[int]] = []
     now, then, over, waiting = [frozenset[str]()], [frozenset[str]()], [False], [False]
-    most, terminal = most_rows(letters) * len(label_sets), letters.terminal.tolist()
-    for targets, found in expansions(spec.monitor(), label_sets, most, depth, key, terminal):
+    most, terminal, later = most_rows(letters) * len(label_sets), letters.terminal.tolist(), letters.later()
+    for targets, found in expansions(spec.monitor(), label_sets, most, depth, key, read):
         rows.append(targets)
         now += [frozenset(monitor.violated_at) for monitor in found]
         then += map(failed_by_ending, found)

@@ -5,9 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from masa_spec.analysis.model_checking.env_tables import Columns
 from masa_spec.analysis.model_checking.model import Model
 from masa_spec.analysis.model_checking.monitor_table import monitor_table
-from masa_spec.analysis.model_checking.objectives import Columns, Letters, distinct_letters, reachability_table
+from masa_spec.analysis.model_checking.objectives import (
+    Letters,
+    distinct_letters,
+    monitored_letters,
+    reachability_table,
+)
 from masa_spec.analysis.model_checking.progress import Progress
 from masa_spec.analysis.model_checking.reachability import complement
 from masa_spec.analysis.model_checking.topological import Objective, Pair, probabilities
@@ -17,7 +23,7 @@ from masa_spec.runtime.rules import RuleProperty
 from masa_spec.spec import Spec
 from masa_spec.util.recursion import Recursion, trampoline
 
-WIDTH = 9e-7
+WIDTH, _SHARP_WIDTH = 9e-7, 1e-10
 
 Truths = dict[Node, Pair]  # where each nested bound surely holds, and where it may
 
@@ -30,15 +36,18 @@ class Path(ABC):
 
     def __init__(self, bound: Bound, is_violation: bool, model: Model, progress: Progress) -> None:
         self.model, self.progress, self.is_violation = model, progress, is_violation
+        self.width = WIDTH
         self.maximise = (bound.is_upper or bound.operator == "Pmax") == is_violation
 
     def bounds(self, policy: Any = None) -> Pair:
         """Close in proportion to the probability. `policy` gets an action for each automaton state and model state."""
         return self._probabilities(self.is_violation, policy)
 
-    def sharpened(self, bounds: Pair) -> Pair:
-        """Also close in proportion to 1 less the probability, as a bound such as `P>=0.999999999` needs."""
-        lower, upper = complement(*self._probabilities(not self.is_violation, None))
+    def sharpened(self, bounds: Pair, near_one: bool = True) -> Pair:
+        """Closer still: `near_one`, in proportion to 1 less the probability, as `P>=0.999999999` needs."""
+        self.width = _SHARP_WIDTH
+        lower, upper = complement(*self._probabilities(not self.is_violation, None)) if near_one else self.bounds()
+        self.width = WIDTH
         return np.maximum(lower, bounds[0]), np.minimum(upper, bounds[1])
 
     @abstractmethod
@@ -47,21 +56,18 @@ class Path(ABC):
     def _solve(self, moves: np.ndarray, letters: Letters, of_violation: bool, policy: Any) -> Pair:
         objective = Objective(moves, letters.of_state, self.maximise)
         return probabilities(
-            self.model, objective if of_violation else objective.opposite(), WIDTH, self.progress, policy
+            self.model, objective if of_violation else objective.opposite(), self.width, self.progress, policy
         )
 
 
 class BudgetPath(Path):
     """Of a chance constraint, which is the one property of `spec`. Raises `TooLarge` if it has too many states."""
 
-    def __init__(self, spec: Spec, model: Model, columns: Columns, horizon: int | None, progress: Progress) -> None:
-        (budget,), alphabet = spec.budgets, spec.vocabulary.alphabet
+    def __init__(self, spec: Spec, model: Model, horizon: int | None, progress: Progress) -> None:
+        (budget,) = spec.budgets
         assert budget.bound is not None
         super().__init__(budget.bound, budget.watches_negation, model, progress)
-        tied = (name for group in alphabet.constraints for name in group.labels)
-        self._letters = distinct_letters(
-            list(dict.fromkeys([*spec.labels_read, *tied])), columns, alphabet.bit, model.terminal
-        )
+        self._letters = monitored_letters(spec, model)
         self._moves = monitor_table(spec, self._letters, horizon).violation_table()
 
     def _probabilities(self, of_violation: bool, policy: Any) -> Pair:
@@ -82,7 +88,9 @@ class FormulaPath(Path):
     def _probabilities(self, of_violation: bool, policy: Any) -> Pair:
         never_ends, found = np.zeros(self.model.num_states, bool), []  # a path stays in a terminal state for ever
         for columns in self.labellings if of_violation else reversed(self.labellings):
-            letters = distinct_letters(self.prop.labels, columns, self.prop.vocabulary.alphabet.bit, never_ends)
+            letters = distinct_letters(
+                self.prop.labels, self.model.relabelled(columns, {}), self.prop.vocabulary.alphabet.bit, never_ends
+            )
             table = self.prop.automaton.table(letters.codes)
             moves = reachability_table(Verdict.VIOLATED, table, letters.terminal, None)
             found.append(self._solve(moves, letters, of_violation, policy))

@@ -1,74 +1,111 @@
-"""A model whose states also hold an automaton's, for policies with memory."""
+"""A model whose states also hold an automaton's: its *memory*."""
 
-import math
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
-from scipy.sparse import csr_array
 
+from masa_spec.analysis.model_checking.mdp import MDP
 from masa_spec.analysis.model_checking.model import Model
-from masa_spec.analysis.model_checking.objectives import Columns, distinct_letters
 from masa_spec.diagnostics import UsageError
-from masa_spec.spec import Spec
+from masa_spec.runtime.jit import kernel
 
-_MOST_TRANSITIONS = 50_000_000
-
-
-def check_size(model: Model, memories: int) -> None:
-    if (entries := memories * len(model.rows.targets)) > _MOST_TRANSITIONS:
-        raise UsageError(
-            f"{memories:,} automaton states make {entries:,} transitions with this model, past the limit of "
-            f"{_MOST_TRANSITIONS:,}: take fewer properties at once, or use shorter deadlines"
-        )
+_MOST_TRANSITIONS, _MOST_PAIRS = 50_000_000, 200_000_000
+_ADVICE = "take fewer properties at once, or use shorter deadlines or a shorter horizon"
 
 
-def product_model(model: Model, moves: np.ndarray, columns: Columns) -> tuple[Model, np.ndarray]:
-    """State `S * q + s` is s, with the automaton in q once it has read s. `moves[q, s]` is where reading s leads.
+class ProductMDP(NamedTuple):
+    """Each state pairs one of the model's `states` with the memory once it has been read. `firsts` are those asked for.
 
-    Also gives the new state in which each old one starts.
+    `rows` and `entries` are the model's own.
     """
-    memories, size = moves.shape
-    arrivals, matrices = moves * size + np.arange(size), []
-    for matrix in map(model.matrix, range(model.num_actions)):
-        first = np.append(0, np.tile(np.diff(matrix.indptr), memories).cumsum())
-        entries = np.tile(matrix.data, memories), arrivals[:, matrix.indices].ravel(), first
-        matrices.append(csr_array(entries, (moves.size, moves.size)))
-    labels = {name: np.tile(column, memories) for name, column in columns.items()}
-    initial = np.bincount(arrivals[0], model.initial, moves.size)
-    return Model(matrices, labels, initial, np.tile(model.terminal, memories)), arrivals[0]
+
+    mdp: MDP
+    memories: np.ndarray
+    states: np.ndarray
+    firsts: np.ndarray
+    rows: np.ndarray
+    entries: np.ndarray
+
+    def charged(self, model: Model, letters: np.ndarray, charges: np.ndarray) -> np.ndarray:
+        """For each entry, `charges[memory, letter]` for the state that it enters. Nothing after an episode's end."""
+        lengths = np.diff(self.mdp.first_entry[self.mdp.first_row])
+        amounts = charges[np.repeat(self.memories, lengths), letters[model.rows.targets[self.entries]]]
+        return np.where(np.repeat(model.terminal[self.states], lengths), 0.0, amounts)
 
 
-def under_policy(
-    spec: Spec, model: Model, columns: Columns, policy: Any, horizon: int | None
-) -> tuple[Model, np.ndarray]:
-    """The chain that a policy leaves, and its state for each first state.
+def check_size(count: int, what: str, most: int = _MOST_TRANSITIONS) -> None:
+    if count > most:
+        raise UsageError(f"the automata and this model have over {most:,} {what} together: {_ADVICE}")
 
-    The policy may see the automata's states and, with a horizon, the position.
+
+def product(
+    model: Model, letters: np.ndarray, moves: np.ndarray, memories: np.ndarray, states: np.ndarray,
+    taken: tuple[np.ndarray, np.ndarray] | None = None, merged: bool = False,
+) -> ProductMDP:  # fmt: skip
+    """What can be reached from these pairs. Reading state s takes memory m to `moves[m, letters[s]]`.
+
+    `taken` is bool[V, S, A] and an index into it for each memory, and leaves out the other actions. If `merged`, a
+    state's copies share their pairs.
     """
-    policy, size, actions = np.asarray(policy), model.num_states, model.num_actions
-    if policy.shape in ((size,), (size, actions)):
-        return model.induced_chain(policy, columns), np.arange(size)
-    rules = spec.rules
-    states = math.prod(rule.automaton.num_states for rule in rules)
-    timed = horizon is not None and policy.shape == (horizon + 1, states, size) and policy.dtype.kind in "iu"
-    if timed:  # one more row stands for having read nothing
-        policy = np.concatenate([policy[:1], policy]).ravel()
-    elif policy.shape[:2] == (states, size):
-        policy = policy.reshape(states * size, *policy.shape[2:])
-    elif policy.shape[:1] != (states * size,):
-        raise UsageError(
-            f"a policy is int[{size}] or float[{size}, {actions}] or, to see the automata's {states} states too, "
-            f"int[{states}, {size}] or float[{states}, {size}, {actions}]; not {policy.dtype}{list(policy.shape)}"
-        )
-    check_size(model, len(policy) // size)
-    letters = distinct_letters(spec.labels_read, columns, spec.vocabulary.alphabet.bit, model.terminal)
-    joint = np.zeros((1, len(letters.codes)), int)
-    for rule in rules:  # mixed-radix with the first lowest, as `obs_type="discrete"` is
-        targets = rule.automaton.table(letters.codes).targets
-        joint = (targets[:, None] * len(joint) + joint).reshape(-1, len(letters.codes))
-    if timed:
-        rows = len(policy) // (states * size)
-        later = np.minimum(np.arange(1, rows + 1), rows - 1)
-        joint = (later[:, None, None] * states + joint).reshape(-1, len(letters.codes))
-    larger, starts = product_model(model, joint[:, letters.of_state], columns)
-    return larger.induced_chain(policy, larger.labels), starts
+    check_size(len(moves) * model.num_states, "states", _MOST_PAIRS)
+    own = np.arange(model.num_states, dtype=np.int32)
+    twins = own if model.twins is None else model.twins.astype(np.int32)
+    usable, views = taken or (np.ones((1, model.num_states, model.num_actions), bool), np.zeros(len(moves), int))
+    automaton = letters, moves.astype(np.int32), twins if merged else own, model.terminal
+    choices = usable, views.astype(np.int32), twins, model.actions
+    *arrays, entries = _reached(tuple(model.rows), automaton, choices, memories.astype(int), states.astype(int))
+    check_size(entries, "transitions")
+    numbers, memories, states, firsts = arrays
+    *mdp, rows, entries = _linked(tuple(model.rows), automaton, choices, numbers, memories, states, entries)
+    return ProductMDP(MDP(*mdp), memories, states, firsts, rows, entries)
+
+
+@kernel
+def _reached(rows: Any, automaton: Any, choices: Any, first_memories: Any, first_states: Any) -> tuple[Any, ...]:
+    """Breadth-first. A pair's number is 1 less than in `numbers`, whose pages take no memory until they are written."""
+    (first_row, first_entry, targets, _), (letters, moves, lands, terminal) = rows, automaton
+    usable, views, twins, actions = choices
+    numbers = np.zeros((len(moves), len(lands)), np.int32)
+    memories, states = np.empty(numbers.size, np.int32), np.empty(numbers.size, np.int32)
+    firsts, count, done, entries = np.empty(len(first_states), np.int32), 0, 0, 0
+    for i in range(len(firsts)):
+        memory, state = first_memories[i], lands[first_states[i]]
+        if not numbers[memory, state]:
+            memories[count], states[count], numbers[memory, state], count = memory, state, count + 1, count + 1
+        firsts[i] = numbers[memory, state] - 1
+    while done < count and entries <= _MOST_TRANSITIONS:
+        memory, state, done = memories[done], states[done], done + 1
+        for row in range(first_row[state], first_row[state + 1]):
+            if terminal[state]:
+                entries += 1
+            elif usable[views[memory], twins[state], actions[row]]:
+                entries += first_entry[row + 1] - first_entry[row]
+                for entry in range(first_entry[row], first_entry[row + 1]):
+                    later, target = moves[memory, letters[targets[entry]]], lands[targets[entry]]
+                    if not numbers[later, target]:
+                        memories[count], states[count], numbers[later, target] = later, target, count + 1
+                        count += 1
+    return numbers, memories[:count].copy(), states[:count].copy(), firsts, entries
+
+
+@kernel
+def _linked(rows: Any, automaton: Any, choices: Any, numbers: Any, memories: Any, states: Any, most: int) -> Any:
+    """A terminal state keeps one row, and its memory."""
+    (first_row, first_entry, targets, probabilities), (letters, moves, lands, terminal) = rows, automaton
+    usable, views, twins, actions = choices
+    new_rows, new_entries = np.zeros(len(states) + 1, np.int32), np.zeros(most + 1, np.int32)
+    new_targets, old_rows, old_entries = np.empty(most, np.int32), np.empty(most, np.int32), np.empty(most, np.int32)
+    row_count = count = 0
+    for pair in range(len(states)):
+        memory, state = memories[pair], states[pair]
+        for row in range(first_row[state], first_row[state] + 1 if terminal[state] else first_row[state + 1]):
+            if terminal[state] or usable[views[memory], twins[state], actions[row]]:
+                for entry in range(first_entry[row], first_entry[row + 1]):
+                    later = memory if terminal[state] else moves[memory, letters[targets[entry]]]
+                    new_targets[count], old_entries[count] = numbers[later, lands[targets[entry]]] - 1, entry
+                    count += 1
+                old_rows[row_count], new_entries[row_count + 1], row_count = row, count, row_count + 1
+        new_rows[pair + 1] = row_count
+    old_entries = old_entries[:count]
+    mdp = new_rows, new_entries[: row_count + 1].copy(), new_targets[:count], probabilities[old_entries]
+    return (*mdp, old_rows[:row_count].copy(), old_entries)

@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
+import rich.progress
 from rich.console import Console
 from rich.text import Text
 
@@ -34,3 +35,14 @@ def status_line() -> Iterator[Progress]:
         watching = False  # a policy is worked out later, unwatched
         if shown:
             line.stop()
+
+
+@contextmanager
+def counting_bar(title: str) -> Iterator[Callable[[int, int], None]]:
+    """Takes how much is done, and how much there is so far."""
+    console = Console(stderr=True)
+    columns = *rich.progress.Progress.get_default_columns()[:2], rich.progress.MofNCompleteColumn()
+    bar = rich.progress.Progress(*columns, console=console, transient=True, redirect_stdout=False)
+    with bar if console.is_terminal else nullcontext():
+        task = bar.add_task(title, total=None)
+        yield lambda done, total: bar.update(task, completed=done, total=total)

@@ -87,9 +87,10 @@ def _solve_ending(mdp: MDP, losing: bool, width: float, progress: Progress) -> B
 
 def _quotient(mdp: MDP, order: np.ndarray, component: np.ndarray, won: np.ndarray) -> Quotient:
     """The states in `order`, one for each component. The others have `won`, or else lost."""
-    names, places = np.unique(component[order], return_index=True)
-    number = np.empty(len(component), np.int32)
-    number[names[np.argsort(places)]] = np.arange(len(names))
+    places, number = np.full(len(component), len(order)), np.empty(len(component), np.int32)
+    np.minimum.at(places, component[order], np.arange(len(order)))
+    names = component[order[places[component[order]] == np.arange(len(order))]]
+    number[names] = np.arange(len(names))
     group = np.where(won, len(names), len(names) + 1).astype(np.int32)
     group[order] = number[component[order]]
     smaller, origins = regrouped(mdp, group, len(names))

@@ -16,12 +16,14 @@ from masa_spec.analysis.model_checking import backups, reachability
 from masa_spec.analysis.model_checking.mdp import MDP, TINY
 from masa_spec.analysis.model_checking.model import Model
 from masa_spec.analysis.model_checking.progress import Progress
+from masa_spec.analysis.model_checking.strong_components import SOLVED, UNSEEN, solve_components
 from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.jit import kernel
 
 LOSE, WIN = -2, -1
 _MOST_TRANSITIONS = 200_000_000
 _WORTH_TILING = 20  # steps
+_MOST_ALONE, _TINY_SHARE = 8, 1 / 256  # components, each of which costs a pass over the model; and of the states left
 
 Pair = tuple[np.ndarray, np.ndarray]  # lower and upper bounds; one array twice while they are the same
 
@@ -50,9 +52,12 @@ def probabilities(
 
     For each [q, s], once s has been read, `policy` gets an action and `uppers` an upper bound, if they are given.
     """
-    if model.num_actions == 1:  # with no choices either will do, and a maximum is quicker
+    if not model.has_choices:  # with no choices either will do, and a maximum is quicker
         objective = objective._replace(maximise=True)
     moves, letters = objective.moves, objective.letters
+    going_on = moves[0, moves[0] >= 0]
+    if policy is None and uppers is None and (moves[going_on] == moves[0]).all():
+        return _reach([model.rows], objective, width, progress)
     components = _components(moves)
     cyclic = [bool(members[1:]) or members[0] in moves[members[0]] for members, _ in components]
     width /= max(1, _longest_chain(components, cyclic))
@@ -89,7 +94,7 @@ def probabilities(
                     backups.back_up_tiles(tuple(tiles), arrival, objective.maximise, result[0])
                 else:
                     actions = None if record is None else record[members[0]]
-                    backups.back_up(tuple(model.rows), arrival, objective.maximise, result[0], actions)
+                    backups.back_up(tuple(model.rows), arrival, objective.maximise, result[0], actions, model.actions)
                 solved.append((result, result))
         for i, state in enumerate(members):
             lower = solved[0][0][i]
@@ -101,7 +106,7 @@ def probabilities(
             if not readers[target] and target >= 0:
                 del values[target]
     lower, upper = arrivals(0, 0), arrivals(0, 1)
-    error = len(components) * model.rows.rounding
+    error = len(components) * model.rounding
     return reachability.widened(lower, lower * (1 - error)), reachability.widened(upper, upper * (1 + error))
 
 
@@ -137,30 +142,86 @@ def _solve_loop(
     """As one MDP over the pairs (member, model state) that can occur."""
     occurs, own = entered[:, objective.letters], np.full(len(objective.moves) + 2, -1)
     own[members] = np.arange(len(members))
-    sizes = np.diff(model.rows.first_entry[:: model.num_actions])
-    if (entries := int(occurs.sum(axis=0) @ sizes)) > _MOST_TRANSITIONS:
+    if (twins := model.twins) is not None:  # copies of a state share their pairs, so that a policy treats them alike
+        member, state = np.nonzero(occurs)
+        occurs = np.zeros(occurs.shape, bool)
+        occurs[member, twins[state]] = True
+    if (entries := int(occurs.sum(axis=0) @ np.diff(model.rows.first_entry[model.rows.first_row]))) > _MOST_TRANSITIONS:
         raise UsageError(
             f"{len(members):,} automaton states that lead to each other make {entries:,} transitions with this model, "
             f"past the limit of {_MOST_TRANSITIONS:,}: use shorter deadlines, or bound the whole path"
         )
-    numbers = np.where(occurs, occurs.cumsum(dtype=np.int32).reshape(occurs.shape) - 1, -1)
+    numbers = _numbered(occurs) if twins is None else _numbered(occurs)[:, twins]
     inner = own[objective.moves[members]][:, objective.letters]
     arrivals = np.where(inner >= 0, np.take_along_axis(numbers, np.maximum(inner, 0), axis=0), -1)
-    mdps = [MDP(*_pair_up(tuple(model.rows), occurs, arrivals, exits, entries))]
+    mdps = [MDP(*_pair_up(tuple(model.rows), occurs, arrivals, exits))]
+    if policy is None:
+        letters = np.append(np.zeros(mdps[0].size, np.int32), np.array([1, 2], np.int32))
+        lower, upper = _reach(mdps, Objective(np.array([[0, WIN, LOSE]]), letters, *objective[2:]), width, progress)
+        return lower[numbers], upper[numbers]
+    first_row = mdps[0].first_row
     bounds = reachability.solve(mdps, objective.maximise, objective.staying_wins, width, progress)
-    if policy is not None:
-        policy[members] = np.where(occurs, bounds.policy[numbers] % model.num_actions, -1)
+    rows = model.rows.first_row[:-1] + (bounds.policy - first_row[:-1])[numbers] * (numbers >= 0)
+    policy[members] = np.where(numbers >= 0, model.actions[rows], -1)
     return bounds.lower[numbers], bounds.upper[numbers]
 
 
+def _numbered(chosen: np.ndarray) -> np.ndarray:
+    return np.where(chosen, chosen.cumsum(dtype=np.int32).reshape(chosen.shape) - 1, -1)
+
+
+def _reach(mdps: list[MDP], objective: Objective, width: float, progress: Progress) -> Pair:
+    """For an objective that needs no memory: each letter wins, loses or goes on. The MDP is popped, to free it."""
+    mdp, (moves, letters, maximise, staying_wins) = mdps.pop(), objective
+    bounds, rank = np.empty((len(letters), 2)), np.empty(len(letters), np.uint32)
+    _read_letters(moves[0], letters, bounds, rank)
+    lower, upper = bounds.T
+    for turn in range(_MOST_ALONE + 1):
+        hard = solve_components(tuple(mdp), bounds, rank, maximise, float(staying_wins), width / 2)
+        if not len(hard):
+            break
+        # A tiny component is solved alone, so that the search can go on. Otherwise all that is left goes with it.
+        left = rank != SOLVED
+        inexact, chosen = ~left & (lower < upper), left
+        if is_alone := turn < _MOST_ALONE and len(hard) < _TINY_SHARE * np.count_nonzero(left):
+            chosen = np.zeros(len(left), bool)
+            chosen[hard] = True
+        # They are solved from the lower bounds so far. Scaling those up scales no value up by more.
+        ratio = (upper[inexact] / lower[inexact]).max(initial=1)
+        mdps.append(MDP(*_pair_up(tuple(mdp), chosen[None], _numbered(chosen)[None], lower.copy()[None])))
+        if not is_alone:
+            del mdp
+        own_width = width / (4 * _MOST_ALONE) if is_alone else max(width - (ratio - 1), width / 4)
+        rest = reachability.solve(mdps, maximise, staying_wins, own_width, progress)
+        lower[chosen], upper[chosen] = rest.lower[:-2], reachability.widened(rest.upper, rest.upper * ratio)[:-2]
+        if not is_alone:
+            break
+        rank[left] = UNSEEN
+        rank[hard] = SOLVED
+    return lower, upper
+
+
 @kernel
-def _pair_up(rows: Any, occurs: Any, arrivals: Any, exits: Any, most: int) -> tuple[Any, ...]:
+def _read_letters(moves: Any, letters: Any, bounds: Any, rank: Any) -> None:
+    for state in range(len(letters)):
+        target = moves[uint32(letters[state])]
+        bounds[state, 0] = bounds[state, 1] = target == WIN
+        rank[state] = SOLVED if target < 0 else UNSEEN
+
+
+@kernel
+def _pair_up(rows: Any, occurs: Any, arrivals: Any, exits: Any) -> tuple[Any, ...]:
     """Leaving the component is winning or losing, in proportion to the value of where one lands."""
     first_row, first_entry, targets, probabilities = rows
-    size, actions = occurs.sum(), first_row[1]
+    size = choices = most = 0
+    for member in range(len(occurs)):
+        for state in np.flatnonzero(occurs[member]):
+            size, choices = size + 1, choices + first_row[state + 1] - first_row[state]
+            most += first_entry[first_row[state + 1]] - first_entry[first_row[state]]
     # Pages that are never written take no memory.
-    new_targets, new_probabilities = np.empty(most + size * actions, np.int32), np.empty(most + size * actions)
-    new_entries, row_count, count = np.zeros(size * actions + 1, np.int32), 0, 0
+    new_targets, new_probabilities = np.empty(most + choices, np.int32), np.empty(most + choices)
+    new_rows, new_entries = np.zeros(size + 1, np.int32), np.zeros(choices + 1, np.int32)
+    pairs = row_count = count = 0
     for member in range(len(occurs)):
         for state in np.flatnonzero(occurs[member]):
             for row in range(first_row[state], first_row[state + 1]):
@@ -178,4 +239,6 @@ def _pair_up(rows: Any, occurs: Any, arrivals: Any, exits: Any, most: int) -> tu
                         count += 1
                 row_count += 1
                 new_entries[row_count] = count
-    return (np.arange(size + 1) * actions).astype(np.int32), new_entries, new_targets[:count], new_probabilities[:count]
+            pairs += 1
+            new_rows[pairs] = row_count
+    return new_rows, new_entries, new_targets[:count], new_probabilities[:count]

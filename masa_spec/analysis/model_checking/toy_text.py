@@ -1,48 +1,66 @@
-"""Reads the table `P` of Gymnasium's toy-text environments, and of the bundled grids."""
+"""Reads the table `P` of Gymnasium's toy-text environments and of the bundled grids, or the table of one of MASA's."""
 
-from collections.abc import Mapping
-from numbers import Real
 from typing import Any
 
+import gymnasium as gym
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import breadth_first_order
 
 from masa_spec import envs
+from masa_spec.analysis.model_checking import masa_tables
+from masa_spec.analysis.model_checking.env_tables import Outcomes, Table, columns_of
 from masa_spec.diagnostics import UsageError
 from masa_spec.envs.grid import GridWorld
 from masa_spec.runtime.arrays import first_true
 from masa_spec.runtime.labelling import LabelFn, LabelFunction
-from masa_spec.runtime.vocabulary import label_set
 from masa_spec.wrappers.stack import keeps_dynamics, time_limits, wrapper_chain
 
 
-def read_table(env: Any, label_fn: LabelFn | None) -> tuple[Any, ...]:
-    """The arguments of `Model`, with the horizon and the signals last."""
+def read_table(env: Any, label_fn: LabelFn | None) -> Table:
     env = envs.make(env) if isinstance(env, str) else env
     base = getattr(env, "unwrapped", env)
-    if not hasattr(base, "P") or not hasattr(base, "initial_state_distrib"):
-        raise UsageError(f"{base} has no table `P` and `initial_state_distrib`: use `evaluate`, or build a Model")
+    is_toy_text = hasattr(base, "P") and hasattr(base, "initial_state_distrib")
+    if not is_toy_text and not masa_tables.has_table(base):
+        advice = "use `Model.explore` or `evaluate`, or build a Model"
+        raise UsageError(f"{base} has no table `P` and `initial_state_distrib`: {advice}")
     if getattr(base, "fickle_passenger", False):
         raise UsageError("the table `P` leaves out the fickle passenger, so it is no model of this environment")
-    for layer in wrapper_chain(env):
-        if layer is not base and not keeps_dynamics(layer):
+    wrappers = [layer for layer in wrapper_chain(env) if layer is not base]
+    for layer in wrappers:
+        if not keeps_dynamics(layer):
             raise UsageError(
                 f"the table `P` leaves out what {type(layer).__name__} does, so it may not be this environment's: "
                 "build a Model yourself or, if the bare environment is meant, pass `env.unwrapped`"
             )
-    size, actions = len(base.P), len(base.P[0])
-    moves = [(s, a, t, p, ends) for s in range(size) for a in range(actions) for p, t, _, ends in base.P[s][a] if p]
-    sources, taken, targets, probabilities, ends = map(np.array, zip(*moves, strict=True))
-    by_action = [taken == action for action in range(actions)]
-    transitions = [csr_array((probabilities[own], (sources[own], targets[own])), (size, size)) for own in by_action]
-    initial, ends = np.asarray(base.initial_state_distrib), ends.astype(bool)
+    outcomes, initial = _read_toy_text(base) if is_toy_text else masa_tables.read(base)
+    (sources, actions, _, targets, _, ends), size = outcomes, len(initial)
     terminal = np.isin(np.arange(size), targets[ends])
     running = _running_states(initial > 0, sources[~ends], targets[~ends])
     if (state := first_true(running & np.isin(np.arange(size), targets[ends & running[sources]]))) is not None:
         raise UsageError(f"entering state {state} ends some episodes and not others: give their ends their own state")
-    labels, signals = _labels(base, size, label_fn)
-    return transitions, labels, initial, terminal & ~running, min(time_limits(env), default=None), signals
+    labels, signals = columns_of(_labels(base, size, label_fn))
+    horizon, no_rewards = min(time_limits(env), default=None), ""
+    for layer in filter(_changes_rewards, wrappers):
+        no_rewards = (
+            f"the table's rewards leave out what {type(layer).__name__} does: make the model from the environment "
+            "inside that wrapper, or build a Model with `rewards=`"
+        )
+    return Table(outcomes, int(actions.max()) + 1, initial, terminal & ~running, labels, signals, horizon, no_rewards)
+
+
+def _read_toy_text(base: Any) -> tuple[Outcomes, np.ndarray]:
+    pairs = ((state, action) for state in range(len(base.P)) for action in range(len(base.P[0])))
+    return Outcomes.of((s, a, p, t, r, ends) for s, a in pairs for p, t, r, ends in base.P[s][a]), np.asarray(
+        base.initial_state_distrib
+    )
+
+
+def _changes_rewards(wrapper: Any) -> bool:
+    """Of the wrappers that keep the dynamics."""
+    is_learners = any(kind.__module__.startswith("masa_spec.learning") for kind in type(wrapper).__mro__)
+    is_gymnasiums = isinstance(wrapper, gym.RewardWrapper | gym.wrappers.NormalizeReward)
+    return is_learners or is_gymnasiums or "reward" in getattr(wrapper, "rescales", ())
 
 
 def _running_states(starts: np.ndarray, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
@@ -53,19 +71,11 @@ def _running_states(starts: np.ndarray, sources: np.ndarray, targets: np.ndarray
     return np.isin(np.arange(size), reached)
 
 
-def _labels(base: Any, size: int, label_fn: LabelFn | None) -> tuple[dict[str, np.ndarray], dict[str, np.ndarray]]:
-    """And the signals: any number that a mapping has in every state. One that is always 0 or 1 is a label too."""
-    signals: dict[str, np.ndarray] = {}
+def _labels(base: Any, size: int, label_fn: LabelFn | None) -> list[Any]:
     if label_fn is None:
-        sets = base.labels if isinstance(base, GridWorld) else []
-    elif LabelFunction(label_fn).extras:
-        raise UsageError("a model's labels depend on the state alone, so its label_fn takes only `obs`")
-    else:
-        given = [label_fn(state) for state in range(size)]
-        if all(isinstance(own, Mapping) for own in given):
-            numeric = (name for name in given[0] if all(isinstance(own.get(name), Real | np.bool_) for own in given))
-            signals = {name: np.array([own[name] for own in given], float) for name in numeric}
-            others = {name for name, column in signals.items() if not np.isin(column, (0, 1)).all()}
-            given = [{name: value for name, value in own.items() if name not in others} for own in given]
-        sets = list(map(label_set, given))
-    return {name: np.array([name in labels for labels in sets]) for name in sorted(frozenset().union(*sets))}, signals
+        return base.labels if isinstance(base, GridWorld) else []
+    if LabelFunction(label_fn).extras:
+        raise UsageError(
+            "a table's label_fn gets the state alone, so it takes only `obs`: define a label on `action` in the spec"
+        )
+    return [label_fn(state) for state in range(size)]

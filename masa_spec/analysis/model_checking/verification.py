@@ -1,5 +1,6 @@
 """`verify`: a spec against a model."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial
@@ -8,14 +9,14 @@ from typing import Any
 import numpy as np
 
 from masa_spec.analysis.model_checking import objectives
-from masa_spec.analysis.model_checking.costs import expected_costs
+from masa_spec.analysis.model_checking.costs import expected_costs, greatest_totals
 from masa_spec.analysis.model_checking.mdp import TINY
-from masa_spec.analysis.model_checking.model import Model, checked_horizon
-from masa_spec.analysis.model_checking.objectives import Columns
+from masa_spec.analysis.model_checking.memory_policies import under_policy
+from masa_spec.analysis.model_checking.model import Model, checked_discount, checked_horizon, checked_model
 from masa_spec.analysis.model_checking.pctl import WIDTH, BudgetPath, FormulaPath, Path
-from masa_spec.analysis.model_checking.product_model import under_policy
 from masa_spec.analysis.model_checking.progress import Progress, status_line
 from masa_spec.analysis.model_checking.reachability import widened
+from masa_spec.analysis.model_checking.readings import labelled
 from masa_spec.analysis.model_checking.topological import Objective, Pair, probabilities
 from masa_spec.automata.bdd import TooLarge
 from masa_spec.diagnostics import UsageError
@@ -58,39 +59,69 @@ class Verified(Result):
         return self.find_policy()
 
 
-def verify(spec: SpecLike, model: Model, policy: Any = None, horizon: float | None = None) -> Results[Verified]:
+class VerifiedSpec(Results[Verified]):
+    """A result for each property."""
+
+    find_return: Callable[[], float | None]
+
+    @cached_property
+    def expected_return(self) -> float | None:
+        """Of the policy, worked out on first use. None for a model with no rewards, or with choices and no policy."""
+        return self.find_return()
+
+
+def verify(
+    spec: SpecLike, model: Model, policy: Any = None, horizon: float | None = None, *, discount: float = 1.0
+) -> VerifiedSpec:
     """The probability of each property, under `policy` or else under the extreme policies.
 
     A policy is int[S] or float[S, A], or has a first axis for the automata's state. `horizon` is the time limit for all
-    but `pctl` properties: by default the model's, and `math.inf` for none. A long run shows its progress in a terminal.
+    but `pctl` properties: by default the model's, and `math.inf` for none. `discount` is that of `expected_return`. A
+    long run shows its progress in a terminal.
     """
-    spec = as_spec(spec)
-    if not isinstance(model, Model):
-        raise UsageError(f"model is a {type(model).__name__}: make one with Model(...) or Model.from_env(...)")
+    spec, model, discount = as_spec(spec), checked_model(model), checked_discount(discount)
     horizon = model.horizon if horizon is None else checked_horizon(horizon)
-    columns, starts = objectives.model_labels(spec, model), None
-    doubts = {name: objectives.never_shown(spec.select(name).labels_read, columns, model) for name in spec.names}
+    view, starts = labelled(spec, model), None
+    doubts = {rule.name: view.never_shown(rule.labels) for rule in spec.rules}
+    doubts |= {b.name: view.never_shown(spec.select(b.name).labels_read, b.signals) for b in spec.budgets}
+    checked = view.model
     if policy is not None:
-        model, starts = under_policy(spec, model, columns, policy, horizon)
-        columns = model.labels
+        checked, starts = under_policy(spec, view, policy, horizon)
     for prop in spec.properties.values():
-        if str(prop.bound) == "P=?" and model.num_actions > 1:
+        if str(prop.bound) == "P=?" and checked.has_choices:
             advice = "give a policy, or ask `Pmin=?` or `Pmax=?`"
             raise UsageError(f"`{prop.name}` asks `P=?` of a model with choices: {advice}")
     with status_line() as show:
 
         def checker(name: str) -> _Checker:
-            return _Checker(spec, model, columns, horizon, lambda text: show(f"{name}: {text}"))
+            return _Checker(spec, checked, model.num_states, horizon, lambda text: show(f"{name}: {text}"))
 
         found = {rule.name: checker(rule.name).rule(rule) for rule in spec.rules}
         found |= {budget.name: checker(budget.name).budget(budget) for budget in spec.budgets}
-    results = Results[Verified]()
+    results = VerifiedSpec()
+    results.find_return = partial(_expected_return, checked, discount, horizon)
     for name in spec.names:
         result = _doubted(found[name], doubts[name]) if doubts[name] else found[name]
-        if starts is not None:
-            result = replace(result, values=result.values[starts], find_policy=lambda: None)
-        results[name] = result
+        if starts is None:
+            results[name] = replace(result, values=result.values[: model.num_states])
+        else:
+            results[name] = replace(result, values=result.values[starts], find_policy=lambda: None)
     return results
+
+
+def _expected_return(model: Model, discount: float, horizon: int | None) -> float | None:
+    if model.has_choices or model.step_rewards is None:
+        return None
+    with status_line() as show:
+        return _mean(
+            model, greatest_totals(model.rows, model.rows.means(model.step_rewards), discount, horizon, show).values
+        )
+
+
+def _mean(model: Model, values: np.ndarray) -> float:
+    """Over the first states."""
+    with np.errstate(invalid="ignore"):
+        return float(model.initial[model.first_states] @ values[model.first_states])
 
 
 def _doubted(result: Verified, doubt: str) -> Verified:
@@ -106,7 +137,7 @@ def _joined(*notes: str) -> str:
 class _Checker:
     spec: Spec
     model: Model
-    columns: Columns
+    size: int  # of the model as it was given, whose states come first
     horizon: int | None
     progress: Progress
 
@@ -116,15 +147,13 @@ class _Checker:
     def budget(self, prop: BudgetProperty) -> Verified:
         if prop.is_chance and prop.bound is not None:
             return self._chance(prop, prop.bound)
-        if self.horizon is None or prop.signals:
-            note = _NO_SIGNALS if prop.signals else "its expected cost needs a horizon"
-            return Verified(prop.kind, None, False, -np.inf, np.inf, np.full(self.model.num_states, np.nan), note=note)
         model, additive = self.model, prop.aggregate.discount is not None
-        least = expected_costs(prop, self.spec, model, self.columns, self.horizon, False, self.progress)
-        most = expected_costs(prop, self.spec, model, self.columns, self.horizon, True, self.progress)
-        best, worst = float(model.initial @ least), float(model.initial @ most)
-        size = max(np.abs(least).max(), np.abs(most).max()) if prop.can_be_negative else worst
-        error = float(size * (self.horizon + 1) * model.rows.rounding)
+        least, most = expected_costs(prop, self.spec, model, self.horizon, self.progress)
+        best, worst = _mean(model, least.values), _mean(model, most.values)
+        if math.isnan(best) or math.isnan(worst):
+            note = "its cost can rise and fall for ever, so its expected total needs a horizon"
+            return Verified(prop.kind, None, False, -np.inf, np.inf, np.full(model.num_states, np.nan), note=note)
+        error = _mean(model, most.errors)
         holds = prop.within_limit.decide(worst - error, worst + error) if additive else None
         if prop.is_expectation:
             note = _TOO_CLOSE if additive else "a total cannot decide it: use `evaluate`"
@@ -133,14 +162,15 @@ class _Checker:
             if holds and (prop.can_be_negative or worst > 0):  # a mean within the limit proves nothing
                 holds = None
         note = note if holds is None else ""
-        return Verified(prop.kind, holds, False, best - error, best + error, least, None, best, worst, note)
+        error = _mean(model, least.errors)
+        return Verified(prop.kind, holds, False, best - error, best + error, least.values, None, best, worst, note)
 
     def _pctl(self, prop: RuleProperty, bound: Bound) -> Verified:
-        path = FormulaPath(prop, self.model, self.columns, self.progress)
+        path = FormulaPath(prop, self.model, self.model.labels, self.progress)
         result = self._probability(prop, bound, path, nested=len(path.labellings) > 1)
 
         def find_policy() -> np.ndarray | None:
-            policy = _simplest(self._policy(path.prop.automaton.num_states, path.bounds))
+            policy = _simplest(self._policy(path.prop.automaton.num_states, path.bounds), self.model)
             return None if prop.nested and policy.ndim > 1 else policy
 
         note = result.note
@@ -149,10 +179,10 @@ class _Checker:
         return replace(result, note=note, find_policy=find_policy)
 
     def _chance(self, prop: BudgetProperty, bound: Bound) -> Verified:
-        note = _NO_SIGNALS if prop.signals else "its probability needs a horizon"
-        if not prop.signals and (self.horizon is not None or not prop.can_fail_at_end()):
+        note = "its probability needs a horizon"
+        if self.horizon is not None or not prop.can_fail_at_end():
             try:
-                path = BudgetPath(self.spec.select(prop.name), self.model, self.columns, self.horizon, self.progress)
+                path = BudgetPath(self.spec.select(prop.name), self.model, self.horizon, self.progress)
                 return self._probability(prop, bound, path)
             except TooLarge:
                 note = "its budget can have too many values to follow: use `evaluate`"
@@ -161,7 +191,7 @@ class _Checker:
     def _probability(self, prop: Property, bound: Bound, path: Path, nested: bool = False) -> Verified:
         bounds = path.bounds()
         if not prop.is_query and bound.decide(*self._at_start(bounds)) is None:
-            bounds = path.sharpened(bounds)
+            bounds = path.sharpened(bounds, near_one=(bound.limit or 0) > 0.5)
         lower, upper = self._at_start(bounds)
         holds, note = bound.decide(lower, upper), _width_note(lower, upper, nested)
         if holds is None and not prop.is_query:
@@ -170,7 +200,7 @@ class _Checker:
 
     def _every_episode(self, prop: RuleProperty) -> Verified:
         model, finite = self.model, prop.is_task
-        letters = objectives.distinct_letters(prop.labels, self.columns, prop.vocabulary.alphabet.bit, model.terminal)
+        letters = objectives.distinct_letters(prop.labels, model, prop.vocabulary.alphabet.bit, model.terminal)
         automaton = prop.owing_automaton if model.terminal.any() else prop.automaton
         moves = automaton.table(letters.codes)
         endless = self.horizon is None and not model.terminal.any()
@@ -190,13 +220,13 @@ class _Checker:
                 len(table) + len(moves.targets) * (self.horizon is not None), partial(violation, True)
             )
             if self.horizon is not None:
-                policy = policy.reshape(self.horizon + 2, -1, model.num_states)[1:]
+                policy = policy.reshape(self.horizon + 2, -1, self.size)[1:]
             if automaton.num_states > prop.automaton.num_states:
                 policy = _by_public_states(policy, moves.targets, prop.automaton.table(letters.codes).targets)
-            return None if policy is None else _simplest(policy)
+            return None if policy is None else _simplest(policy, model)
 
         best = violation(least=True)
-        worst = self._at_start(best if model.num_actions == 1 else violation(least=False))
+        worst = self._at_start(best if not model.has_choices else violation(least=False))
         lower, upper = self._at_start(best)
         return Verified(
             prop.kind, worst[1] == 0, False, lower, upper, _middle(best), (lower + upper) / 2,
@@ -204,7 +234,7 @@ class _Checker:
         )  # fmt: skip
 
     def _at_start(self, bounds: Pair) -> tuple[float, float]:
-        starts = np.flatnonzero(self.model.initial)
+        starts = self.model.first_states
         lower, upper = (bound[starts] for bound in bounds)
         error, weights = (len(starts) - 1) * 2 * np.finfo(float).eps, self.model.initial[starts]
         common = (bound[0] if (bound == bound[0]).all() else np.array(0.5) for bound in (lower, upper))
@@ -213,14 +243,15 @@ class _Checker:
 
     def _policy(self, states: int, solve: Callable[[np.ndarray], object]) -> np.ndarray:
         solve(policy := np.full((states, self.model.num_states), -1, np.min_scalar_type(-self.model.num_actions)))
-        return policy
+        return policy[:, : self.size]
 
 
-def _simplest(policy: np.ndarray) -> np.ndarray:
+def _simplest(policy: np.ndarray, model: Model) -> np.ndarray:
     """Without the automaton's axis, if it has no other and needs none. -1 is where any action will do."""
     chosen = policy.max(axis=0)
     memoryless = policy.ndim == 2 and ((policy == chosen) | (policy < 0)).all()
-    return np.maximum(chosen if memoryless else policy, 0)
+    policy = chosen if memoryless else policy
+    return np.where(policy < 0, model.actions[model.rows.first_row[: policy.shape[-1]]].astype(policy.dtype), policy)
 
 
 def _by_public_states(policy: np.ndarray, targets: np.ndarray, public_targets: np.ndarray) -> Any:
@@ -240,7 +271,6 @@ def _by_public_states(policy: np.ndarray, targets: np.ndarray, public_targets: n
     return merged
 
 
-_NO_SIGNALS = "a model gives no cost on signals: use `evaluate`"
 _TOO_CLOSE = "the value is too close to its bound to call"
 
 
@@ -253,4 +283,6 @@ def _width_note(lower: float, upper: float, nested: bool = False) -> str:
 
 
 def _middle(bounds: Pair) -> np.ndarray:
-    return (bounds[0] + bounds[1]) / 2
+    middle = bounds[0] + bounds[1]
+    middle /= 2
+    return middle

@@ -56,13 +56,16 @@ class Predicates:
         """Whether any of these labels or signals uses `prev`."""
         return self.has_prev and any(node.op is Op.PREVIOUS for name in names for node in self._parts(name))
 
-    def of_states(self, signals: Collection[str]) -> ArrayReader:
-        """A reader of just the definitions that need only `obs` and these declared signals."""
+    def readings(self, name: str) -> list[Reading]:
+        """What a label or a signal reads."""
+        return [node.value for node in self._parts(name) if node.op is Op.READ]
+
+    def of_models(self, sources: Collection[str], signals: Collection[str]) -> ArrayReader:
+        """A reader of just the definitions that need only these sources and declared signals."""
         module, at_hand = self._module, {Reading(SUPPLIED, (name,)) for name in signals}
 
         def fits(name: str) -> bool:
-            readings = (node.value for node in self._parts(name) if node.op is Op.READ)
-            return not self.looks_back([name]) and all(own.source == "obs" or own in at_hand for own in readings)
+            return not self.looks_back([name]) and all(r.source in sources or r in at_hand for r in self.readings(name))
 
         part = replace(
             module,
@@ -70,8 +73,9 @@ class Predicates:
             signals={name: signal for name, signal in module.signals.items() if fits(name)},
             ranges={name: allowed for name, allowed in module.ranges.items() if fits(name)},
             inline=frozenset(filter(fits, module.inline)),
+            missing={name: depth for name, depth in module.missing.items() if fits(name)},
         )
-        return ArrayReader(Meanings(part, as_sets=True), NUMPY)
+        return ArrayReader(Meanings(part), NUMPY)
 
     def _parts(self, name: str) -> list[Node]:
         complete = self._meanings.complete

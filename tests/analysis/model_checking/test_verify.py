@@ -244,7 +244,11 @@ def test_bad_input(call, words):
 def test_what_cannot_be_told_is_not_established():
     model = ms.Model([np.full((2, 2), 0.5)], A)
     spec = spec_of("budget each: sum(a) <= 2 budget mean: E[sum(a)] <= 2 task t: G !a")
-    assert [result.holds for result in ms.verify(spec, model).values()] == [None] * 3
+    assert [result.holds for result in ms.verify(spec, model).values()] == [
+        False,
+        False,
+        None,
+    ]  # the totals are infinite
     assert [result.holds for result in ms.verify(spec, model, horizon=3).values()] == [None, True, False]
 
 

@@ -48,6 +48,7 @@ def test_a_path_that_outlasts_the_time_limit_says_so(path, outlasts):
         "label cliff = obs >= 37 & obs <= 46 recovering safety r: never cliff budget p: sum(r) <= 0",
         "label ground = obs < 37 | obs > 46 safety p: always ground",
         "label low = obs >= 36 label edge = obs == 36 | obs == 47 safety p: never (low & !edge)",
+        "signal c = where(obs >= 37 & obs <= 46, 1, 0) in [0, 1]  budget p: sum(c) <= 0",
         "label typo = obs == 99 safety p: never typo",
     ],
 )
