@@ -1,6 +1,6 @@
 """Robustness of whole episodes by array operations, which JAX and torch can differentiate, and which can be smooth."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 from typing import Any
 
@@ -46,11 +46,12 @@ def at_start(lattice: Lattice, formulas: Sequence[Node], margins: Mapping[str, A
     top = xp.full_like(next(iter(margins.values())), lattice.top)
     atoms = [node for node in outer if node.op not in (Op.NOT, Op.AND)]
     rows: dict[Node, Array] = {}
-    for node in postorder(node.args[1] if _is_eventually(node) else node for node in atoms):
-        if node.op is Op.LABEL or node is TRUE:
+    for alike in _in_groups(postorder(node.args[1] if _is_eventually(node) else node for node in atoms)):
+        if (node := alike[0]).op is Op.LABEL or node is TRUE:
             rows[node] = top if node is TRUE else lattice.entered(margins[node.value])
         else:
-            rows[node] = _operator(lattice, node, [rows[arg] for arg in node.args], is_read)
+            operands = [xp.stack([rows[own.args[i]] for own in alike]) for i in range(len(node.args))]
+            rows |= zip(alike, xp.unstack(_operator(lattice, node, operands, is_read)), strict=True)
     values: dict[Node, Array] = {}
     for node in outer:
         if _is_eventually(node):  # which needs no other position's value
@@ -61,6 +62,15 @@ def at_start(lattice: Lattice, formulas: Sequence[Node], margins: Mapping[str, A
         else:
             values[node] = rows[node][..., 0]
     return [lattice.left(values[formula]) for formula in formulas]
+
+
+def _in_groups(nodes: Iterable[Node]) -> list[list[Node]]:
+    """Each comes after its operands. `forall` makes many alike, which JAX compiles far sooner as one."""
+    heights, groups = dict[Node, int](), dict[tuple[Any, ...], list[Node]]()
+    for node in nodes:
+        heights[node] = height = 1 + max((heights[arg] for arg in node.args), default=0)
+        groups.setdefault((height, node.op, node.value, *(arg is TRUE for arg in node.args)), []).append(node)
+    return sorted(groups.values(), key=lambda alike: heights[alike[0]])
 
 
 def _is_eventually(node: Node) -> bool:
