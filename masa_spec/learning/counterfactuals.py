@@ -6,16 +6,14 @@ Learning", 2022.
 
 import math
 import warnings
-from collections.abc import Iterator
-from copy import deepcopy
-from dataclasses import dataclass
 from itertools import product
-from typing import Any, NamedTuple
+from typing import Any
 
 import gymnasium as gym
 
 from masa_spec.diagnostics import UsageError
 from masa_spec.learning.lagrangian import Lagrangian
+from masa_spec.learning.replays import Replays, Transition, Use
 from masa_spec.learning.requirements import monitored_in
 from masa_spec.learning.shaping import Shaping
 from masa_spec.runtime.info import COST, LABELS
@@ -30,41 +28,6 @@ _UNREAD = (
     'nothing reads info["counterfactuals"], so Counterfactuals has no effect. With Stable-Baselines3, give an '
     "off-policy learner replay_buffer_class=masa_spec.learning.sb3.CounterfactualBuffer"
 )
-
-
-class Transition(NamedTuple):
-    obs: Any
-    action: Any
-    reward: float
-    next_obs: Any
-    terminated: bool
-    cost: float
-
-
-@dataclass
-class _Use:
-    copies: float = 0
-    is_read: bool = False
-
-
-class Replays(list[Transition]):
-    """One step's transitions. `real` is the step itself, by which a reader can tell if a wrapper has changed it since.
-
-    Stable-Baselines3 copies every `info`, so a list that is copied and never read is one that its learner ignores.
-    """
-
-    real: Transition
-    use: _Use
-
-    def __iter__(self) -> Iterator[Transition]:
-        self.use.is_read = True
-        return super().__iter__()
-
-    def __deepcopy__(self, memo: dict[int, Any]) -> "Replays":
-        self.use.copies += 1
-        twin = Replays(deepcopy(self[:], memo))
-        twin.real, twin.use = deepcopy(self.real, memo), self.use
-        return twin
 
 
 class Counterfactuals(gym.Wrapper, gym.utils.RecordConstructorArgs):
@@ -100,7 +63,7 @@ class Counterfactuals(gym.Wrapper, gym.utils.RecordConstructorArgs):
             tuple(r.minimal.number(own.states) for r, own in zip(spec.rules, keys, strict=True))
             for keys in self._states
         )
-        self._use = _Use()
+        self._use = Use()
         self._places = {own: place for place, own in enumerate(numbers)}
 
     def step(self, action: Any) -> Step:

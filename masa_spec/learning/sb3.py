@@ -14,8 +14,8 @@ from stable_baselines3.common.vec_env import VecEnvWrapper
 
 from masa_spec.arguments import whole_number
 from masa_spec.diagnostics import UsageError
-from masa_spec.learning.counterfactuals import Transition
 from masa_spec.learning.multipliers import Penalised, charge, shared_multipliers
+from masa_spec.learning.replays import Transition
 from masa_spec.learning.requirements import specs_of_members, summary_in
 from masa_spec.runtime.info import COSTS, EPISODE_SPEC
 from masa_spec.wrappers.stack import cannot_recompute

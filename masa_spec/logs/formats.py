@@ -24,6 +24,7 @@ Progress = Callable[[int], object]
 _BLOCK, _PIECE = 1 << 21, 1 << 16  # characters of text
 _LINES_SEARCHED = 100  # for a header
 _ROWS, _BYTES = 1 << 16, 1 << 24  # the most of a table that is read at once
+_DAMAGE = OSError, EOFError, ValueError, RuntimeError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error
 _CODECS = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd", ".lz4": "lz4"}
 
 
@@ -39,7 +40,7 @@ def file_rows(path: Path, wanted: Wanted, progress: Progress) -> Iterator[LogRow
                 done = max(file.tell(), done)
     except LogError:
         raise
-    except (OSError, EOFError, ValueError, pa.ArrowException, lzma.LZMAError, zipfile.BadZipFile, zlib.error) as error:
+    except _DAMAGE as error:
         raise LogError(f"{path} cannot be read: {error}") from None
 
 
@@ -68,6 +69,7 @@ def _parquet(file: IO[bytes], path: Path, wanted: Wanted) -> Iterator[LogRows]:
     size = sum(about.row_group(i).total_byte_size for i in range(about.num_row_groups))
     batches = reader.iter_batches(_rows_at_once(about.num_rows, size), columns=read or schema.names[:1])
     for rows in _numbered(batches, str(path), schema.names):
+        rows.table.validate(full=True)  # the reader does not check that text is UTF-8
         file.seek(path.stat().st_size * rows.numbers[-1] // about.num_rows)  # for `progress`
         yield rows
 

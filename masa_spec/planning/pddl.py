@@ -58,7 +58,11 @@ def _explained(error: Exception, *trees: Form) -> ProblemError:
     """The fault is in the last of the files."""
     reason = " ".join(str(error).split()).replace("( ", "(").replace(" )", ")")
     if found := _PLACE.search(reason):
-        words, line, column = words_of(trees[-1]), int(found[5]), int(found[6])
+        line, column = int(found[5]), int(found[6])
+        words = words_of(
+            trees[-1] if line <= len(words_of(trees[-1])) else trees[0]
+        )  # a sensing action is checked late
+        line = min(line, len(words))
         is_past_it = column > len(words[line - 1])
         place, reason = words[min(line - 1 + is_past_it, len(words) - 1)].place, reason[: found.start()].rstrip(" .")
     elif isinstance(error, RecursionError):

@@ -144,7 +144,7 @@ class TreeBuilder(Transformer):
         _, name, (call, expected), comparison, limit = items
         if comparison not in ("<=", "<"):
             hint = "write `<=` or `<`; for a lower bound, negate the cost and the limit"
-            fixes = replacements(comparison.span, "<=", "<")
+            fixes = replacements(comparison.span, "<=", "<") if ">" not in comparison else []  # or it would be reversed
             raise Issue("budget", comparison.span, "a budget is an upper bound", hint, fixes)
         return tree.BudgetStatement(name, call, expected, comparison == "<", limit)
 

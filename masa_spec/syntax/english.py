@@ -36,11 +36,15 @@ class Clause(NamedTuple):
 
 
 class Context(NamedTuple):
-    """`arguments` has what each parameter stands for. `at_start` is whether no temporal operator is above."""
+    """`arguments` has what each parameter stands for. `at_start` is whether no temporal operator is above.
 
-    arguments: Mapping[str, tuple[Expr, "Context"] | None]
+    A quantifier's variable stands for the name that it is shown by, and `bound` has all such names around the clause.
+    """
+
+    arguments: Mapping[str, tuple[Expr, "Context"] | str | None]
     at_start: bool = True
     depth: int = 0
+    bound: frozenset[str] = frozenset()
 
 
 class English:
@@ -244,9 +248,12 @@ class English:
         variable, domain, body = expr.args
         items = [self._number(item, context) for item in domain.args]
         among = f"from {items[0]} to {items[1]}" if domain.kind == "numbers" else f"among {', '.join(items)}"
-        inner = context._replace(arguments={**context.arguments, variable.value: None})
+        shown, declared = variable.value, () if self._module is None else (*self._module.labels, *self._module.signals)
+        while shown in context.bound or shown in self._statements or shown in declared:  # a macro may mean that one
+            shown += "'"
+        inner = context._replace(arguments={**context.arguments, variable.value: shown}, bound=context.bound | {shown})
         how = "every" if expr.value == "forall" else "some"
-        return Clause(f"for {how} {code_span(variable.value)} {among}, {self._last(body, inner)}", "open")
+        return Clause(f"for {how} {code_span(shown)} {among}, {self._last(body, inner)}", "open")
 
     def _last(self, expr: Expr, context: Context) -> str:
         """An operand that ends its clause, and so needs no parentheses."""
@@ -261,7 +268,7 @@ class English:
         while True:
             if expr.kind == "group":
                 expr = expr.args[0]
-            elif expr.kind in ("name", "quoted") and (given := context.arguments.get(expr.value)):
+            elif expr.kind in ("name", "quoted") and isinstance(given := context.arguments.get(expr.value), tuple):
                 expr, context = given[0], context._replace(arguments=given[1].arguments)
             else:
                 return expr, context
@@ -292,7 +299,7 @@ class English:
             if part.kind in ("name", "quoted") and part.value in context.arguments:
                 given = context.arguments[part.value]
                 self._parts_left -= 1
-                if given is not None and self._parts_left > -_MOST_PARTS and self._is_duration(*given):
+                if isinstance(given, tuple) and self._parts_left > -_MOST_PARTS and self._is_duration(*given):
                     return True
             elif part.kind == "duration" or (part.kind in ("name", "quoted") and part.value in self._durations):
                 return True
@@ -312,14 +319,18 @@ class English:
         return expr.span.quote() if literal.kind in ("number", "duration") else self._quoted(expr, context)
 
     def _quoted(self, expr: Expr, context: Context) -> str:
-        return code_span(expr.value if expr.kind == "quoted" else self._text(expr, context))
+        return code_span(
+            expr.value if expr.kind == "quoted" and expr.value not in context.arguments else self._text(expr, context)
+        )
 
     def _text(self, expr: Expr, context: Context) -> str:
         """As it is written, with each parameter replaced by its argument."""
         edits = []
         for part in tree.expressions_in(expr) if context.arguments else ():
             given = context.arguments.get(part.value) if part.kind in ("name", "quoted", "reading") else None
-            if given is not None:
+            if isinstance(given, str) and given != part.value:
+                edits.append((part.head, given))
+            elif isinstance(given, tuple):
                 self._parts_left -= 1
                 text = self._text(*given) if self._parts_left > -_MOST_PARTS else "..."
                 is_compound = part is not expr and given[0].kind in ("chain", "operator", "power", "quantifier")

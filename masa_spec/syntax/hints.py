@@ -3,7 +3,7 @@
 import re
 from collections.abc import Container
 
-from masa_spec.diagnostics import Fix, Issue, Span, replacements
+from masa_spec.diagnostics import Edit, Fix, Issue, Span, replacements
 from masa_spec.syntax.keywords import OPERATOR_WORDS, SECONDS
 from masa_spec.syntax.soft_keywords import suffixes
 from masa_spec.syntax.tree import Word
@@ -173,8 +173,8 @@ def floor_division(statement: list[Word], consts: set[str], numbers: set[str]) -
         if has_numbers and comment and token.type in ("NAME", "NUMBER", "FIELD", "RPAR", "RBRACKET"):
             operands = re.split(r"[-+*/<>=!]+", re.sub(r"[()]", " ", comment[2]))
             if all(re.fullmatch(_NUMBER, operand.strip()) or operand.strip() in consts for operand in operands):
-                hint = "there is no floor division; for a comment that reads as arithmetic, use `#`"
+                hint = "for floor division, write `floor(a / b)`; for a comment that reads as arithmetic, use `#`"
                 message = "`//` starts a comment, so the rest would be ignored"
-                span = Span(source, *comment.span(1))
-                return Issue("syntax", span, message, hint, replacements(span, "#"))
+                fix = Fix("Make the rest of the line a comment", (Edit(*comment.span(1), "#"),))
+                return Issue("syntax", Span(source, *comment.span(1)), message, hint, [fix])
     return None

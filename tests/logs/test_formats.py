@@ -243,3 +243,15 @@ def test_the_command_reads_a_minari_folder(tmp_path, monkeypatch):
     (tmp_path / "p.masa").write_text("safety p: never (info.cost > 0)")
     result = run("run", tmp_path / "p.masa", tmp_path / "count-v0", "--json")
     assert json.loads(result.stdout)["episodes"][0]["p"]["violated_at"] == 2
+
+
+def test_an_archive_or_text_that_cannot_be_decoded_is_named(tmp_path):
+    np.savez(tmp_path / "log.npz", a=[1, 1])
+    packed = bytearray((tmp_path / "log.npz").read_bytes())
+    packed[packed.index(b"PK\x01\x02") + 10] = 9  # an unknown compression
+    (tmp_path / "log.npz").write_bytes(packed)
+    parquet.write_table(pa.table({"labels": [["a", "zebra"]]}), tmp_path / "log.parquet", compression=None)
+    (tmp_path / "log.parquet").write_bytes((tmp_path / "log.parquet").read_bytes().replace(b"zebra", b"ze\xffra"))
+    for path in tmp_path.iterdir():
+        with pytest.raises(ms.LabelError, match=f"{path.name} cannot be read"):
+            ms.run_log(ms.compile("labels a, ... safety p: G a"), path)

@@ -45,6 +45,15 @@ def reading(text):
             "Within 9 steps of the start, `a` holds, and up to and including that step, "
             "it never happens that `b` holds.",
         ),
+        (
+            "def m(f) = exists j in 1..2: X[j] f  task p: forall j in 5..6: m(X[j] a)",
+            "For every `j` from 5 to 6, for some `j'` from 1 to 2, `j'` steps after the start, "
+            "`j` steps later, `a` holds.",
+        ),
+        (
+            "const K = 3 def m(v) = G (v + K > 1) task p: forall K in 1..2: m(K * obs)",
+            "For every `K'` from 1 to 2, at every step, `(K' * obs) + K` is above 1.",
+        ),
         ("budget p: sum(a, window=5) < 2", "The total of `a` in every window of 5 steps is below 2."),
         ("budget p: E[max(a)] <= 2", "On average over episodes, the greatest value of `a` is at most 2."),
         ("pctl p: P<=0.1 [ sum(a) > 2 ]", "With probability at most 0.1: the total of `a` is above 2."),
