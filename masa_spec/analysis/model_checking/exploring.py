@@ -1,8 +1,10 @@
 """Makes a table by trying every action on copies of a deterministic simulator."""
 
 import copy
+import math
 import pickle
 import random
+import sys
 from collections import deque
 from collections.abc import Callable, Hashable, Mapping
 from functools import partial
@@ -19,7 +21,7 @@ from masa_spec.diagnostics import UsageError
 from masa_spec.runtime.labelling import NOT_SUPPLIED, LabelFn, LabelFunction, supplied_labels
 from masa_spec.runtime.vocabulary import label_set
 from masa_spec.util.text import shorten
-from masa_spec.wrappers.stack import time_limits
+from masa_spec.wrappers.stack import time_limits, wrapper_chain
 
 _GENERATORS = np.random.Generator, np.random.RandomState, random.Random
 _TIMED_REWARDS = (
@@ -62,15 +64,19 @@ class Explorer:
     def explore(self, seed: int) -> Table:
         env = self._copy(self._env, {})
         obs, info = env.reset(seed=seed)
-        shared_draws, no_rewards = _shared_generators(), ""
+        for layer in wrapper_chain(env):  # or each copy would make its own, unseen
+            layer.action_space.seed(seed)
+            layer.observation_space.seed(seed)
+        outside = _generators_outside(env)
+        shared_draws, no_rewards = _shared_generators(outside), ""
         waiting, steps = deque([(0, self._arrival(env, obs, info, None, 0.0, False))]), dict[int, list[Any]]()
         self._number(waiting[0][1], 0)
         self._is_new_way(waiting[0][1], 0)
         with counting_bar("Exploring") as show:
             while waiting:
                 depth, before = waiting.popleft()
-                arrivals = [self._step(before, action) for action in self._actions]
-                if _shared_generators() != shared_draws:
+                arrivals = [self._step(before, action, depth + 1) for action in self._actions]
+                if _shared_generators(outside) != shared_draws:
                     raise _not_deterministic(before)
                 found = [(arrival.key, arrival.reward) for arrival in arrivals]
                 known = steps.setdefault(self.numbers[before.key], found)
@@ -97,7 +103,7 @@ class Explorer:
         own = getattr(self._env.unwrapped, "max_steps", None)  # MiniGrid's time limit
         return min([*time_limits(self._env), *([own] if isinstance(own, int) else [])], default=None)
 
-    def _step(self, before: _Arrival, action: int) -> _Arrival:
+    def _step(self, before: _Arrival, action: int, depth: int) -> _Arrival:
         copies: dict[int, Any] = {}
         env = self._copy(before.env, copies)
         if self._state_fn(env) != before.key[0]:
@@ -106,9 +112,14 @@ class Explorer:
         if self._is_certain:
             generators = [part for part in generators if part is not env.unwrapped.np_random]
         draws = pickle.dumps(generators)
-        obs, reward, terminated, _, info = env.step(action)
+        obs, reward, terminated, truncated, info = env.step(action)
         if pickle.dumps(generators) != draws:
             raise _not_deterministic(before)
+        if truncated and not terminated and depth < (self._horizon() or math.inf):
+            raise UsageError(
+                f"a step from {_shown(before)} truncates the episode at position {depth}, which a model cannot show: "
+                "leave that to a `TimeLimit` around the environment, or have it terminate"
+            )
         return self._arrival(env, obs, info, action, float(reward), bool(terminated))
 
     def _copy(self, env: Any, copies: dict[int, Any]) -> Any:
@@ -159,8 +170,16 @@ def _batched(observations: list[Any]) -> Any:
     )
 
 
-def _shared_generators() -> tuple[Any, ...]:
-    return random.getstate(), pickle.dumps(np.random.get_state())
+def _generators_outside(env: Any) -> list[Any]:
+    """Those of its classes and their modules, which its copies share."""
+    kinds = [kind for layer in wrapper_chain(env) for kind in type(layer).__mro__]
+    owners = [*kinds, *(sys.modules.get(kind.__module__, kind) for kind in kinds)]
+    found = (value for owner in owners for value in vars(owner).values() if isinstance(value, _GENERATORS))
+    return [generator for generator in found if not isinstance(generator, random.SystemRandom)]
+
+
+def _shared_generators(outside: list[Any]) -> tuple[Any, ...]:
+    return random.getstate(), pickle.dumps([np.random.get_state(), outside])
 
 
 def _shown(arrival: _Arrival) -> str:

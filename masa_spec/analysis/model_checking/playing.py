@@ -87,13 +87,14 @@ class Locator:
 class PolicyPlayer:
     """Call it once for each step. It reads the state and the labels from the environment, and so ignores `obs`."""
 
-    def __init__(self, policy: MemoryPolicy, env: Any, state_fn: StateFn | None) -> None:
+    def __init__(self, policy: MemoryPolicy, env: Any, state_fn: StateFn | None, horizon: int | None) -> None:
         found = [layer for layer in wrapper_chain(env) if isinstance(layer, MonitoredEnv)]
         if not isinstance(env, gym.Env) or len(found) != 1 or found[0].masa_spec.fingerprint != policy.spec.fingerprint:
             raise UsageError("a player needs one environment from `attach`, with the spec that was solved")
         if env.action_space != gym.spaces.Discrete(actions := policy.labelled.source.num_actions):
             raise wrong_model(f"it has {actions} actions, and the environment has {env.action_space}")
         self._policy, self._monitored, self._rng = policy, found[0], np.random.default_rng()
+        self._horizon = math.inf if horizon is None else horizon
         self._locator = Locator(found[0], policy.spec, policy.labelled, policy.letters, state_fn)
         self._position, self._memory, self._state, self._has_settled = -1, 0, 0, False
 
@@ -101,6 +102,10 @@ class PolicyPlayer:
         policy, monitor, rng = self._policy, self._monitored.monitor, rng or self._rng
         if monitor.position < 0 or monitor.ended:
             raise NoEpisodeError
+        if monitor.position >= self._horizon:
+            raise UsageError(
+                f"the episode goes on past the {self._horizon} steps that were solved for: limit it to them"
+            )
         if monitor.position == 0:
             self._memory, self._state, self._has_settled = 0, self._locator.first(), False
         elif monitor.position == self._position + 1:

@@ -75,7 +75,7 @@ class Solution(NoTruthValue, Mapping[str, Verified]):
         """A function `(obs, rng=None)` that gives the policy's next action in `env`, which is from `attach`."""
         from masa_spec.analysis.model_checking.playing import PolicyPlayer  # which loads Gymnasium
 
-        return PolicyPlayer(self._policy, env, state_fn)
+        return PolicyPlayer(self._policy, env, state_fn, self._horizon)
 
 
 def solve(spec: SpecLike, model: Model, discount: float = 1.0, horizon: float | None = None) -> Solution:

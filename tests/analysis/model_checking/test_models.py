@@ -301,3 +301,40 @@ class Uncopied(Corridor):
 def test_what_exploring_refuses(env, options, words):
     with pytest.raises(ms.UsageError, match=words):
         ms.solve(spec_of("safety p: never a"), ms.Model.explore(env, **{"state_fn": place} | options))
+
+
+SHARED = np.random.default_rng(0)
+
+
+@pytest.mark.parametrize(
+    ("cut", "message"),
+    [
+        (lambda env: env.place == 2, "truncates the episode at position 2"),
+        (lambda env: SHARED.random() > 2, "draws random numbers"),
+        (lambda env: env.action_space.sample() > 2, "draws random numbers"),
+    ],
+)
+def test_exploring_refuses_steps_that_a_table_would_not_show(cut, message):
+    class Corridor(gym.Env):
+        def __init__(self):
+            self.action_space, self.observation_space = gym.spaces.Discrete(2), gym.spaces.Discrete(6)
+
+        def reset(self, *, seed=None, options=None):
+            self.place = 0
+            return 0, {}
+
+        def step(self, action):
+            self.place += action
+            return self.place, 0.0, self.place == 5, bool(cut(self)), {}
+
+    with pytest.raises(ms.UsageError, match=message):
+        ms.Model.explore(Corridor(), state_fn=lambda env: env.place)
+
+
+def test_a_player_stops_at_the_horizon_that_was_solved_for():
+    spec = ms.compile("safety p: never obs == 15")
+    env = ms.attach(gym.make("FrozenLake-v1"), spec)
+    play = ms.solve(spec, ms.Model.from_env("FrozenLake-v1"), horizon=1).player(env)
+    env.step(play(env.reset(seed=0)[0]))
+    with pytest.raises(ms.UsageError, match="past the 1 steps"):
+        play()
