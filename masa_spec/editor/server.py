@@ -1,6 +1,7 @@
 """The language server's handlers: one for each message of the protocol that it answers."""
 
 import asyncio
+import logging
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -66,6 +67,8 @@ def _initialized(ls: SpecServer, _: Any) -> None:
 
 @_handles(types.SHUTDOWN)
 def _shutdown(ls: SpecServer, _: Any) -> None:
+    # The loop may close before the stopped process has gone, which asyncio would warn of.
+    logging.getLogger("asyncio").setLevel(logging.ERROR)
     ls.stop_work()
 
 
