@@ -76,7 +76,6 @@ class TaskVectorEnv(AttachedVectorEnv):
     """Made by `attach`. `state` is that of the pure steps of `tasks`."""
 
     _monitors: TaskMembers
-    takes_spec_outside = True
 
     def __init__(
         self,

@@ -46,8 +46,6 @@ class AttachedVectorEnv(gym.vector.VectorWrapper):
     `stopper` names what may end an episode unknown to the environment, if anything may.
     """
 
-    takes_spec_outside = False
-
     def __init__(
         self, env: gym.vector.VectorEnv, spec: Spec | Tasks, vocabulary: Vocabulary, label_fn: LabelFn | None,
         batch_label_fn: LabelFn | None, stopper: str, follow: Callable[[BatchLabeller], Members],
@@ -56,7 +54,7 @@ class AttachedVectorEnv(gym.vector.VectorWrapper):
         base: Any = env.unwrapped
         self._mode = _autoreset_mode(env)
         attached = [layer for layer in wrapper_chain(env) if isinstance(layer, AttachedVectorEnv)]
-        if not all(layer.takes_spec_outside for layer in attached):
+        if any(isinstance(layer, MonitoredVectorEnv) for layer in attached):
             raise UsageError("this vector environment has a spec already: put all the properties in one")
         if attached and isinstance(spec, Tasks):
             raise UsageError("this vector environment has its tasks already: put them all in one set")

@@ -108,11 +108,11 @@ class Monitor:
             signals = self._checked(signals)
             if vocabulary.declared_signals:
                 self._check_agreement(labels, signals)
-        if self.margins is None:
-            return (self.end(labels, signals, terminated) if last or terminated else self.advance(labels, signals)).cost
-        self.margins.check_label_sets_suffice()
+        if (margins := self.margins) is not None:
+            margins.check_label_sets_suffice()
         transition = self.end(labels, signals, terminated) if last or terminated else self.advance(labels, signals)
-        self.margins.advance(self, signals, terminated)
+        if margins is not None:
+            margins.advance(self, signals, terminated)
         return transition.cost
 
     def __getitem__(self, name: str) -> Status:
